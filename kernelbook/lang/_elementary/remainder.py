@@ -1,0 +1,39 @@
+"""C's fmod, which is exact: long division with digits that even an f32 holds."""
+
+import math
+from typing import Any
+
+from kernelbook.lang._builtins import copysign, fma, trunc
+from kernelbook.lang._types import f32, f64
+
+_BASE = 2.0**22
+_INVERSE_BASE = 2.0**-22
+
+
+def _one_digit(a: Any, b: Any) -> Any:
+    """a modulo b, for a quotient up to the base. Rounding can only make the digit one too large."""
+    rest = fma(-trunc(a / b), b, a)
+    return rest + b if rest < 0.0 else rest
+
+
+def _fmod(x: Any, y: Any) -> Any:
+    a = abs(x)
+    b = abs(y)
+    defined = a < math.inf and b > 0.0
+    if defined and a > b * _BASE:
+        step = b
+        while a > step * _BASE:
+            step *= _BASE
+        while step > b:
+            a = _one_digit(a, step)
+            step *= _INVERSE_BASE
+    rest = a if a < b else _one_digit(a, b)
+    return copysign(rest, x) if defined else math.nan
+
+
+def fmod_f32(x: f32, y: f32) -> f32:
+    return _fmod(x, y)
+
+
+def fmod_f64(x: f64, y: f64) -> f64:
+    return _fmod(x, y)
