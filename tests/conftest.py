@@ -1,0 +1,77 @@
+"""Fixtures shared by the whole suite.
+
+`KERNELBOOK_TEST_BACKENDS=cpu,cuda` replaces the list of backends, and turns a missing one from a
+skip into a failure.
+"""
+
+import itertools
+import os
+import shutil
+import tempfile
+import textwrap
+
+import pytest
+
+NAMED_BACKENDS = os.environ.get("KERNELBOOK_TEST_BACKENDS", "").lower().replace(",", " ").split()
+BACKENDS = NAMED_BACKENDS or ["cpu", "vulkan", "cuda", "debug"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "large: over about 20,000 thread-iterations, so skipped on the debug interpreter"
+    )
+    cache = tempfile.mkdtemp(prefix="kernelbook-test-cache-")
+    environment = pytest.MonkeyPatch()
+    environment.setenv("KERNELBOOK_CACHE_DIR", cache)
+    environment.delenv("KERNELBOOK_BACKEND", raising=False)
+    config.add_cleanup(environment.undo)
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+def is_mandatory(name):
+    # CI has a software Vulkan driver, so a skip there would hide a broken backend.
+    return name in NAMED_BACKENDS or (name == "vulkan" and bool(os.environ.get("CI")))
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    """Run the test inside `with kb.use(name)` for each backend, and give it the device."""
+    import kernelbook as kb  # Not at the top: the cache folder is set first.
+
+    name = request.param
+    if name == "debug" and request.node.get_closest_marker("large"):
+        pytest.skip("too large for the debug interpreter")
+    try:
+        device = kb.device(name)
+    except kb.BackendUnavailable as error:
+        if is_mandatory(name):
+            pytest.fail(f"the {name} backend is required here: {error}", pytrace=False)
+        pytest.skip(str(error))
+    with kb.use(name):
+        yield device
+        device.synchronize()  # A pending fault fails this test, not the next one.
+
+
+@pytest.fixture
+def run_source(tmp_path):
+    """A function that runs text as a new file in one lasting namespace, much as cells run.
+
+    It returns the namespace, which starts with `kb`, `np`, `math` and the common type names.
+    """
+    namespace = {"__name__": "user_code"}
+    numbers = itertools.count()
+
+    def run(text):
+        path = tmp_path / f"source_{next(numbers)}.py"
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        namespace["__file__"] = str(path)
+        exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), namespace)
+        return namespace
+
+    run("""
+        import math
+        import numpy as np
+        import kernelbook as kb
+        from kernelbook import Array, f32, i32, u32, vec2, vec3, vec4
+    """)
+    return run
