@@ -1,0 +1,33 @@
+"""The exceptions that users catch."""
+
+
+class _Explained(Exception):
+    """An error whose message says all there is to say, so frames would only bury it."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows these lines in place of a traceback.
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+
+
+class CompileError(_Explained):
+    """A kernel, or a function that it calls, is not valid in the kernel language."""
+
+
+class KernelError(_Explained, RuntimeError):
+    """A thread faulted while a kernel ran. That launch's outputs are unspecified."""
+
+
+class KernelIndexError(KernelError, IndexError):
+    """A thread indexed outside an array."""
+
+
+class BackendUnavailable(_Explained, RuntimeError):
+    """The backend or device that was asked for does not exist on this machine."""
+
+
+class Unsupported(_Explained, RuntimeError):
+    """The device lacks a feature, or the work exceeds one of its limits."""
+
+
+for _public in (CompileError, KernelError, KernelIndexError, BackendUnavailable, Unsupported):
+    _public.__module__ = "kernelbook"

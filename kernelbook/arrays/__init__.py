@@ -1,0 +1,1 @@
+"""Arrays on a device. Private; the package exports its public names."""

@@ -1,0 +1,152 @@
+"""Makes device arrays, as NumPy's functions of the same names make host arrays."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from kernelbook._errors import Unsupported
+from kernelbook.arrays._array import Array
+from kernelbook.ir._types import F32, Type
+from kernelbook.lang._annotations import ArrayType, Bundle, declared_type, definition_of
+from kernelbook.runtime._device import Device
+from kernelbook.runtime._host_data import as_host_array, check_kinds, copy_values, default_dtype
+from kernelbook.runtime._scope import device as find_device
+
+_Where = str | Device | None
+
+
+def _element(dtype: Any) -> Type:
+    try:
+        declared = declared_type(dtype if isinstance(dtype, type) else np.dtype(dtype))
+    except TypeError as error:
+        raise TypeError(f"`dtype` needs a type such as f32, vec3 or np.int32: {error}") from None
+    if isinstance(declared, ArrayType | Bundle):
+        raise TypeError(f"an array's elements cannot hold arrays, as {declared} does")
+    return declared
+
+
+def _device(device: _Where, memory: str) -> Device:
+    if memory in ("pinned", "unified"):
+        raise Unsupported(f'kernelbook has no {memory} memory yet; use `memory="device"`')
+    if memory != "device":
+        raise ValueError(f'`memory` is "device", "pinned" or "unified", not {memory!r}')
+    return find_device(device)
+
+
+def _shape(shape: Any, element: Type) -> tuple[int, ...]:
+    try:
+        extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        raise TypeError(f"a shape is an integer or a tuple of them, not {shape!r}") from None
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"a shape cannot be negative, as {shape!r} is")
+    return extents + element.dtype.shape
+
+
+def _converted(host: np.ndarray[Any, Any], dtype: Any) -> np.ndarray[Any, Any]:
+    wanted = default_dtype(host.dtype) if dtype is None else _element(dtype).dtype
+    if host.shape[host.ndim - len(wanted.shape) :] != wanted.shape:
+        raise ValueError(
+            f"data of shape {host.shape} does not end in {wanted.shape}, as {_element(dtype)} does"
+        )
+    if host.dtype == wanted.base and host.flags.c_contiguous:
+        return host.view(wanted.base)
+    if host.dtype.names or wanted.names:
+        check_kinds(host.dtype, wanted.base, "the data")
+    result = np.zeros(host.shape, wanted.base)
+    copy_values(result, host != 0 if wanted.kind == "b" else host, "the data")
+    return result
+
+
+def array(data: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
+    """A copy of `data` on a device. Without `dtype`, 64-bit host data becomes 32-bit."""
+    target = _device(device, memory)
+    if isinstance(data, Array) and dtype is None:
+        return data.copy() if data.device is target else data.to(target)
+    return Array._holding(_converted(as_host_array(data, "the data"), dtype), target)
+
+
+def _blank(shape: Any, dtype: Any, device: Device, zeroed: bool) -> Array:
+    element = F32 if dtype is None else _element(dtype)
+    return Array(device._connection, _shape(shape, element), element.dtype.base, zeroed=zeroed)
+
+
+def zeros(shape: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
+    """An array of zeros; f32 without `dtype`. A vector type adds its axis to the shape."""
+    return _blank(shape, dtype, _device(device, memory), zeroed=True)
+
+
+def empty(shape: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
+    """Like `zeros`, with any contents."""
+    return _blank(shape, dtype, _device(device, memory), zeroed=False)
+
+
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, device: _Where = None, memory: str = "device"
+) -> Array:
+    """An array of one value, whose type it takes without `dtype`."""
+    if dtype is None and hasattr(type(fill_value), "ir_type"):
+        dtype = type(fill_value)
+    is_struct = definition_of(type(fill_value)) is not None
+    value = as_host_array([fill_value] if is_struct else fill_value, "`fill_value`")
+    result = empty(shape, default_dtype(value.dtype) if dtype is None else dtype, device, memory)
+    host = np.broadcast_to(_converted(value, result.dtype), result.shape)
+    result._write(np.ascontiguousarray(host))
+    return result
+
+
+def ones(shape: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
+    """An array of ones; f32 without `dtype`."""
+    return full(shape, 1.0, dtype, device, memory)
+
+
+def arange(
+    start: Any,
+    stop: Any = None,
+    step: Any = 1,
+    dtype: Any = None,
+    device: _Where = None,
+    memory: str = "device",
+) -> Array:
+    """Evenly spaced numbers; i32 or f32 without `dtype`."""
+    if step == 0:
+        raise ValueError("the step of arange is zero")
+    return array(
+        np.arange(*((0, start) if stop is None else (start, stop)), step), dtype, device, memory
+    )
+
+
+def _like(model: Any, dtype: Any, device: _Where) -> tuple[Any, Any, _Where]:
+    """A device array's likeness lives where it does."""
+    if isinstance(model, Array):
+        own, device = model.dtype, device or model.device
+    else:
+        model = as_host_array(model, "the model")
+        own = default_dtype(model.dtype)
+    return model.shape, own if dtype is None else dtype, device
+
+
+def zeros_like(a: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
+    """Zeros with the shape and type of `a`."""
+    return zeros(*_like(a, dtype, device), memory)
+
+
+def empty_like(a: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
+    """Any contents with the shape and type of `a`."""
+    return empty(*_like(a, dtype, device), memory)
+
+
+def ones_like(a: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
+    """Ones with the shape and type of `a`."""
+    return ones(*_like(a, dtype, device), memory)
+
+
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, device: _Where = None, memory: str = "device"
+) -> Array:
+    """One value with the shape and type of `a`."""
+    shape, dtype, device = _like(a, dtype, device)
+    return full(shape, fill_value, dtype, device, memory)

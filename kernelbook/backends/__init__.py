@@ -1,0 +1,1 @@
+"""One folder for each driver, behind the contract in `_contract`. Private."""

@@ -1,0 +1,152 @@
+"""What every backend provides. Nothing above this package knows more about one.
+
+The runtime holds a device's lock around every call, except `Memory`'s finaliser. Work runs in the
+order in which it was given. Any call that waits does so in a way that an interrupt can end.
+"""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelbook.ir._lowering import Target
+from kernelbook.ir._program import Program
+from kernelbook.ir.passes._long_loops import Effort
+
+Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+"""Flat and contiguous."""
+Shape = tuple[int, ...]
+Run = Callable[..., None]
+"""Queues a launch. It takes the handles of the mailbox and of the program's buffers, the ticket,
+and the scalars. It raises `struct.error` or `OverflowError`, having done nothing, if one of those
+does not fit its type."""
+
+
+class Absent(Exception):
+    """Says why a backend has no device here, and what would give it one."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    array_bytes: int
+    group_threads: int
+    shared_bytes: int
+    local_bytes: int
+    array_arguments: int
+    argument_bytes: int
+
+
+class Memory:
+    """An allocation. It is given back when nothing refers to it, or by `release`."""
+
+    def __init__(self, handle: Any, nbytes: int, give_back: Callable[[Any], None]) -> None:
+        self.nbytes = nbytes
+        self.handle = handle
+        """Deleted on release, so that no launch can use it afterwards."""
+        self._give_back: Callable[[Any], None] | None = give_back
+
+    def release(self) -> None:
+        give_back, self._give_back = self._give_back, None
+        if give_back is not None:
+            give_back(vars(self).pop("handle"))
+
+    __del__ = release
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a launch has in common with the others that can share its preparation."""
+
+    grid: Shape
+    geometry: Sequence[int]
+    effort: Effort
+    loop_budget: int
+    threads: int | None
+
+
+class Generator(ABC):
+    """The half of a backend that needs no device."""
+
+    target: Target
+    language: str
+
+    @abstractmethod
+    def unit(self, program: Program, grid: Shape) -> Shape:
+        """The shape of the threads that run together. Each shape is compiled separately."""
+
+    @abstractmethod
+    def source(self, program: Program, unit: Shape) -> str: ...
+
+
+class Driver(ABC):
+    """An open device."""
+
+    generator: Generator
+    features: frozenset[str]
+    limits: Limits
+
+    @abstractmethod
+    def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
+        """Raises MemoryError. Zero bytes are allowed."""
+
+    def borrow(self, host: Bytes) -> Memory | None:
+        """The host's own memory, if kernels can use it in place."""
+        return None
+
+    @abstractmethod
+    def upload(self, memory: Memory, host: Bytes) -> None:
+        """Writes from the start. `host` may change as soon as this returns."""
+
+    @abstractmethod
+    def download(self, memory: Memory, host: Bytes) -> None:
+        """Waits for earlier work, and reads from the start."""
+
+    @abstractmethod
+    def copy(self, to: Memory, source: Memory) -> None: ...
+
+    @abstractmethod
+    def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
+        """Returns the function that prepares launches of this program."""
+
+    def finish(self) -> None:  # noqa: B027  (a synchronous driver has nothing to wait for)
+        """Waits for all work."""
+
+    def stop(self, mailbox: Memory) -> None:  # noqa: B027
+        """Asks the launches that use this mailbox to end early, if that is possible."""
+
+    def measure(self, work: Callable[[], None]) -> tuple[float, str]:
+        """The seconds that the launches made by `work` take, and whose clock says so."""
+        self.finish()
+        start = time.perf_counter()
+        work()
+        self.finish()
+        return time.perf_counter() - start, "host"
+
+    def capacity(self) -> tuple[int, int] | None:
+        """The free and total bytes of the device, if it tells."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Called once all its memory is released. It is not used again."""
+
+
+@dataclass(frozen=True)
+class Adapter:
+    name: str
+    kind: str
+    """discrete, integrated, software or cpu."""
+    open: Callable[[], Driver]
+
+
+def wait_until(done: Callable[[], bool]) -> None:
+    """Polls, because a driver's own wait would not notice an interrupt."""
+    start = time.perf_counter()
+    while not done():
+        waited = time.perf_counter() - start
+        if waited > 0.002:
+            time.sleep(min(waited / 200, 0.002))

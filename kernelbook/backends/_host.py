@@ -1,0 +1,45 @@
+"""Memory for the backends that run on the host. A handle is an address."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+
+import numpy as np
+
+from kernelbook.backends._contract import Bytes, Driver, Memory
+
+_ALIGNMENT = 128
+
+
+def aligned_bytes(nbytes: int, *, zeroed: bool = False) -> Bytes:
+    raw = (np.zeros if zeroed else np.empty)(nbytes + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + nbytes]
+
+
+def physical_memory() -> int:
+    """Systems that overcommit grant more than this, and kill the process when it is touched."""
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return 1 << 47
+
+
+class HostDriver(Driver):
+    features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups"})
+
+    def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
+        return self.borrow(aligned_bytes(nbytes, zeroed=zeroed))
+
+    def borrow(self, host: Bytes) -> Memory:
+        owners = [host]
+        return Memory(host.ctypes.data, len(host), lambda _: owners.clear())
+
+    def upload(self, memory: Memory, host: Bytes) -> None:
+        ctypes.memmove(memory.handle, host.ctypes.data, len(host))
+
+    def download(self, memory: Memory, host: Bytes) -> None:
+        ctypes.memmove(host.ctypes.data, memory.handle, len(host))
+
+    def copy(self, to: Memory, source: Memory) -> None:
+        ctypes.memmove(to.handle, source.handle, source.nbytes)

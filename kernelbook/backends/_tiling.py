@@ -1,0 +1,40 @@
+"""How GPUs cover a grid with groups."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from kernelbook.backends._contract import Shape
+from kernelbook.ir._program import Program
+
+_THREADS = 256
+_ROW = 32
+
+
+def gpu_group(program: Program, grid: Shape) -> Shape:
+    """The kernel's own group, or else a tile whose rows fill a memory transaction.
+
+    Only a short axis changes the tile, so a kernel is compiled for few of them.
+    """
+    if program.group is not None:
+        return program.group
+    sizes, left = [], _THREADS
+    for axis in reversed(range(1, len(grid))):
+        most = min(left, _ROW) if axis == len(grid) - 1 and max(grid[:axis]) > 4 else left
+        size = most if grid[axis] > 4 else min(most, 4)
+        sizes.append(size)
+        left //= size
+    return left, *reversed(sizes)
+
+
+def dispatches(grid: Shape, group: Shape, most: Sequence[int]) -> Iterator[tuple[Shape, Shape]]:
+    """Parts of at most `most` groups along x, y and z: each one's first group, and its x, y, z."""
+    counts = [-(-extent // size) for extent, size in zip(grid, group, strict=True)]
+    limits = most[: len(grid)][::-1]
+    starts = [range(0, count, limit) for count, limit in zip(counts, limits, strict=True)]
+    for origin in itertools.product(*starts):
+        sizes = [
+            min(n - first, limit) for n, first, limit in zip(counts, origin, limits, strict=True)
+        ]
+        yield origin, (*reversed(sizes), 1, 1)[:3]

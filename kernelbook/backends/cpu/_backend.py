@@ -1,0 +1,114 @@
+"""The cpu backend. Launches run at once, on the calling thread and the pool."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+from kernelbook.backends._contract import (
+    Adapter,
+    Generator,
+    Limits,
+    Run,
+    Shape,
+    Work,
+)
+from kernelbook.backends._host import HostDriver, aligned_bytes, physical_memory
+from kernelbook.backends.cpu._jit import Library, processor
+from kernelbook.backends.cpu._pool import JOB, MOST_THREADS, pool, usable_cores
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen.llvm._module import emit_llvm, works_in_groups
+from kernelbook.ir._lowering import Target
+from kernelbook.ir._program import Program
+from kernelbook.ir._types import F32, F64
+
+# In statements on whole vectors, each of which takes a fraction of a nanosecond.
+_WORTH_SHARING = 1 << 15
+_CHUNK = 1 << 17
+
+
+class _Generator(Generator):
+    target = Target(library_types=(F32, F64))
+    language = "llvm"
+
+    def unit(self, program: Program, grid: Shape) -> Shape:
+        if program.group is not None and works_in_groups(program):
+            return program.group
+        lanes = processor().machine.lanes
+        long_axes = [axis for axis, extent in enumerate(grid) if extent > 4]
+        along = long_axes[-1] if long_axes else len(grid) - 1
+        return tuple(lanes if axis == along else 1 for axis in range(len(grid)))
+
+    def source(self, program: Program, unit: Shape) -> str:
+        block = ArgumentBlock(program, with_pointers=True)
+        return emit_llvm(program, unit, block, processor().machine).text
+
+
+generator = _Generator
+
+
+class _Driver(HostDriver):
+    generator = _Generator()
+    limits = Limits(physical_memory(), 1024, 1 << 20, 1 << 18, 1 << 10, 1 << 16)
+
+    def __init__(self) -> None:
+        self._pool = pool()
+        self._cores = min(usable_cores(), MOST_THREADS)
+        self._scratch = aligned_bytes(0)
+
+    def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
+        block = ArgumentBlock(program, with_pointers=True)
+        machine = processor().machine
+        module = emit_llvm(program, unit, block, machine)
+        library = Library(module.text)
+
+        def prepare(work: Work) -> Run:
+            units = math.prod(
+                -(-extent // size) for extent, size in zip(work.grid, unit, strict=True)
+            )
+            each = (work.effort.statements + 4) * -(-math.prod(unit) // machine.lanes)
+            threads = min(work.threads or self._cores, MOST_THREADS, units)
+            threads = max(1, min(threads, units * each // _WORTH_SHARING))
+            chunk = max(1, min(_CHUNK // each, units // (4 * threads) if threads > 1 else units))
+            self._pool.grow(threads)
+            if len(self._scratch) < threads * module.scratch_bytes:
+                self._scratch = aligned_bytes(threads * module.scratch_bytes, zeroed=True)
+            job = ctypes.create_string_buffer(JOB.size + block.size)
+            address = ctypes.addressof(job)
+            JOB.pack_into(
+                job, 0, self._pool.address, library.address("kernel"), address + JOB.size,
+                units, chunk, threads, self._scratch.ctypes.data, module.scratch_bytes,
+            )  # fmt: skip
+            fixed = block.fixed_part([0] * len(unit), 0, work.grid, work.geometry)
+            job[JOB.size + block.changing.size :] = fixed  # type: ignore[call-overload]
+            pack, launch, pointer = (
+                block.changing.pack_into,
+                self._pool.launch,
+                ctypes.c_void_p(address),
+            )
+            arguments = memoryview(job).cast("B")[JOB.size :]
+
+            def run(*values: object, _keep: object = (library, self._scratch)) -> None:
+                pack(arguments, 0, *values)
+                launch(pointer)
+
+            return run
+
+        return prepare
+
+
+def _processor_name() -> str:
+    if os.path.exists("/proc/cpuinfo"):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def adapters(_: str) -> list[Adapter]:
+    name = f"{_processor_name()}, {usable_cores()} cores of {processor().machine.lanes} lanes"
+    return [Adapter(name, "cpu", _Driver)]

@@ -1,0 +1,100 @@
+"""Compiles LLVM's text for this processor, and loads the result."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import threading
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from kernelbook.backends._cache import cached
+from kernelbook.codegen.llvm._machine import AVX2, AVX512, NARROW, Machine
+
+_SETTINGS = "O2, no vectorisers"
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Processor:
+    name: str
+    features: str
+    machine: Machine
+
+
+@cache
+def processor() -> Processor:
+    """KERNELBOOK_SIMD=avx2 or sse holds an x86 processor to an older instruction set."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    if sys.platform == "win32":
+        # Functions with large frames call it, and no library that LLVM searches exports it.
+        probe = getattr(ctypes.windll.ntdll, "__chkstk")
+        llvm.add_symbol("__chkstk", ctypes.cast(probe, ctypes.c_void_p).value)
+    features = llvm.get_host_cpu_features()
+    most = os.environ.get("KERNELBOOK_SIMD", "avx512")
+    if most not in ("avx512", "avx2", "sse"):
+        raise ValueError(f"KERNELBOOK_SIMD is {most!r}; set it to avx512, avx2 or sse")
+    if most == "sse" and features.get("f16c"):
+        return Processor("nehalem", "", NARROW)
+    if most == "avx2" and features.get("avx512f"):
+        return Processor("skylake", "", AVX2)
+    machine = AVX512 if features.get("avx512bw") else AVX2 if features.get("avx2") else NARROW
+    return Processor(llvm.get_host_cpu_name(), features.flatten(), machine)
+
+
+def _target_machine() -> llvm.TargetMachine:
+    host = processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(host.name, host.features, opt=2, jit=True)
+
+
+def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    # A context of its own gives back the module's types and constants.
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _object_code(text: str) -> bytes:
+    machine = _target_machine()
+    code: bytes = machine.emit_object(optimised(text, machine))
+    return code
+
+
+class Library:
+    """Machine code, which is unloaded when nothing refers to it."""
+
+    def __init__(self, text: str) -> None:
+        host = processor()
+        inputs = (
+            llvmlite.__version__,
+            llvm.get_process_triple(),
+            host.name,
+            host.features,
+            _SETTINGS,
+        )
+        with _lock:
+            code = cached((*inputs, text), lambda: _object_code(text))
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+
+def lend_python_function(name: str) -> str:
+    """Makes a function of CPython's callable from compiled code, under the name returned."""
+    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+    llvm.add_symbol(f"kb_{name}", address)
+    return f"kb_{name}"

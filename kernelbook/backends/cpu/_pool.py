@@ -1,0 +1,105 @@
+"""Starts and feeds the native thread pool in `pool.ll`."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import struct
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from string import Template
+
+from kernelbook.backends._host import aligned_bytes
+from kernelbook.backends.cpu._jit import Library, lend_python_function
+
+MOST_THREADS = 1024
+JOB = struct.Struct("PPPqqqPq")
+_LINE = 128
+_FIRST_WORKER = 8 * _LINE
+_SPINS = 2000
+"""About 100 microseconds: enough to catch the next launch of a loop without a system call."""
+_PYTHON_FUNCTIONS = (
+    "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals "
+    "PyThread_acquire_lock_timed PyThread_release_lock"
+)
+
+
+def usable_cores() -> int:
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    try:
+        # A container may see every core of its host, yet be throttled to a few.
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return cores
+    return min(cores, -(-quota // period))
+
+
+def _platform_functions() -> str:
+    if hasattr(ctypes.pythonapi, "PyTime_MonotonicRaw"):
+        clock = lend_python_function("PyTime_MonotonicRaw")
+        declarations = f"declare i32 @{clock}(ptr)"
+        now = f"%p = alloca i64\n call i32 @{clock}(ptr %p)\n %now = load i64, ptr %p"
+    else:
+        clock = lend_python_function("_PyTime_GetMonotonicClock")
+        declarations, now = f"declare i64 @{clock}()", f"%now = call i64 @{clock}()"
+    pause = ""
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        declarations += "\ndeclare void @llvm.x86.sse2.pause()"
+        pause = "call void @llvm.x86.sse2.pause()"
+    elif platform.machine().lower() in ("arm64", "aarch64"):
+        declarations += "\ndeclare void @llvm.aarch64.isb(i32)"
+        pause = "call void @llvm.aarch64.isb(i32 15)"
+    return (
+        f"{declarations}\ndefine internal i64 @nanoseconds() {{\n {now}\n ret i64 %now\n}}\n"
+        f"define internal void @pause() {{\n {pause}\n ret void\n}}"
+    )
+
+
+class Pool:
+    def __init__(self) -> None:
+        names = {name: lend_python_function(name) for name in _PYTHON_FUNCTIONS.split()}
+        text = Template(Path(__file__).with_name("pool.ll").read_text())
+        self._library = Library(
+            text.substitute(names, platform=_platform_functions(), spins=_SPINS)
+        )
+        self._state = aligned_bytes(_FIRST_WORKER + MOST_THREADS * _LINE, zeroed=True)
+        self.address = self._state.ctypes.data
+        self.launch: Callable[[ctypes.c_void_p], None] = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(
+            self._library.address("launch")
+        )
+        self._workers = 0
+        self.grow(1)
+        # Workers never end, so their code and state must outlive the interpreter's clean-up.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_workers)
+
+    def grow(self, threads: int) -> None:
+        pointer = ctypes.c_void_p
+        new_lock = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", ctypes.pythonapi))
+        take = ctypes.PYFUNCTYPE(ctypes.c_int, pointer, ctypes.c_int)(
+            ("PyThread_acquire_lock", ctypes.pythonapi)
+        )
+        start = ctypes.PYFUNCTYPE(ctypes.c_ulong, pointer, pointer)(
+            ("PyThread_start_new_thread", ctypes.pythonapi)
+        )
+        while self._workers < threads:
+            number, self._workers = self._workers, self._workers + 1
+            lock, offset = new_lock(), _FIRST_WORKER + number * _LINE
+            take(lock, 0)
+            struct.pack_into("PqPq", self._state.data, offset, self.address, number, lock, 0)
+            if number:
+                # If it cannot start, the others do its share.
+                start(self._library.address("serve"), self.address + offset)
+
+    def _forget_workers(self) -> None:
+        self._state[:] = 0
+        self._workers = 0
+        self.grow(1)
+
+
+pool = cache(Pool)

@@ -1,0 +1,47 @@
+"""Finds NVIDIA's devices, or says what is missing."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+
+from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
+from kernelbook.backends._tiling import gpu_group
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen._cuda import emit_cuda
+from kernelbook.ir._lowering import Target
+from kernelbook.ir._program import Program
+
+_INSTALL = 'install it with `pip install ".[cuda]"` in kernelbook\'s folder'
+
+
+class CudaGenerator(Generator):
+    target = Target(saturating_casts=True)
+    language = "cuda"
+
+    def unit(self, program: Program, grid: Shape) -> Shape:
+        return gpu_group(program, grid)
+
+    def source(self, program: Program, unit: Shape) -> str:
+        return emit_cuda(program, unit, ArgumentBlock(program, with_pointers=True))
+
+
+generator = CudaGenerator
+
+
+def adapters(_: str) -> list[Adapter]:
+    if sys.platform == "darwin":
+        raise Absent("macOS has no CUDA")
+    try:
+        from kernelbook.backends.cuda import _api, _driver, _nvrtc
+    except ImportError:
+        raise Absent(f"it needs an NVIDIA GPU and the `cuda` extra; {_INSTALL}") from None
+    devices = _api.list_devices()
+    try:
+        _nvrtc.version()
+    except (RuntimeError, OSError):
+        raise Absent(f"NVRTC is missing; {_INSTALL}") from None
+    return [
+        Adapter(name, kind, partial(_driver.CudaDriver, device, CudaGenerator()))
+        for device, name, kind in devices
+    ]

@@ -1,0 +1,217 @@
+"""An open CUDA device: the primary context, which other libraries share, and one stream."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from kernelbook.backends._contract import (
+    Bytes,
+    Driver,
+    Generator,
+    Limits,
+    Memory,
+    Run,
+    Shape,
+    Work,
+    wait_until,
+)
+from kernelbook.backends._tiling import dispatches
+from kernelbook.backends.cuda._api import attribute, call, raise_for
+from kernelbook.backends.cuda._nvrtc import compile_cuda
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen._cuda import emit_cuda, entry_name
+from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._program import Program
+
+_MOST_GROUPS = ((1 << 31) - 1, 65535, 65535)
+_KEPT_IN_THE_POOL = 256 << 20
+_BUFFER_POINTER, _BUFFER_SIZE = 1, 2
+
+
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
+class _Module:
+    def __init__(self, handle: Any, name: str) -> None:
+        self.function = int(call(cu.cuModuleGetFunction, handle, name.encode()))
+
+
+class CudaDriver(Driver):
+    features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups"})
+
+    def __init__(self, device: Any, generator: Generator) -> None:
+        self.generator = generator
+        self._device = device
+        self._context = call(cu.cuDevicePrimaryCtxRetain, device)
+        self._enter()
+        major, minor = (attribute(device, f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+        self._architecture = 10 * major + minor
+        independent = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
+        self._stream = call(cu.cuStreamCreate, independent)
+        self._side_stream = call(cu.cuStreamCreate, independent)
+        self._events = [call(cu.cuEventCreate, 0) for _ in range(2)]
+        self._one = call(cu.cuMemAllocHost, 4)
+        ctypes.c_uint32.from_address(self._one).value = 1
+        self._pool = self._new_pool() if attribute(device, "MEMORY_POOLS_SUPPORTED") else None
+        self._unused_modules: list[Any] = []
+        # The driver reserves a local array's size for every thread that can be resident.
+        self.limits = Limits(call(cu.cuDeviceTotalMem, device), 1024, 48 << 10, 32 << 10, 256, 4096)
+        # Through ctypes, with arguments prepared, a launch skips the bindings' conversions.
+        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        self._launch = library.cuLaunchKernelEx
+
+    def _new_pool(self) -> Any:
+        properties = cu.CUmemPoolProps()
+        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = int(self._device)
+        pool = call(cu.cuMemPoolCreate, properties)
+        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        call(cu.cuMemPoolSetAttribute, pool, threshold, cu.cuuint64_t(_KEPT_IN_THE_POOL))
+        return pool
+
+    def _enter(self) -> None:
+        call(cu.cuCtxSetCurrent, self._context)
+
+    def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
+        self._enter()
+        size = max(nbytes, 16)
+        if self._pool is None:
+            pointer = call(cu.cuMemAlloc, size)
+        else:
+            pointer = call(cu.cuMemAllocFromPoolAsync, size, self._pool, self._stream)
+        memory = Memory(int(pointer), nbytes, self._free)
+        if zeroed:
+            call(cu.cuMemsetD8Async, pointer, 0, size, self._stream)
+        return memory
+
+    def _free(self, pointer: int) -> None:
+        if sys.is_finalizing():
+            return
+        # A finaliser may run on any thread, in the middle of another library's work.
+        cu.cuCtxPushCurrent(self._context)
+        cu.cuMemFree(pointer) if self._pool is None else cu.cuMemFreeAsync(pointer, self._stream)
+        cu.cuCtxPopCurrent()
+
+    def upload(self, memory: Memory, host: Bytes) -> None:
+        self._transfer(cu.cuMemcpyHtoDAsync, memory.handle, host.ctypes.data, len(host))
+
+    def download(self, memory: Memory, host: Bytes) -> None:
+        self._transfer(cu.cuMemcpyDtoHAsync, host.ctypes.data, memory.handle, len(host))
+
+    def _transfer(self, copy: Any, to: int, source: int, nbytes: int) -> None:
+        # A copy of pageable memory blocks behind earlier work, beyond an interrupt's reach.
+        self.finish()
+        if nbytes:
+            call(copy, to, source, nbytes, self._stream)
+            call(cu.cuStreamSynchronize, self._stream)
+
+    def copy(self, to: Memory, source: Memory) -> None:
+        self._enter()
+        if source.nbytes:
+            call(cu.cuMemcpyDtoDAsync, to.handle, source.handle, source.nbytes, self._stream)
+
+    def _is_idle(self) -> bool:
+        (status,) = cu.cuStreamQuery(self._stream)
+        if status == cu.CUresult.CUDA_ERROR_NOT_READY:
+            return False
+        raise_for(int(status))
+        return True
+
+    def finish(self) -> None:
+        self._enter()
+        wait_until(self._is_idle)
+        while self._unused_modules:
+            cu.cuModuleUnload(self._unused_modules.pop())
+
+    def stop(self, box: Memory) -> None:
+        # The copy engine gets through even when the kernel holds every multiprocessor.
+        self._enter()
+        cu.cuMemcpyHtoDAsync(box.handle + 4 * mailbox.STOP, self._one, 4, self._side_stream)
+
+    def measure(self, work: Callable[[], None]) -> tuple[float, str]:
+        self._enter()
+        start, end = self._events
+        call(cu.cuEventRecord, start, self._stream)
+        work()
+        call(cu.cuEventRecord, end, self._stream)
+        self.finish()
+        return call(cu.cuEventElapsedTime, start, end) / 1000, "device"
+
+    def capacity(self) -> tuple[int, int]:
+        self._enter()
+        free, total = call(cu.cuMemGetInfo)
+        return free, total
+
+    def close(self) -> None:
+        cu.cuCtxSetCurrent(self._context)
+        for stream in (self._stream, self._side_stream):
+            cu.cuStreamDestroy(stream)
+        if self._pool is not None:
+            cu.cuMemPoolDestroy(self._pool)
+
+    def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
+        block = ArgumentBlock(program, with_pointers=True)
+        source = emit_cuda(program, unit, block)
+        code = compile_cuda(source, self._architecture, fast_math=program.fast_math)
+        self.finish()  # Loading a module may block behind earlier work too.
+        handle = call(cu.cuModuleLoadData, code)
+        module = _Module(handle, entry_name(program))
+        weakref.finalize(module, self._unused_modules.append, handle)
+
+        def prepare(work: Work) -> Run:
+            parts = [
+                self._dispatch(module, block, math.prod(unit), groups, origin, work)
+                for origin, groups in dispatches(work.grid, unit, _MOST_GROUPS)
+            ]
+
+            def run_parts(*values: object) -> None:
+                for part in parts:
+                    part(*values)
+
+            return parts[0] if len(parts) == 1 else run_parts
+
+        return prepare
+
+    def _dispatch(
+        self,
+        module: _Module,
+        block: ArgumentBlock,
+        threads: int,
+        groups: Shape,
+        origin: Shape,
+        work: Work,
+    ) -> Run:
+        fixed = block.fixed_part(origin, 0, work.grid, work.geometry)
+        arguments = ctypes.create_string_buffer(bytes(block.changing.size) + fixed, block.size)
+        size = ctypes.c_size_t(block.size)
+        extra = (ctypes.c_void_p * 5)(
+            _BUFFER_POINTER, ctypes.addressof(arguments), _BUFFER_SIZE, ctypes.addressof(size), None
+        )
+        config = ctypes.byref(_LaunchConfig(groups, (threads, 1, 1), 0, int(self._stream)))
+        function, options = ctypes.c_void_p.from_param(module.function), ctypes.byref(extra)
+        pack, launch, view = block.changing.pack_into, self._launch, memoryview(arguments).cast("B")
+
+        def run(*values: object, _keep: object = (module, size)) -> None:
+            pack(view, 0, *values)
+            if launch(config, function, None, options):
+                # This thread may have no context yet, or another library's.
+                self._enter()
+                raise_for(launch(config, function, None, options))
+
+        return run

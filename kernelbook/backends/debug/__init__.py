@@ -1,0 +1,1 @@
+"""An interpreter of the IR, which checks how threads share memory."""

@@ -1,0 +1,1 @@
+"""Metal, Vulkan, DX12 and GL, through wgpu."""

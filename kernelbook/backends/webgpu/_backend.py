@@ -1,0 +1,88 @@
+"""Finds wgpu's adapters, or says why a backend has none."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
+from kernelbook.backends._tiling import gpu_group
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen._wgsl import emit_wgsl
+from kernelbook.ir._lowering import Target
+from kernelbook.ir._program import Program
+from kernelbook.ir._types import F64
+
+_WGPU_NAMES = {"metal": "Metal", "vulkan": "Vulkan", "dx12": "D3D12", "gl": "OpenGL"}
+_ONLY_ON = {"metal": ("darwin", "macOS"), "dx12": ("win32", "Windows")}
+_KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
+_NO_DRIVER = {
+    "vulkan": "no Vulkan driver was found; install your GPU's, or for a software one Mesa's "
+    "(`apt install mesa-vulkan-drivers libvulkan1`)",
+    "gl": "no OpenGL driver with compute shaders was found; install your GPU's, or Mesa's "
+    "(`apt install libegl1 libgl1-mesa-dri`)",
+}
+_LEFT_TO_THE_LIBRARY = ("expm1", "log1p", "cbrt", "erf", "erfc", "hypot", "fmod", "asinh", "atanh")
+
+
+@dataclass(frozen=True)
+class WgslGenerator(Generator):
+    float_atomics: bool = False
+    cuts_loops_after: int | None = None
+    language = "wgsl"
+
+    @property
+    def target(self) -> Target:  # type: ignore[override]
+        # Drivers' own f64 functions, where they compile at all, give garbage.
+        return Target((F64,), _LEFT_TO_THE_LIBRARY, cuts_loops_after=self.cuts_loops_after)
+
+    def unit(self, program: Program, grid: Shape) -> Shape:
+        return gpu_group(program, grid)
+
+    def source(self, program: Program, unit: Shape) -> str:
+        block = ArgumentBlock(program, with_pointers=False)
+        return emit_wgsl(program, unit, block, self.float_atomics)
+
+
+generator = WgslGenerator
+
+
+@cache
+def _all_adapters() -> list[Any]:
+    import wgpu
+
+    # Without this variable, Mesa's search for a display prints errors into the notebook.
+    lacking = sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ
+    if lacking:
+        os.environ["XDG_RUNTIME_DIR"] = tempfile.gettempdir()
+    try:
+        return list(wgpu.gpu.enumerate_adapters_sync())
+    finally:
+        if lacking:
+            del os.environ["XDG_RUNTIME_DIR"]
+
+
+def adapters(backend: str) -> list[Adapter]:
+    if backend in _ONLY_ON and sys.platform != _ONLY_ON[backend][0]:
+        raise Absent(f"{_WGPU_NAMES[backend]} exists only on {_ONLY_ON[backend][1]}")
+    try:
+        found = [a for a in _all_adapters() if a.info["backend_type"] == _WGPU_NAMES[backend]]
+    except (ImportError, OSError, RuntimeError) as error:
+        raise Absent(f"wgpu could not be loaded ({error}); try `pip install wgpu`") from None
+    if not found:
+        raise Absent(_NO_DRIVER.get(backend, f"wgpu found no {_WGPU_NAMES[backend]} adapter"))
+    from kernelbook.backends.webgpu._driver import WgpuDriver
+
+    listed = [
+        Adapter(
+            adapter.info["device"],
+            _KINDS.get(adapter.info["adapter_type"], "integrated"),
+            partial(WgpuDriver, adapter, WgslGenerator),
+        )
+        for adapter in found
+    ]
+    return sorted(listed, key=lambda adapter: list(_KINDS.values()).index(adapter.kind))

@@ -1,0 +1,211 @@
+"""An open wgpu device."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from kernelbook._errors import CompileError
+from kernelbook.backends._contract import Bytes, Driver, Generator, Limits, Memory, Run, Shape, Work
+from kernelbook.backends._tiling import dispatches
+from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu._queue import Queue, padded
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen._wgsl import bindings
+from kernelbook.ir._program import Program
+
+_FEATURES = {
+    "shader-f16": "f16", "shader-f64": "f64", "shader-int64": "i64",
+    "shader-int64-atomic-all-ops": "atomics64", "subgroup": "subgroups",
+}  # fmt: skip
+_FLOAT_ATOMICS = "shader-float32-atomic"
+_TIMESTAMPS = "timestamp-query"
+_STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_SMALLEST_BUFFER = 16
+_MOST_BIND_GROUPS = 1024
+_PROBE_TRIPS = 100_000
+_PROBE = """
+@group(0) @binding(0) var<storage, read_write> words: array<u32>;
+@compute @workgroup_size(1) fn main() {
+    var trips = 0u;
+    loop { trips += 1u; if (trips >= words[0]) { break; } }
+    words[0] = trips;
+}"""
+
+
+class WgpuDriver(Driver):
+    """A handle is a serial number. Only this class touches buffers, so none is used once destroyed."""
+
+    def __init__(self, adapter: Any, generator: Callable[[bool, int | None], Generator]) -> None:
+        wanted = adapter.features & {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS}
+        self._device = device = adapter.request_device_sync(required_features=sorted(wanted))
+        self._queue = Queue(device)
+        self._buffers: dict[int, Any] = {}
+        self._serials = itertools.count()
+        self._garbage: list[int] = []
+        self._bind_groups: dict[tuple[Any, ...], Any] = {}
+        self._has_timestamps = _TIMESTAMPS in wanted
+        self.features = frozenset(ours for theirs, ours in _FEATURES.items() if theirs in wanted)
+        limits = device.limits
+        self.limits = Limits(
+            min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 2**31 - 16),
+            min(
+                limits["max-compute-invocations-per-workgroup"],
+                limits["max-compute-workgroup-size-x"],
+            ),
+            limits["max-compute-workgroup-storage-size"] - 16,  # Long loops may need a word.
+            16 << 10,
+            limits["max-storage-buffers-per-shader-stage"] - 1,  # And the mailbox a binding.
+            4096,
+        )
+        is_software = adapter.info["adapter_type"] == "CPU"
+        self.generator = generator(
+            _FLOAT_ATOMICS in wanted, self._loop_limit() if is_software else None
+        )
+
+    def _loop_limit(self) -> int | None:
+        """The iterations after which the driver ends a thread's loops, if it does."""
+        device, words = self._device, np.array([_PROBE_TRIPS], np.uint32)
+        buffer = device.create_buffer_with_data(data=words, usage=_STORAGE)
+        module = _native.shader_module(device, _PROBE, clamp_indices=False)
+        pipeline = device.create_compute_pipeline(layout="auto", compute={"module": module})
+        entries = [{"binding": 0, "resource": {"buffer": buffer}}]
+        group = device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+
+        def probe(encoder: Any) -> None:
+            compute_pass = encoder.begin_compute_pass()
+            compute_pass.set_pipeline(pipeline)
+            compute_pass.set_bind_group(0, group)
+            compute_pass.dispatch_workgroups(1)
+            compute_pass.end()
+
+        self._queue.flush(probe)
+        self._queue.read(buffer, words.view(np.uint8))
+        return int(words[0]) if words[0] < _PROBE_TRIPS else None
+
+    def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
+        self._collect()
+        try:
+            size = max(padded(nbytes), _SMALLEST_BUFFER)
+            buffer = self._device.create_buffer(size=size, usage=_STORAGE)
+        except wgpu.GPUError as error:
+            raise MemoryError("the device is out of memory") from error
+        handle = next(self._serials)
+        self._buffers[handle] = buffer
+        return Memory(handle, nbytes, self._garbage.append)
+
+    def _collect(self) -> None:
+        if not self._garbage:
+            return
+        self._queue.flush()
+        dead = {self._garbage.pop() for _ in range(len(self._garbage))}
+        for key in [key for key in self._bind_groups if not dead.isdisjoint(key)]:
+            del self._bind_groups[key]
+        for handle in dead:
+            self._buffers.pop(handle).destroy()
+
+    def upload(self, memory: Memory, host: Bytes) -> None:
+        self._queue.write(self._buffers[memory.handle], host)
+
+    def download(self, memory: Memory, host: Bytes) -> None:
+        self._queue.read(self._buffers[memory.handle], host)
+
+    def copy(self, to: Memory, source: Memory) -> None:
+        a, b = self._buffers[source.handle], self._buffers[to.handle]
+        self._queue.flush(lambda encoder: encoder.copy_buffer_to_buffer(a, 0, b, 0, a.size))
+
+    def finish(self) -> None:
+        self._queue.finish()
+        self._collect()
+
+    def close(self) -> None:
+        self._collect()
+
+    def measure(self, work: Callable[[], None]) -> tuple[float, str]:
+        if not self._has_timestamps:
+            return super().measure(work)
+        device, ticks = self._device, np.zeros(2, np.uint64)
+        stamps = device.create_query_set(type="timestamp", count=2)
+        usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
+        resolved = device.create_buffer(size=ticks.nbytes, usage=usage)
+        with self._queue.timed(stamps):
+            work()
+        self._queue.flush(lambda encoder: encoder.resolve_query_set(stamps, 0, 2, resolved, 0))
+        self._queue.read(resolved, ticks.view(np.uint8))
+        if ticks[1] <= ticks[0]:
+            self._has_timestamps = False
+            return super().measure(work)
+        return int(ticks[1] - ticks[0]) * _native.timestamp_nanoseconds(device) / 1e9, "device"
+
+    def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
+        block = ArgumentBlock(program, with_pointers=False)
+        slot = self._queue.slot_bytes(block.size)
+        layout, pipeline = self._pipeline(program, unit)
+        everything = (program.mailbox, *program.buffers)
+        positions = [everything.index(buffer) for buffer, _ in bindings(program)]
+        count, pack = len(everything), block.changing.pack
+        most = (self._device.limits["max-compute-workgroups-per-dimension"],) * 3
+
+        def bind(key: tuple[Any, ...]) -> Any:
+            if len(self._bind_groups) >= _MOST_BIND_GROUPS:
+                self._bind_groups.clear()
+            resources = [{"buffer": self._queue.ring, "offset": 0, "size": slot}]
+            resources += [{"buffer": self._buffers[key[position]]} for position in positions]
+            entries = [{"binding": n, "resource": resource} for n, resource in enumerate(resources)]
+            group = self._bind_groups[key] = self._device.create_bind_group(
+                layout=layout, entries=entries
+            )
+            return group
+
+        def prepare(work: Work) -> Run:
+            parts = [
+                (
+                    block.fixed_part(origin, work.loop_budget, work.grid, work.geometry)
+                    + bytes(slot - block.size),
+                    groups,
+                    math.prod(groups) * math.prod(unit) * work.effort.statements,
+                )
+                for origin, groups in dispatches(work.grid, unit, most)
+            ]
+            known, dispatch = self._bind_groups.get, self._queue.dispatch
+
+            def run(*values: Any) -> None:
+                changing, key = pack(*values[count:]), (*values[:count], layout)
+                group = known(key) or bind(key)
+                for fixed, groups, size in parts:
+                    dispatch((pipeline, group, groups), changing + fixed, size)
+
+            return run
+
+        return prepare
+
+    def _pipeline(self, program: Program, unit: Shape) -> tuple[Any, Any]:
+        device = self._device
+        kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
+        kinds += [
+            {"type": "storage" if writes else "read-only-storage"}
+            for _, writes in bindings(program)
+        ]
+        stage = wgpu.ShaderStage.COMPUTE
+        entries = [
+            {"binding": n, "visibility": stage, "buffer": kind} for n, kind in enumerate(kinds)
+        ]
+        layout = device.create_bind_group_layout(entries=entries)
+        # Our own checks keep a thread inside its arrays, unless they are off or it runs on.
+        clamp = not program.checked or (program.has_barriers and bool(program.sites))
+        try:
+            source = self.generator.source(program, unit)
+            module = _native.shader_module(device, source, clamp_indices=clamp)
+            return layout, device.create_compute_pipeline(
+                layout=device.create_pipeline_layout(bind_group_layouts=[layout]),
+                compute={"module": module},
+            )
+        except wgpu.GPUError as error:
+            lines = [line for line in str(error).splitlines() if line.strip()][:12]
+            message = "\n".join([f"kernel `{program.name}`: the driver refused its WGSL", *lines])
+            raise CompileError(message) from None

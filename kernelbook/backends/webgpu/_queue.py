@@ -1,0 +1,121 @@
+"""Collects dispatches into few submits, and moves bytes in order with them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from kernelbook.backends._contract import Bytes, wait_until
+from kernelbook.backends.webgpu import _native
+
+_RING_BYTES = 1 << 16
+_CHUNK = 32 << 20
+# In statements over all threads. An idle device gets work early; a busy one, in large batches.
+_FIRST_BATCH, _LATER_BATCH = 1 << 24, 1 << 35
+
+
+def padded(nbytes: int) -> int:
+    return nbytes + -nbytes % 4
+
+
+class Queue:
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
+        self.ring = device.create_buffer(size=_RING_BYTES, usage=usage)
+        """Holds the argument blocks of one batch."""
+        self._alignment = device.limits["min-uniform-buffer-offset-alignment"]
+        self._arguments = bytearray()
+        self._batch: list[tuple[_native.Dispatch, int]] = []
+        self._room: float = _FIRST_BATCH
+        self._stamps: dict[str, Any] | None = None
+        self._staging: Any = None
+
+    def slot_bytes(self, nbytes: int) -> int:
+        return nbytes + -nbytes % max(self._alignment, 16)
+
+    def dispatch(self, dispatch: _native.Dispatch, arguments: bytes, work: int) -> None:
+        if len(self._arguments) + len(arguments) > _RING_BYTES:
+            self.flush()
+        offset = len(self._arguments)
+        self._arguments += arguments
+        self._batch.append((dispatch, offset))
+        self._room -= work
+        if self._room < 0:
+            self.flush()
+
+    def flush(self, more: Callable[[Any], None] | None = None) -> None:
+        """Submits the batch, and then what `more` encodes."""
+        if not self._batch and more is None:
+            return
+        # Taken first, so that an interrupt can never lead to submitting it twice.
+        batch, self._batch, arguments, self._arguments = (
+            self._batch,
+            [],
+            self._arguments,
+            bytearray(),
+        )
+        self._room = self._room if self._room == math.inf else _LATER_BATCH
+        encoder = self._device.create_command_encoder()
+        if batch:
+            self._device.queue.write_buffer(self.ring, 0, arguments)
+            stamps, self._stamps = self._stamps, None
+            compute_pass = encoder.begin_compute_pass(timestamp_writes=stamps)
+            _native.encode(compute_pass, *zip(*batch, strict=True))
+            compute_pass.end()
+        if more is not None:
+            more(encoder)
+        self._device.queue.submit([encoder.finish()])
+
+    @contextmanager
+    def timed(self, stamps: Any) -> Iterator[None]:
+        """Writes two timestamps around the dispatches made inside, which share a submit if they fit."""
+        self.flush()
+        self._room = math.inf
+        self._stamps = {"query_set": stamps, "beginning_of_pass_write_index": 0}
+        try:
+            yield
+            self._stamps = {
+                "query_set": stamps,
+                **(self._stamps or {}),
+                "end_of_pass_write_index": 1,
+            }
+            self.flush()
+        finally:
+            self._stamps, self._room = None, _LATER_BATCH
+
+    def finish(self) -> None:
+        self.flush()
+        wait_until(lambda: _native.is_idle(self._device))
+        self._room = _FIRST_BATCH
+
+    def write(self, buffer: Any, host: Bytes) -> None:
+        self.flush()
+        for start in range(0, len(host), _CHUNK):
+            if start:
+                self.finish()  # wgpu keeps a copy of each chunk until it has been written.
+            part = host[start : start + _CHUNK]
+            part = np.pad(part, (0, -len(part) % 4)) if len(part) % 4 else part
+            self._device.queue.write_buffer(buffer, start, part)
+            self._device.queue.submit([])
+
+    def read(self, buffer: Any, host: Bytes) -> None:
+        for start in range(0, len(host), _CHUNK):
+            self._read_part(buffer, start, host[start : start + _CHUNK])
+
+    def _read_part(self, buffer: Any, start: int, host: Bytes) -> None:
+        # Submitting with a mapped buffer aborts the process, so it is kept only after a success.
+        staging, self._staging = self._staging, None
+        size = padded(len(host))
+        if staging is None or staging.size < size:
+            usage = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+            staging = self._device.create_buffer(size=size, usage=usage)
+        self.flush(lambda encoder: encoder.copy_buffer_to_buffer(buffer, start, staging, 0, size))
+        self.finish()
+        _native.read_back(self._device, staging, host)
+        self._staging = staging

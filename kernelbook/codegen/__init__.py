@@ -1,0 +1,1 @@
+"""IR to text, with no device in sight. Private."""

@@ -1,0 +1,310 @@
+"""CUDA C++. It includes no header, so NVRTC needs nothing but itself."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen._names import plain
+from kernelbook.codegen._printer import INFIX, Printer, scaled
+from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._nodes import Address, Atomic, Buffer, Const, Let, Load, Poll, Slot, Store, Value
+from kernelbook.ir._program import Program
+from kernelbook.ir._types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Scalar
+from kernelbook.ir.passes._long_loops import POLL_INTERVAL
+
+_TYPES = {
+    BOOL: "bool", I8: "signed char", I16: "short", I32: "int", I64: "long long",
+    U8: "unsigned char", U16: "unsigned short", U32: "unsigned", U64: "unsigned long long",
+    F16: "unsigned short", F32: "float", F64: "double",
+}  # fmt: skip
+_VECTORS = {F32: "float", I32: "int", U32: "uint"}
+_FLOAT_FUNCTIONS = {"abs": "fabs", "min": "fmin", "max": "fmax"}
+_ATOMICS = {
+    "add": "atomicAdd", "min": "atomicMin", "max": "atomicMax", "and": "atomicAnd",
+    "or": "atomicOr", "xor": "atomicXor", "exchange": "atomicExch", "cas": "atomicCAS",
+}  # fmt: skip
+
+_BITS = """
+template <class To, class From> __device__ __forceinline__ To kb_bits(From from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}"""
+_HALF = """
+__device__ __forceinline__ float kb_from_half(unsigned short h) {
+    float f;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h));
+    return f;
+}
+__device__ __forceinline__ unsigned short kb_to_half(float f) {
+    unsigned short h;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f));
+    return h;
+}"""
+_CLAIM = f"""
+__device__ __forceinline__ bool kb_claim(
+    unsigned* mailbox, unsigned ticket, unsigned site, int i, int j, int k
+) {{
+    volatile unsigned* words = mailbox;
+    if (words[{mailbox.ABANDONED}] == ticket) return false;
+    words[{mailbox.ABANDONED}] = ticket;
+    if (atomicExch(mailbox + {mailbox.FAULTED}, 1u)) return false;
+    words += {mailbox.FAULT};
+    words[0] = ticket, words[1] = site, words[2] = i, words[3] = j, words[4] = k;
+    return true;
+}}"""
+_STOPPED = f"""
+__device__ __forceinline__ bool kb_stopped(volatile unsigned* mailbox, unsigned ticket) {{
+    return mailbox[{mailbox.STOP}] || mailbox[{mailbox.ABANDONED}] == ticket;
+}}"""
+_UPDATE = """
+template <class Bits, class T, class F> __device__ T kb_update(T* place, F change) {
+    Bits seen = *(volatile Bits*)place, expected;
+    do {
+        expected = seen;
+        seen = atomicCAS((Bits*)place, expected, kb_bits<Bits>(change(kb_bits<T>(expected))));
+    } while (seen != expected);
+    return kb_bits<T>(seen);
+}"""
+_LANES = """
+__device__ __forceinline__ int kb_lane() { return threadIdx.x & 31; }
+template <class T, class F> __device__ __forceinline__ T kb_reduce(unsigned active, T v, F combine) {
+    if (active == ~0u) {
+        for (int step = 16; step; step >>= 1) v = combine(v, __shfl_xor_sync(~0u, v, step));
+        return v;
+    }
+    T total = __shfl_sync(active, v, __ffs(active) - 1);
+    for (unsigned rest = active & (active - 1); rest; rest &= rest - 1)
+        total = combine(total, __shfl_sync(active, v, __ffs(rest) - 1));
+    return total;
+}
+template <class T> __device__ __forceinline__ T kb_scan(unsigned active, T v) {
+    if (active == ~0u) {
+        for (int step = 1; step < 32; step <<= 1) {
+            T before = __shfl_up_sync(~0u, v, step);
+            if (kb_lane() >= step) v += before;
+        }
+        return v;
+    }
+    T total = 0;
+    for (unsigned rest = active; rest; rest &= rest - 1) {
+        T other = __shfl_sync(active, v, __ffs(rest) - 1);
+        if (__ffs(rest) - 1 <= kb_lane()) total += other;
+    }
+    return total;
+}"""
+
+
+def entry_name(program: Program) -> str:
+    return f"{plain(program.name, 'unnamed')}_kernel"
+
+
+def emit_cuda(program: Program, group: Sequence[int], block: ArgumentBlock) -> str:
+    return _Cuda(program, group, block).module()
+
+
+class _Cuda(Printer):
+    LOOP = "for (;;) {", "}"
+    BLOCK = "do {", "} while (false);"
+    BARRIER = "__syncthreads();"
+
+    def module(self) -> str:
+        program = self.program
+        for buffer in program.accessed:
+            if buffer.space != "global":
+                cell = _cell(buffer)
+                space = "__shared__ " * (buffer.space == "shared")
+                array = f"{self.name(buffer)}[{buffer.nbytes // cell.size}]"
+                self.line(f"{space}__align__(16) {_TYPES[cell]} {array};")
+        self.define(self.flat_local, "threadIdx.x")
+        for value, axis in zip(reversed(self.dispatched_group), "xyz", strict=False):
+            self.define(value, f"blockIdx.{axis}")
+        if program.polls:
+            self.line("unsigned kb_trips = 0;")
+        if program.long_launch:
+            self.line(f"if ({self._stopped()}) return;")
+        self.function_body(self.thread_ids() + program.body, program.label)
+        parameters = ",\n    ".join(self._parameters())
+        head = f'extern "C" __global__ void __launch_bounds__({math.prod(self.group)})'
+        kernel = f"{head} {entry_name(program)}(\n    {parameters}\n) {{\n{self.take_lines()}\n}}\n"
+        return "\n\n".join([*self.helpers, kernel])
+
+    def _parameters(self) -> list[str]:
+        program = self.program
+        buffers = {value: buffer for buffer, value in self.block.pointers.items()}
+        # The compiler would move accesses to a restricted pointer across a barrier or an atomic.
+        ordered = program.has_barriers or any(isinstance(s, Atomic) for s in program.statements)
+        parameters = []
+        for value in self.block.offsets:
+            if (buffer := buffers.get(value)) is None:
+                parameters.append(f"{_TYPES[value.type]} {self.name(value)}")
+                continue
+            written = buffer in program.written or buffer is program.mailbox
+            restrict = "" if buffer is program.mailbox or (written and ordered) else "__restrict__ "
+            pointer = f"{'' if written else 'const '}{_TYPES[_cell(buffer)]}*"
+            parameters.append(f"{pointer} {restrict}{self.name(buffer)}")
+        return parameters
+
+    def _bits(self, to: Scalar, text: str) -> str:
+        self.helper(_BITS)
+        return f"kb_bits<{_TYPES[to]}>({text})"
+
+    def literal(self, const: Const) -> str:
+        scalar, number = const.type, const.value
+        if scalar is BOOL:
+            return "true" if number else "false"
+        if scalar is F16:
+            return f"(unsigned short){struct.unpack('H', struct.pack('e', number))[0]}"
+        if scalar.is_float and not math.isfinite(number):
+            bits = scalar.dtype.type(number).view(scalar.unsigned.dtype)
+            return self._bits(scalar, self.literal(Const(scalar.unsigned, value=int(bits))))
+        suffix = {F32: "f", I64: "ll", U32: "u", U64: "ull"}.get(scalar, "")
+        if scalar.is_signed and number == scalar.min:
+            return f"({number + 1}{suffix} - 1)"
+        text = f"{number!r}{suffix}"
+        return f"({text})" if text[0] == "-" else text
+
+    def declaration(self, item: Value | Slot, text: str) -> str:
+        return (
+            f"{'const ' * isinstance(item, Value)}{_TYPES[item.type]} {self.name(item)} = {text};"
+        )
+
+    def operation(self, let: Let, args: list[str]) -> str:
+        op, result, scalar = let.op, let.result.type, let.args[-1].type
+        a, b = args[0], args[-1]
+        if op == "select":
+            return f"({a} ? {args[1]} : {b})"
+        if op == "bitcast":
+            return self._bits(result, f"({_TYPES[scalar]}){a}")
+        if op in ("cast", "convert", "widen_index"):
+            return self._conversion(a, scalar, result)
+        if scalar is BOOL:
+            return f"(!{a})" if op == "not" else f"(bool)({a} {INFIX[op]} {b})"
+        if scalar.is_integer:
+            return self._integer_operation(op, scalar, result, a, b)
+        if op in INFIX:
+            return f"({a} {INFIX[op]} {b})"
+        if op == "neg":
+            return f"(-{a})"
+        suffix = "f" if scalar is F32 and result is not BOOL else ""
+        return f"{_FLOAT_FUNCTIONS.get(op, op)}{suffix}({', '.join(args)})"
+
+    def _conversion(self, text: str, source: Scalar, to: Scalar) -> str:
+        if F16 in (source, to):
+            self.helper(_HALF)
+            return f"kb_{'to' if to is F16 else 'from'}_half({text})"
+        if source is F32 and to in (I32, U32):
+            return f"__float2{_VECTORS[to]}_rz({text})"
+        return f"(({_TYPES[to]}){text})"
+
+    def _integer_operation(self, op: str, scalar: Scalar, result: Scalar, a: str, b: str) -> str:
+        # Signed overflow is undefined in C++, so what may wrap is computed without a sign.
+        wide = U64 if scalar.bits == 64 else U32
+        x, y = (text if scalar is wide else f"({_TYPES[wide]}){text}" for text in (a, b))
+        wraps = op in ("add", "sub", "mul", "shift_left", "neg", "abs")
+        if op in INFIX:
+            text = f"({x} {INFIX[op]} {y})" if wraps else f"({a} {INFIX[op]} {b})"
+        else:
+            templates = {"neg": f"(0 - {x})", "abs": f"({a} < 0 ? 0 - {x} : {x})", "not": f"(~{a})"}
+            text = templates.get(op) or f"{op}({a}, {b})"
+        exact = result is BOOL or scalar is wide or (scalar.bits >= 32 and not wraps)
+        return text if exact else f"(({_TYPES[scalar]}){text})"
+
+    def _place(self, at: Address, offset: int, spelled: str) -> str:
+        cell = _cell(at.buffer)
+        index = scaled(self.text(at.index), at.step // cell.size, offset // cell.size)
+        place = f"{self.name(at.buffer)}[{index}]"
+        return place if spelled == _TYPES[cell] else f"(*({spelled}*)&{place})"
+
+    def load(self, load: Load) -> None:
+        if vector := _vector_type(load.at, load.values):
+            whole = f"{self.name(load.values[0])}_all"
+            self.line(
+                f"const {vector} {whole} = {self._place(load.at, load.at.offsets[0], vector)};"
+            )
+            for value, letter in zip(load.values, "xyzw", strict=False):
+                self.define(value, f"{whole}.{letter}")
+            return
+        for value, offset in zip(load.values, load.at.offsets, strict=True):
+            if self.uses(value):
+                self.define(value, self._place(load.at, offset, _TYPES[value.type]))
+
+    def store(self, store: Store) -> None:
+        at, texts = store.at, [self.text(value) for value in store.values]
+        if vector := _vector_type(at, store.values):
+            self.line(
+                f"{self._place(at, at.offsets[0], vector)} = make_{vector}({', '.join(texts)});"
+            )
+            return
+        for value, text, offset in zip(store.values, texts, at.offsets, strict=True):
+            self.line(f"{self._place(at, offset, _TYPES[value.type])} = {text};")
+
+    def atomic(self, atomic: Atomic) -> None:
+        op, scalar, at = atomic.op, atomic.result.type, atomic.at
+        args = [self.text(arg) for arg in atomic.args]
+        spelled, bits = _TYPES[scalar], scalar.unsigned
+        place = f"&{self._place(at, at.offsets[0], spelled)}"
+        if scalar.is_float and op in ("min", "max"):
+            self.helper(_BITS)
+            self.helper(_UPDATE)
+            change = f"[=]({spelled} old) {{ return f{op}(old, {args[0]}); }}"
+            text = f"kb_update<{_TYPES[bits]}>({place}, {change})"
+        elif scalar in (I32, U32, U64) or op in ("min", "max") or (scalar.is_float and op == "add"):
+            text = f"{_ATOMICS[op]}({place}, {', '.join(args)})"
+        else:
+            operands = ", ".join(self._bits(bits, arg) for arg in args)
+            text = self._bits(scalar, f"{_ATOMICS[op]}(({_TYPES[bits]}*){place}, {operands})")
+        self.define(atomic.result, text)
+
+    def subgroup(self, op: str, scalar: Scalar, args: list[str]) -> str:
+        self.helper(_LANES)
+        if op in ("size", "lane"):
+            return "32" if op == "size" else "kb_lane()"
+        if op in ("any", "all", "shuffle"):
+            return f"__{op.replace('shuffle', 'shfl')}_sync(__activemask(), {', '.join(args)})"
+        if op == "scan":
+            return f"kb_scan(__activemask(), {args[0]})"
+        spelled = _TYPES[scalar]
+        combined = "a + b" if op == "add" else f"{op}(a, b)"
+        combine = f"[]({spelled} a, {spelled} b) {{ return {combined}; }}"
+        return f"kb_reduce(__activemask(), {args[0]}, {combine})"
+
+    def _stopped(self) -> str:
+        self.helper(_STOPPED)
+        return f"kb_stopped({self.name(self.program.mailbox)}, {self.text(self.program.inputs.ticket)})"
+
+    def poll(self, poll: Poll) -> None:
+        self.line(f"if (++kb_trips % {POLL_INTERVAL}u == 0 && {self._stopped()}) return;")
+
+    def fault(self, header: list[str], words: list[str]) -> None:
+        self.helper(_CLAIM)
+        box = self.name(self.program.mailbox)
+        with self.braces(f"if (kb_claim({box}, {', '.join(header)})) {{"):
+            for number, word in enumerate(words, mailbox.FAULT + mailbox.VALUES):
+                self.line(f"{box}[{number}] = {word};")
+        # A barrier does not wait for threads that have exited.
+        self.line("return;")
+
+
+def _cell(buffer: Buffer) -> Scalar:
+    """The type that the buffer is declared to hold: its one scalar type, or else bytes."""
+    types = {leaf.type for leaf in buffer.element.leaves}
+    return types.pop() if len(types) == 1 else U8
+
+
+def _vector_type(at: Address, values: Sequence[Value]) -> str | None:
+    """The type that moves these values in one aligned access, if there is one."""
+    scalar, size = values[0].type, 4 * len(values)
+    if (
+        len(values) in (2, 4)
+        and scalar in _VECTORS
+        and all(value.type is scalar for value in values)
+        and at.offsets == tuple(range(at.offsets[0], at.offsets[0] + size, 4))
+        and at.step % size == at.offsets[0] % size == 0
+        and at.buffer.space != "local"
+    ):
+        return f"{_VECTORS[scalar]}{len(values)}"
+    return None

@@ -1,0 +1,300 @@
+"""WGSL, for Metal, Vulkan, DX12 and GL."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen._printer import INFIX, Printer
+from kernelbook.codegen._wgsl_functions import FLOAT_FUNCTIONS
+from kernelbook.codegen._wgsl_memory import Storage, choose_storage, spelled
+from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._nodes import (
+    Access,
+    Atomic,
+    Buffer,
+    Const,
+    Let,
+    Load,
+    Poll,
+    Slot,
+    Store,
+    Value,
+)
+from kernelbook.ir._program import Program
+from kernelbook.ir._types import BOOL, F16, F32, F64, I64, U32, U64, Scalar
+from kernelbook.ir.passes._long_loops import POLL_INTERVAL
+
+_SUFFIXES = {F16: "h", F32: "f", F64: "lf", I64: "li", U64: "lu"}
+_RENAMED = {"rint": "round", "rsqrt": "inverseSqrt"}
+_NEVER_WRAP = ("and", "or", "xor", "min", "max", "quot", "rem", "shift_right")
+_SUBGROUP = {"scan": "InclusiveAdd"}
+_BARRIER_COST = 64
+"""An iteration with a barrier takes far longer than one without, so it spends more budget."""
+
+
+def bindings(program: Program) -> list[tuple[Buffer, bool]]:
+    """The storage buffers from binding 1 on, and whether each is written. 0 holds the arguments."""
+    used = [(b, b in program.written) for b in program.buffers if b in program.accessed]
+    return [(program.mailbox, True), *used] if program.sites else used
+
+
+def emit_wgsl(
+    program: Program, group: Sequence[int], block: ArgumentBlock, float_atomics: bool
+) -> str:
+    return _Wgsl(program, group, block, float_atomics).module()
+
+
+class _Wgsl(Printer):
+    LOOP = "loop {", "}"
+    BLOCK = "switch 0 { default {", "} }"
+    BARRIER = "workgroupBarrier();"
+
+    def __init__(
+        self, program: Program, group: Sequence[int], block: ArgumentBlock, float_atomics: bool
+    ) -> None:
+        super().__init__(program, group, block)
+        accesses: dict[Buffer, list[Access]] = defaultdict(list)
+        for statement in program.statements:
+            if isinstance(statement, Access):
+                accesses[statement.at.buffer].append(statement)
+        self._storage = {
+            buffer: choose_storage(self.name(buffer), buffer, found, float_atomics)
+            for buffer, found in accesses.items()
+        }
+        self._storage[program.mailbox] = Storage("kb_mailbox", U32, atomic=True)
+        # A thread that returned would strand a barrier. One that faults runs on instead, kept
+        # inside its buffers by wgpu, and writes to no more of them.
+        self._runs_on = program.has_barriers and any(s.kind != "print" for s in program.sites)
+        if any(
+            b.space == "global" and b in program.read & program.written for b in program.buffers
+        ):
+            self.BARRIER = "storageBarrier(); workgroupBarrier();"
+
+    def module(self) -> str:
+        program = self.program
+        functions = [self._routine(key) for key in program.routines]
+        for value in self.block.offsets:
+            self.define(value, f"kb_arguments.{self.name(value)}")
+        for value, axis in zip(reversed(self.dispatched_group), "xyz", strict=False):
+            self.define(value, f"kb_group.{axis}")
+        if self._runs_on:
+            self.line("var kb_sound = true;")
+        if program.polls:
+            budget = self.name(self.block.loop_budget)
+            self.line(f"var kb_fuel = {budget};")
+            if program.has_barriers:
+                self.line(f"var kb_group_fuel = {budget} / {_BARRIER_COST}u + 1u;")
+                self.line(f"if ({self._abandoned(True)}) {{ return; }}")
+        self.function_body(self.thread_ids() + program.body, program.label)
+        inputs = [
+            "@builtin(workgroup_id) kb_group: vec3u",
+            f"@builtin(local_invocation_index) {self.name(self.flat_local)}: u32",
+        ]
+        if program.has_subgroups:
+            inputs.append("@builtin(subgroup_size) kb_subgroup_size: u32")
+            inputs.append("@builtin(subgroup_invocation_id) kb_subgroup_lane: u32")
+        head = f"@compute @workgroup_size({math.prod(self.group)})\nfn main({', '.join(inputs)})"
+        main = f"{head} {{\n{self.take_lines()}\n}}\n"
+        return "\n\n".join([self._declarations(), *self.helpers, *functions, main])
+
+    def _routine(self, key: tuple[str, Scalar]) -> str:
+        routine = self.program.routines[key]
+        self.function_body(routine.body, routine.label)
+        parameters = ", ".join(f"{self.name(value)}: {value.type}" for value in routine.parameters)
+        return f"fn kb_{routine.name}({parameters}) -> {key[1]} {{\n{self.take_lines()}\n}}"
+
+    def _declarations(self) -> str:
+        program = self.program
+        fields = [f"    {self.name(value)}: {value.type}," for value in self.block.offsets]
+        has_half = F16 in program.scalar_types
+        lines = ["enable f16;"] * has_half + ["struct Arguments {", *fields, "}"]
+        lines.append("@group(0) @binding(0) var<uniform> kb_arguments: Arguments;")
+        for number, (buffer, written) in enumerate(bindings(program), 1):
+            storage = self._storage[buffer]
+            access = "read_write" if written else "read"
+            variable = f"var<storage, {access}> {storage.name}: array<{storage.element}>"
+            lines.append(f"@group(0) @binding({number}) {variable};")
+        for buffer in program.accessed:
+            if buffer.space != "global":
+                storage = self._storage[buffer]
+                length = -(-buffer.nbytes // (storage.cell.size * storage.lanes))
+                space = "workgroup" if buffer.space == "shared" else "private"
+                lines.append(f"var<{space}> {storage.name}: array<{storage.element}, {length}>;")
+        return "\n".join(lines)
+
+    def literal(self, const: Const) -> str:
+        scalar, number = const.type, const.value
+        if scalar is BOOL:
+            return "true" if number else "false"
+        if scalar.is_float and not math.isfinite(number):
+            # A constant expression may not be infinite, but a function's result may.
+            self.helper("fn kb_float(bits: u32) -> f32 { return bitcast<f32>(bits); }")
+            return f"{scalar}(kb_float({F32.dtype.type(number).view(U32.dtype):#x}u))"
+        suffix = _SUFFIXES.get(scalar) or spelled(scalar)[0]
+        if scalar.is_signed and number == scalar.min:
+            return f"({number + 1}{suffix} - 1{suffix})"
+        text = f"{number!r}{suffix}"
+        return f"({text})" if text[0] == "-" else text
+
+    def declaration(self, item: Value | Slot, text: str) -> str:
+        return f"{'let' if isinstance(item, Value) else 'var'} {self.name(item)} = {text};"
+
+    def operation(self, let: Let, args: list[str]) -> str:
+        op, result, scalar = let.op, let.result.type, let.args[-1].type
+        a, b = args[0], args[-1]
+        if op == "select":
+            return f"select({b}, {args[1]}, {a})"
+        if op == "bitcast":
+            return _bitcast(a, scalar, result)
+        if op in ("cast", "convert", "widen_index"):
+            return _wrapped(_conversion(a, scalar, result), result)
+        if definition := FLOAT_FUNCTIONS.get((op, scalar)):
+            for text in definition:
+                self.helper(text)
+            return f"kb_{op}_{scalar}({', '.join(args)})"
+        if op in ("shift_left", "shift_right"):
+            text = f"({a} {INFIX[op]} u32({b}))"
+        elif op in INFIX:
+            text = f"({a} {INFIX[op]} {b})"
+        elif op == "neg":
+            text = f"(-{a})" if scalar.dtype.kind != "u" else f"(0 - {a})"
+        elif op == "not":
+            text = f"({'!' if scalar is BOOL else '~'}{a})"
+        else:
+            text = f"{_RENAMED.get(op, op)}({', '.join(args)})"
+        return text if op in _NEVER_WRAP else _wrapped(text, result)
+
+    def load(self, load: Load) -> None:
+        at, storage = load.at, self._storage[load.at.buffer]
+        index = self.text(at.index)
+        if storage.lanes > 1 and len(load.values) > 1:
+            whole = f"{self.name(load.values[0])}_all"
+            self.line(f"let {whole} = {storage.name}[{index}];")
+            for value, offset in zip(load.values, at.offsets, strict=True):
+                self.define(value, f"{whole}.{'xyzw'[offset // 4]}")
+            return
+        for value, offset in zip(load.values, at.offsets, strict=True):
+            if self.uses(value):
+                self.define(value, storage.load(at, index, offset, value.type))
+
+    def store(self, store: Store) -> None:
+        at, storage = store.at, self._storage[store.at.buffer]
+        index, texts = self.text(at.index), [self.text(value) for value in store.values]
+        if storage.lanes > 1 and at.offsets == tuple(range(0, at.step, 4)):
+            lines = [f"{storage.name}[{index}] = {storage.element}({', '.join(texts)});"]
+        else:
+            parts = zip(at.offsets, store.values, texts, strict=True)
+            lines = [
+                line for o, v, text in parts for line in storage.store(at, index, o, v.type, text)
+            ]
+        for line in lines:
+            self.line(f"if (kb_sound) {{ {line} }}" if self._guards(at.buffer) else line)
+
+    def _guards(self, buffer: Buffer) -> bool:
+        return self._runs_on and buffer.space == "global"
+
+    def atomic(self, atomic: Atomic) -> None:
+        op, at, scalar = atomic.op, atomic.at, atomic.result.type
+        storage = self._storage[at.buffer]
+        index = storage.cell_index(at, self.text(at.index), at.offsets[0])
+        args = ", ".join(self.text(arg) for arg in atomic.args)
+        if storage.cell is scalar and op != "cas":
+            text = f"atomic{op.title()}(&{storage.name}[{index}], {args})"
+        else:
+            self.helper(_retrying(storage, op, scalar))
+            text = f"kb_{op}_{storage.name}({index}, {args})"
+        if self._guards(at.buffer):
+            self.line(f"var {self.name(atomic.result)} = {scalar}();")
+            self.line(f"if (kb_sound) {{ {self.name(atomic.result)} = {text}; }}")
+        else:
+            self.define(atomic.result, text)
+
+    def subgroup(self, op: str, scalar: Scalar, args: list[str]) -> str:
+        if op in ("size", "lane"):
+            return f"i32(kb_subgroup_{op})"
+        if op == "shuffle":
+            return f"subgroupShuffle({args[0]}, u32({args[1]}))"
+        return f"subgroup{_SUBGROUP.get(op, op.title())}({args[0]})"
+
+    def _abandoned(self, together: bool) -> str:
+        """Whether another thread of this launch faulted; `together`, the same for a whole group."""
+        ticket = self.text(self.program.inputs.ticket)
+        test = f"atomicLoad(&kb_mailbox[{mailbox.ABANDONED}]) == {ticket}"
+        if not together:
+            return test
+        self.helper(
+            "var<workgroup> kb_verdict: u32;\n"
+            "fn kb_together(lane: u32, verdict: bool) -> bool {\n"
+            "    if (lane == 0u) { kb_verdict = u32(verdict); }\n"
+            "    return workgroupUniformLoad(&kb_verdict) != 0u;\n}"
+        )
+        return f"kb_together({self.name(self.flat_local)}, {test})"
+
+    def poll(self, poll: Poll) -> None:
+        fuel = "kb_group_fuel" if poll.lockstep else "kb_fuel"
+        self.line(f"{fuel} -= 1u;")
+        with self.braces(f"if ({fuel} % {POLL_INTERVAL}u == 0u) {{"):
+            with self.braces(f"if ({fuel} == 0u || {self._abandoned(poll.lockstep)}) {{"):
+                self.report(poll.site)
+                if self._runs_on:
+                    self.line(f"{fuel} = 1u;")
+                    self.line("break;")
+
+    def fault(self, header: list[str], words: list[str]) -> None:
+        stores = "\n".join(
+            f"    atomicStore(&kb_mailbox[{number}], u32({word}));"
+            for number, word in enumerate(("ticket", "site", "i", "j", "k"), mailbox.FAULT)
+        )
+        self.helper(
+            "fn kb_claim(ticket: u32, site: u32, i: i32, j: i32, k: i32) -> bool {\n"
+            f"    if (atomicLoad(&kb_mailbox[{mailbox.ABANDONED}]) == ticket) {{ return false; }}\n"
+            f"    let taken = atomicExchange(&kb_mailbox[{mailbox.FAULTED}], 1u) != 0u;\n"
+            f"    atomicStore(&kb_mailbox[{mailbox.ABANDONED}], ticket);\n"
+            f"    if (taken) {{ return false; }}\n{stores}\n    return true;\n}}"
+        )
+        with self.braces(f"if (kb_claim({', '.join(header)})) {{"):
+            for number, word in enumerate(words, mailbox.FAULT + mailbox.VALUES):
+                self.line(f"atomicStore(&kb_mailbox[{number}], {word});")
+        self.line("kb_sound = false;" if self._runs_on else "return;")
+
+
+def _wrapped(text: str, scalar: Scalar) -> str:
+    if scalar.is_integer and scalar.bits < 32:
+        return f"extractBits({text}, 0u, {scalar.bits}u)"
+    return text
+
+
+def _conversion(text: str, source: Scalar, to: Scalar) -> str:
+    if source.is_integer and to.is_integer and (source.bits == 64) != (to.bits == 64):
+        # Change the width and the sign in separate steps, so that the source's sign decides.
+        text = f"{'i' if source.is_signed else 'u'}{max(to.bits, 32)}({text})"
+    return f"{spelled(to)}({text})"
+
+
+def _bitcast(text: str, source: Scalar, to: Scalar) -> str:
+    if source is F16:
+        return _wrapped(f"{spelled(to)}(pack2x16float(vec2(f32({text}), 0.0)))", to)
+    return f"f16(unpack2x16float(u32({text})).x)" if to is F16 else f"bitcast<{to}>({text})"
+
+
+def _retrying(storage: Storage, op: str, scalar: Scalar) -> str:
+    """An atomic that WGSL lacks, as a function around its weak compare-and-exchange."""
+    place, cell = f"&{storage.name}[i]", storage.cell
+    updates = {"add": "old + v", "min": "min(old, v)", "max": "max(old, v)"}
+    expected = f"expected: {scalar}, " * (op == "cas")
+    mismatch = f"        if (seen != bitcast<{cell}>(expected)) {{ return old; }}\n" * (op == "cas")
+    return (
+        f"fn kb_{op}_{storage.name}(i: i32, {expected}v: {scalar}) -> {scalar} {{\n"
+        f"    var seen = atomicLoad({place});\n"
+        "    loop {\n"
+        f"        let old = bitcast<{scalar}>(seen);\n{mismatch}"
+        f"        let wanted = bitcast<{cell}>({updates.get(op, 'v')});\n"
+        f"        let attempt = atomicCompareExchangeWeak({place}, seen, wanted);\n"
+        "        if (attempt.exchanged) { break; }\n"
+        "        seen = attempt.old_value;\n"
+        "    }\n"
+        f"    return bitcast<{scalar}>(seen);\n}}"
+    )

@@ -1,0 +1,1 @@
+"""LLVM IR in which each thread is a lane of a vector."""

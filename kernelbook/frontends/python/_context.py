@@ -1,0 +1,163 @@
+"""The state of one pass over a kernel and the functions that it calls."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import NoReturn
+
+from kernelbook._errors import CompileError
+from kernelbook.frontends.python._definitions import Definition
+from kernelbook.frontends.python._dependencies import Dependencies
+from kernelbook.frontends.python._terms import Array, Term
+from kernelbook.ir._builder import Builder
+from kernelbook.ir._nodes import Check, Const, Label, Number, Site, Statement, Value
+from kernelbook.ir._program import Inputs
+from kernelbook.ir._source import Span
+from kernelbook.ir._types import Scalar
+
+DEEPEST_NESTING = 48
+DEEPEST_EXPRESSION = 100
+MOST_OPERATIONS = 60_000
+
+Flow = dict[str, Term]
+"""What each variable that is certainly set is bound to."""
+
+
+@dataclass
+class LoopTargets:
+    leave: Label
+    next: Label
+    breaks: list[Flow] = field(default_factory=list)
+    continues: list[Flow] = field(default_factory=list)
+
+
+@dataclass
+class Frame:
+    """One inlined call."""
+
+    function: FunctionType
+    definition: Definition
+    signature: Hashable
+    called_from: Span | None
+    label: Label
+    body: list[Statement]
+    flow: Flow | None = field(default_factory=dict)
+    """None where control cannot reach."""
+    storage: dict[Hashable, Term] = field(default_factory=dict)
+    last_read: dict[str, int] = field(default_factory=dict)
+    loops: list[LoopTargets] = field(default_factory=list)
+    returns: list[Flow] = field(default_factory=list)
+    result: Term | None = None
+    """Set by a `return` that every path reaches."""
+
+    @property
+    def is_library(self) -> bool:
+        return (self.function.__module__ or "").startswith("kernelbook.")
+
+
+class Context:
+    def __init__(
+        self,
+        kernel: str,
+        inputs: Inputs,
+        group: tuple[int, ...] | None,
+        dependencies: Dependencies,
+        widened: dict[Hashable, Scalar],
+        execute: Callable[[Context, Sequence[ast.stmt]], None],
+        is_kernel: bool,
+    ) -> None:
+        self.kernel = kernel
+        self.is_kernel = is_kernel
+        self.inputs = inputs
+        self.group = group
+        self.dependencies = dependencies
+        self.widened = widened
+        """The types that earlier passes found for variables that start from a literal."""
+        self.execute = execute
+        self.build = Builder()
+        self.frames: list[Frame] = []
+        self.root = Label(kernel)
+        self.stale = False
+        """A variable's type widened in this pass, so another is needed."""
+        self.doubts: list[CompileError] = []
+        """Errors that stand unless a variable widens."""
+        self.group_builtin: Span | None = None
+        self.arrays: list[Array] = []
+        """The kernel's array arguments, in order."""
+        self.visits = 0
+        self._depth = 0
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        """Errors and statements made inside belong to `node`, or to the call of a built-in."""
+        build, outer = self.build, self.build.span
+        if not self.frame.is_library or len(self.frames) == 1:
+            build.span = self.frame.definition.span(node)
+        self.visits += 1
+        self._depth += 1
+        if build.count > MOST_OPERATIONS or self.visits > 4 * MOST_OPERATIONS:
+            self.fail(
+                f"with its helpers inlined it has over {MOST_OPERATIONS:,} operations",
+                "Call large helpers from a loop, not many times over, or split the kernel.",
+            )
+        if build.depth > DEEPEST_NESTING or self._depth > DEEPEST_EXPRESSION + 3 * build.depth:
+            self.too_deep()
+        yield
+        self._depth -= 1
+        build.span = outer
+
+    def too_deep(self) -> NoReturn:
+        self.fail(
+            f"it nests deeper than {DEEPEST_NESTING} branches, loops and calls, or "
+            f"{DEEPEST_EXPRESSION} parts of one expression",
+            "Flatten it with early returns, or give inner parts names.",
+        )
+
+    def error(self, problem: str, fix: str) -> CompileError:
+        inside = next((f.function.__name__ for f in self.frames[1:] if f.is_library), None)
+        callers = [f.called_from for f in reversed(self.frames) if not f.is_library]
+        return compile_error(
+            self.kernel,
+            f"in {inside}(), {problem}" if inside else problem,
+            self.build.span,
+            fix,
+            [span for span in callers if span],
+        )
+
+    def fail(self, problem: str, fix: str) -> NoReturn:
+        raise self.error(problem, fix)
+
+    def check(
+        self,
+        ok: Value,
+        describe: Callable[[Sequence[Number]], str],
+        values: Sequence[Value] = (),
+        *,
+        of_index: bool = False,
+    ) -> None:
+        if not (isinstance(ok, Const) and ok.value):
+            types = tuple(value.type for value in values)
+            site = Site("index" if of_index else "fault", self.build.span, describe, types)
+            self.build.add(Check(ok, site, tuple(values)))
+
+
+def compile_error(
+    kernel: str, problem: str, span: Span | None, fix: str, callers: Sequence[Span] = ()
+) -> CompileError:
+    lines = [f"kernel `{kernel}`: {problem}", *([span.excerpt()] if span else ())]
+    lines += [f"  called from {caller}" for caller in callers[:3]]
+    return CompileError("\n".join([*lines, fix]))
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
+    close = difflib.get_close_matches(name, [n for n in known if isinstance(n, str)], n=1)
+    return f"Did you mean `{close[0]}`?" if close else otherwise

@@ -1,0 +1,106 @@
+"""Finds the syntax tree of a function in the cell or file that defined it."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import warnings
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType, FunctionType
+from weakref import WeakKeyDictionary
+
+from kernelbook._errors import CompileError
+from kernelbook.frontends._places import read_source
+from kernelbook.ir._source import Source, Span
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    code: CodeType
+    node: _Function
+    body: list[ast.stmt]
+    source: Source
+    bindings: Counter[str]
+    """How often each name is bound in the body, not counting `x += …`."""
+    updated: frozenset[str]
+    """The names that `x += …` changes."""
+
+    def span(self, node: ast.AST) -> Span:
+        line = getattr(node, "lineno", self.node.lineno)
+        end = node.end_col_offset if getattr(node, "end_lineno", 0) == line else None  # type: ignore[attr-defined]
+        return Span(self.source, line, getattr(node, "col_offset", 0), end)
+
+
+_found: WeakKeyDictionary[FunctionType, Definition] = WeakKeyDictionary()
+
+
+def definition_of(function: FunctionType) -> Definition:
+    definition = _found.get(function)
+    if definition is None or definition.code is not function.__code__:
+        definition = _found[function] = _find(function)
+    return definition
+
+
+def _find(function: FunctionType) -> Definition:
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    source = read_source(code.co_filename, function.__globals__)
+    if not source.lines:
+        raise CompileError(
+            f"the source of `{function.__name__}` cannot be read ({code.co_filename})\n"
+            "Define it in a notebook cell, in IPython or in a file, not through exec or `python -c`."
+        )
+    try:
+        candidates = _functions_by_line("".join(source.lines)).get(code.co_firstlineno, [])
+    except SyntaxError:
+        candidates = []
+    except (RecursionError, MemoryError):
+        raise CompileError(f"`{function.__name__}` nests too deeply; split it up") from None
+    matches = [node for node in candidates if _matches(node, code)]
+    if not matches:
+        raise CompileError(
+            f"{source.label} has changed since `{function.__name__}` was defined\n"
+            "Run or import it again."
+        )
+    node = matches[-1]
+    body = node.body
+    if isinstance(body, ast.expr):
+        body = [ast.copy_location(ast.Return(body), body)]
+    nodes = [inner for statement in body for inner in ast.walk(statement)]
+    targets = {inner.target for inner in nodes if isinstance(inner, ast.AugAssign)}
+    stored = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    bindings = Counter(name.id for name in stored if name not in targets)
+    bindings.update(n.name for n in nodes if isinstance(n, ast.MatchAs) and n.name)
+    updated = frozenset(name.id for name in stored if name in targets)
+    return Definition(code, node, body, source, bindings, updated)
+
+
+@lru_cache(maxsize=32)
+def _functions_by_line(text: str) -> dict[int, list[_Function]]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tree = ast.parse(text)
+    functions = defaultdict(list)
+    for node in ast.walk(tree):
+        if isinstance(node, _Function):
+            functions[min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))].append(
+                node
+            )
+    return functions
+
+
+def _matches(node: _Function, code: CodeType) -> bool:
+    arguments = [a.arg for a in (*node.args.posonlyargs, *node.args.args)]
+    if arguments != list(code.co_varnames[: code.co_argcount]):
+        return False
+    if not isinstance(node, ast.Lambda):
+        return node.name == code.co_name
+    # Several lambdas may share a line; this one's instructions lie inside its body.
+    start = node.body.lineno, node.body.col_offset
+    end = node.body.end_lineno or 0, node.body.end_col_offset or 0
+    places = [(p[0], p[2]) for p in code.co_positions() if p[0] and p[2]]
+    return code.co_name == "<lambda>" and (not places or any(start <= p <= end for p in places))

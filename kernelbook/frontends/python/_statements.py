@@ -1,0 +1,174 @@
+"""Compiles statements, and follows which variables are set as control flows."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+from kernelbook.frontends.python._assignments import assign_to, declare, update
+from kernelbook.frontends.python._context import Context, Flow
+from kernelbook.frontends.python._expressions import condition, evaluate, short_circuit
+from kernelbook.frontends.python._loops import for_loop, while_loop
+from kernelbook.frontends.python._numbers import integer, truth
+from kernelbook.frontends.python._operators import binary
+from kernelbook.frontends.python._printing import wording
+from kernelbook.frontends.python._terms import Static, Term, data, describe
+from kernelbook.frontends.python._unsupported import refuse
+from kernelbook.frontends.python._variables import RESULT, assign, merge, stored
+from kernelbook.ir._nodes import Block, Const, Exit, If, Label, Value
+from kernelbook.ir._types import BOOL
+
+_Arm = tuple[Callable[[], Value], Sequence[ast.stmt]]
+_MOST_NESTED_ARMS = 3
+
+
+def execute(ctx: Context, body: Sequence[ast.stmt]) -> None:
+    for node in body:
+        if ctx.frame.flow is None:
+            return
+        with ctx.at(node):
+            _statement(ctx, node)
+
+
+def _statement(ctx: Context, node: ast.stmt) -> None:
+    frame = ctx.frame
+    match node:
+        case ast.Assign(targets, value):
+            term = evaluate(ctx, value)
+            for target in targets:
+                assign_to(ctx, target, term)
+        case ast.AugAssign():
+            update(ctx, node)
+        case ast.AnnAssign():
+            declare(ctx, node)
+        case ast.Expr(ast.Constant()) | ast.Pass():
+            pass
+        case ast.Expr(value):
+            evaluate(ctx, value)
+        case ast.If():
+            _if(ctx, node)
+        case ast.Match():
+            _match(ctx, node)
+        case ast.While():
+            while_loop(ctx, node)
+        case ast.For():
+            for_loop(ctx, node)
+        case ast.Break():
+            _leave(ctx, frame.loops[-1].leave, frame.loops[-1].breaks)
+        case ast.Continue():
+            _leave(ctx, frame.loops[-1].next, frame.loops[-1].continues)
+        case ast.Return(value):
+            _return(ctx, evaluate(ctx, value) if value else Static(None))
+        case ast.Assert():
+            _assert(ctx, node)
+        case _:
+            refuse(ctx, node)
+
+
+def _leave(ctx: Context, label: Label, arrivals: list[Flow]) -> None:
+    frame = ctx.frame
+    if frame.flow is not None:
+        ctx.build.add(Exit(label))
+        arrivals.append(frame.flow)
+        frame.flow = None
+
+
+def _return(ctx: Context, term: Term) -> None:
+    frame = ctx.frame
+    is_nothing = isinstance(term, Static) and term.value is None
+    if len(ctx.frames) == 1 and ctx.is_kernel and not is_nothing:
+        fix = "Write the result into an array argument, as in `out[index()] = …`."
+        ctx.fail(f"a kernel cannot return {describe(term)}", fix)
+    if ctx.build.body is frame.body and not frame.returns:
+        frame.result, frame.flow = term, None
+        return
+    frame.flow = {} if is_nothing else {RESULT: stored(ctx, (RESULT,), term)}
+    _leave(ctx, frame.label, frame.returns)
+
+
+def _if(ctx: Context, node: ast.If) -> None:
+    links = [node]
+    while len(rest := links[-1].orelse) == 1 and isinstance(rest[0], ast.If):
+        links.append(rest[0])
+    _chain(ctx, [(partial(condition, ctx, link.test), link.body) for link in links], rest)
+
+
+def _chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt]) -> None:
+    """Runs the first arm whose test holds. An arm ruled out at compile time is not compiled."""
+    frame, build = ctx.frame, ctx.build
+    if not arms:
+        execute(ctx, otherwise)
+    elif len(arms) > _MOST_NESTED_ARMS:
+        _flat_chain(ctx, arms, otherwise)
+    elif isinstance(test := arms[0][0](), Const):
+        _chain(ctx, *(((), arms[0][1]) if test.value else (arms[1:], otherwise)))
+    else:
+        statement, before = If(test, []), merge([frame.flow])
+        build.add(statement)
+        with build.into(statement.then):
+            execute(ctx, arms[0][1])
+        after_then, frame.flow = frame.flow, before
+        with build.into(statement.otherwise):
+            _chain(ctx, arms[1:], otherwise)
+        frame.flow = merge([after_then, frame.flow])
+
+
+def _flat_chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt]) -> None:
+    frame, build = ctx.frame, ctx.build
+    ends: list[Flow] = []
+    with build.region(Block, "chosen") as label:
+        for lazy_test, body in arms:
+            test, before = lazy_test(), merge([frame.flow])
+            if isinstance(test, Const):
+                if not test.value:
+                    continue
+                otherwise = body
+                break
+            with build.when(test):
+                execute(ctx, body)
+                _leave(ctx, label, ends)
+            frame.flow = before
+        execute(ctx, otherwise)
+    frame.flow = merge([frame.flow, *ends])
+
+
+def _match(ctx: Context, node: ast.Match) -> None:
+    with ctx.at(node.subject):
+        subject = data(integer(ctx, evaluate(ctx, node.subject), "`match`"))
+
+    def test(case: ast.match_case) -> Value:
+        sides = [lambda: data(_matches(ctx, subject, case.pattern))]
+        if guard := case.guard:
+            sides.append(lambda: data(condition(ctx, guard)))
+        return truth(ctx, short_circuit(ctx, True, sides))
+
+    _chain(ctx, [(partial(test, case), case.body) for case in node.cases], ())
+
+
+def _matches(ctx: Context, subject: Term, pattern: ast.pattern) -> Value:
+    build = ctx.build
+    with ctx.at(pattern):
+        match pattern:
+            case ast.MatchValue(value):
+                return truth(ctx, binary(ctx, "==", subject, evaluate(ctx, value)))
+            case ast.MatchOr(options):
+                return reduce(partial(build.op, "or"), [_matches(ctx, subject, p) for p in options])
+            case ast.MatchAs(inner, name):
+                if name:
+                    assign(ctx, name, subject)
+                return _matches(ctx, subject, inner) if inner else build.const(BOOL, True)
+        ctx.fail("kernels match only integers", "Write `case 1:`, `case 2 | 3:` or `case _:`.")
+
+
+def _assert(ctx: Context, node: ast.Assert) -> None:
+    build = ctx.build
+    ok = condition(ctx, node.test)
+    if node.msg is None or isinstance(node.msg, ast.Constant):
+        said = f": {node.msg.value!s}" if node.msg else ""
+        ctx.check(ok, lambda _: f"assertion failed{said}")
+    else:
+        # As in Python, the message is evaluated only on failure.
+        with build.when(build.op("not", ok)):
+            text, values = wording(ctx, [Static("assertion failed: "), evaluate(ctx, node.msg)])
+            ctx.check(ok, text, values)

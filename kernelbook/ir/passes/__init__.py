@@ -1,0 +1,1 @@
+"""Rewrites of the IR, written once for every target."""

@@ -1,0 +1,1 @@
+"""Devices, argument binding, specialisation and launching. Private."""

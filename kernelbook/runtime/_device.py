@@ -1,0 +1,220 @@
+"""A device as users see it, and the lock, sessions and memory that go with it."""
+
+from __future__ import annotations
+
+import atexit
+import dataclasses
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from kernelbook._errors import KernelError, Unsupported
+from kernelbook.backends._contract import Adapter, Driver, Memory
+from kernelbook.runtime._session import Session, Ticket
+
+_LOOP_BUDGET = 1 << 28
+_LOG_LENGTH = 200
+
+
+class MemoryUse(NamedTuple):
+    """kernelbook's live arrays on a device, and the device's own figures where it tells them."""
+
+    bytes: int
+    arrays: int
+    free: int | None
+    total: int | None
+
+
+class Connection:
+    """A device from its opening until its next reset."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.lock = device._lock
+        self.driver: Driver = device._adapter.open()
+        self.loop_budget = device._loop_budget
+        self.local = threading.local()
+        """Its `session` is the calling thread's."""
+        self.arrays: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
+        self.is_open = True
+        self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+        self._interrupted: list[Session] = []
+
+    @property
+    def session(self) -> Session:
+        session: Session | None = getattr(self.local, "session", None)
+        if session is None:
+            session = self.local.session = Session(self.driver)
+            self._sessions.add(session)
+        return session
+
+    @contextmanager
+    def held(self) -> Iterator[Driver]:
+        """Holds the lock. An interrupt meanwhile stops this thread's launches."""
+        try:
+            with self.lock:
+                if not self.is_open:
+                    raise RuntimeError(f"{self.device} was reset while it was in use; try again")
+                yield self.driver
+        except KeyboardInterrupt:
+            self.interrupt()
+            raise
+
+    @contextmanager
+    def separate_session(self) -> Iterator[None]:
+        usual, self.local.session = self.session, Session(self.driver)
+        try:
+            yield
+        finally:
+            self.local.session = usual
+
+    def interrupt(self) -> None:
+        """Gives up this thread's mailbox to the launches that still use it, with its flag set."""
+        session = vars(self.local).pop("session", None)
+        if session is not None and self.is_open:
+            self._interrupted.append(session)
+            self.driver.stop(session.mailbox)
+
+    def collect(self) -> None:
+        with self.held():
+            session, ended = self.session, len(self._interrupted)
+            launches = session.pending[-_LOG_LENGTH:]
+            session.collect()
+            self.log.extend(launches)
+            del self._interrupted[:ended]
+
+    def wait(self) -> None:
+        self.collect()
+        self.session.deliver()
+
+    def recent_launches(self) -> list[Ticket]:
+        return [Ticket(*launch) for launch in (*self.log, *self.session.pending)]
+
+    def allocate(self, nbytes: int, what: str, *, zeroed: bool = False) -> Memory:
+        most = self.driver.limits.array_bytes
+        if nbytes > most:
+            raise ArrayTooLarge(
+                f"{what} needs {nbytes:,} bytes, but one array on {self.device} can have at most "
+                f"{most:,}\nSplit it, use a narrower type, or choose another device."
+            )
+        with self.held() as driver:
+            try:
+                return driver.allocate(nbytes, zeroed=zeroed)
+            except MemoryError:
+                use = self.device.memory()
+                raise MemoryError(
+                    f"{self.device} has no room for the {nbytes:,} bytes of {what}; {use.arrays} "
+                    f"arrays hold {use.bytes:,} bytes there. `free()` those that are not needed."
+                ) from None
+
+    def close(self) -> None:
+        for session in self._sessions:
+            self.driver.stop(session.mailbox)
+        try:
+            self.driver.finish()
+        except KernelError:
+            pass  # A broken device has nothing left to wait for.
+        self.is_open = False
+        for array in list(self.arrays):
+            array._lose("was lost when its device was reset")
+        for session in self._sessions:
+            session.mailbox.release()
+        self.driver.close()
+
+
+class ArrayTooLarge(Unsupported, MemoryError):
+    pass
+
+
+class Device:
+    """A processor that runs kernels. Get one from `kb.device` or `kb.devices`."""
+
+    def __init__(self, backend: str, adapter: Adapter) -> None:
+        self.backend = backend
+        self.name = adapter.name
+        self.kind = adapter.kind
+        """`discrete`, `integrated`, `software` (a GPU's driver on the processor) or `cpu`."""
+        self._adapter = adapter
+        self._lock = threading.RLock()
+        self._loop_budget = _LOOP_BUDGET
+        self._open: Connection | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.backend} ({self.name})"
+
+    @property
+    def _connection(self) -> Connection:
+        if self._open is None:
+            with self._lock:
+                self._open = self._open or Connection(self)
+                opened.add(self)
+        return self._open
+
+    @property
+    def features(self) -> frozenset[str]:
+        """Those of `f16`, `f64`, `i64`, `atomics64` and `subgroups` that it has."""
+        return self._connection.driver.features
+
+    @property
+    def limits(self) -> Mapping[str, int]:
+        """The most that an array, a group or a launch may have."""
+        return MappingProxyType(dataclasses.asdict(self._connection.driver.limits))
+
+    @property
+    def loop_budget(self) -> int:
+        """The iterations after which a thread is ended, on devices that cannot be interrupted."""
+        return self._loop_budget
+
+    @loop_budget.setter
+    def loop_budget(self, iterations: int) -> None:
+        if type(iterations) is not int or not 0 < iterations < 1 << 32:
+            raise ValueError(f"loop_budget must be an int from 1 to 2**32 - 1, not {iterations!r}")
+        self._loop_budget = self._connection.loop_budget = iterations
+
+    def memory(self) -> MemoryUse:
+        with self._connection.held() as driver:
+            sizes = [array.nbytes for array in list(self._connection.arrays)]
+            return MemoryUse(sum(sizes), len(sizes), *(driver.capacity() or (None, None)))
+
+    def synchronize(self) -> None:
+        """Waits for all launches. Shows what this thread's printed, and raises their fault."""
+        self._connection.wait()
+
+    def reset(self) -> None:
+        """Stops its launches and frees its memory. Its arrays raise from then on."""
+        with self._lock:
+            if self._open is not None:
+                self._open.close()
+                self._open = None
+
+
+opened: set[Device] = set()
+
+
+def wait_for_launches() -> None:
+    """Waits on every device where this thread has something outstanding."""
+    faults = []
+    for device in list(opened):
+        connection = device._open
+        if connection is not None and getattr(connection.local, "session", None):
+            try:
+                connection.wait()
+            except KernelError as fault:
+                faults.append(fault)
+    if faults:
+        raise faults[0]
+
+
+def interrupt_launches() -> None:
+    """Stops this thread's launches on every device."""
+    for device in list(opened):
+        if device._open is not None:
+            device._open.interrupt()
+
+
+atexit.register(wait_for_launches)

@@ -1,0 +1,283 @@
+"""`@kb.kernel`, and the object that it makes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import sys
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from types import FrameType, FunctionType, MethodType
+from typing import Any, overload
+
+from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
+from kernelbook.backends._contract import Shape
+from kernelbook.frontends.python._definitions import definition_of
+from kernelbook.frontends.python._dependencies import Dependencies
+from kernelbook.frontends.python._signature import Form, Parameter, parameters_of
+from kernelbook.frontends.python._translate import Options
+from kernelbook.runtime._binding import Binding, placeholder
+from kernelbook.runtime._device import Device
+from kernelbook.runtime._fast_path import FastPath, Launcher
+from kernelbook.runtime._launch import MOST_EXTENT, Launch, check_size, grid_of, home_of
+from kernelbook.runtime._scope import default_device, latest_use, state
+from kernelbook.runtime._session import shown
+from kernelbook.runtime._specialisation import Plan, Specialisation, remember
+from kernelbook.runtime._staging import Placement
+
+_USERS_ERRORS = (
+    CompileError, KernelError, Unsupported, BackendUnavailable, TypeError, ValueError,
+    OverflowError, MemoryError,
+)  # fmt: skip
+_MOST_SPECIALISATIONS = 64
+
+
+class _Compilations:
+    """What has been compiled from a function, which stands until something it read changes."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self.dependencies = Dependencies()
+        self.dependencies.attribute(function, "__code__")
+        self.parameters: list[Parameter] = parameters_of(function, self.dependencies)
+        self.signature = inspect.signature(function, follow_wrapped=False)
+        self.specialisations: dict[Hashable, Specialisation] = {}
+        self.fast_paths: dict[Hashable, FastPath] = {}
+
+
+class Kernel:
+    """A function that runs once for each point of a grid: `kernel[grid](arguments)`."""
+
+    __name__: str
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        self._function = function
+        self._options = options
+        self._cell_device, self._cell_default = state.scope.cell_device, latest_use()
+        self._compilations: _Compilations | None = None
+        self._lock = threading.RLock()
+        self._launcher: Launcher = self._first_launch
+        with suppress(CompileError):
+            definition_of(function)  # Read now, before its file can change; launches complain.
+
+    def __repr__(self) -> str:
+        return (
+            f"<kernel {self.__name__}({', '.join(inspect.signature(self._function).parameters)})>"
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(
+            f"kernel `{self.__name__}` needs a grid: write `{self.__name__}[n](…)` for n threads"
+        )
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        """The launch of one thread for each point of `grid`."""
+        return MethodType(self._launcher, () if grid is None else grid)
+
+    __iter__ = None  # Otherwise `__getitem__` would make a kernel an endless sequence.
+
+    @property
+    def groups(self) -> _Groups:
+        """`kernel.groups[n](…)` launches n whole groups."""
+        return _Groups(self)
+
+    def source(self, target: str, /, *args: Any, grid: Any = None, **kwargs: Any) -> str:
+        """The code generated for `target`, which is `ir` or a backend; no device is needed.
+
+        With arguments and a grid it is the code of that launch, without the checks that these
+        prove needless. Without arguments, the annotations give the types.
+        """
+        try:
+            return self._source(target, args, kwargs, grid)
+        except _USERS_ERRORS as error:
+            raise error.with_traceback(None) from None
+
+    def _source(
+        self, target: str, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any
+    ) -> str:
+        compiled = self._current()
+        known = bool(args or kwargs)
+        if known:
+            values = self._values(compiled, args, kwargs)
+        else:
+            defaults = compiled.signature.parameters
+            values = [
+                placeholder(p, defaults[p.name].default, self.__name__) for p in compiled.parameters
+            ]
+        binding = Binding(self.__name__, compiled.parameters, values)
+        placement = Placement(binding.arrays)
+        forms = binding.forms_with(placement.forms)
+        numbers = (placement.geometry, binding.scalars) if known else ((), ())
+        if grid is not None:
+            extents = grid_of(grid, binding, self.__name__)
+            return self._specialise(compiled, forms, len(extents)).source(target, extents, *numbers)
+        errors = []
+        for rank in [len(self._options.group)] if self._options.group else (1, 2, 3):
+            try:
+                specialisation = self._specialise(compiled, forms, rank)
+                return specialisation.source(target, (MOST_EXTENT,) * rank, *numbers)
+            except CompileError as error:
+                errors.append(error)
+        raise next((error for error in errors if "unpack" not in str(error)), errors[0])
+
+    def _current(self) -> _Compilations:
+        with self._lock:
+            compiled = self._compilations
+            if compiled is None or not compiled.dependencies.hold():
+                self._launcher = self._first_launch
+                compiled = self._compilations = _Compilations(self._function)
+            return compiled
+
+    def _values(
+        self, compiled: _Compilations, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Sequence[Any]:
+        try:
+            bound = compiled.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            names = ", ".join(compiled.signature.parameters)
+            raise TypeError(f"kernel `{self.__name__}` takes ({names}): {error}") from None
+        bound.apply_defaults()
+        return list(bound.arguments.values())
+
+    def _specialise(
+        self, compiled: _Compilations, forms: tuple[Form, ...], rank: int
+    ) -> Specialisation:
+        options, scope = self._options, state.scope
+        if scope.fast_math or scope.unchecked:
+            fast_math, checked = (
+                options.fast_math or scope.fast_math,
+                options.checked and not scope.unchecked,
+            )
+            options = replace(options, fast_math=fast_math, checked=checked)
+        if options.group and len(options.group) != rank:
+            raise ValueError(
+                f"kernel `{self.__name__}` has group={shown(options.group)}, so its grid needs "
+                f"{len(options.group)} sizes too, not {rank}"
+            )
+        with self._lock:
+            if found := compiled.specialisations.get(key := (forms, rank, options)):
+                return found
+            named = {p.name: form for p, form in zip(compiled.parameters, forms, strict=True)}
+            made = Specialisation(self._function, named, rank, options, compiled.dependencies)
+            return remember(compiled.specialisations, key, made, _MOST_SPECIALISATIONS)
+
+    def _device(self, binding: Binding) -> Device:
+        remembered = self._cell_device if self._cell_default is latest_use() else None
+        return home_of(binding, state.scope.device) or remembered or default_device()
+
+    def _first_launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        self._launch(grid, args, kwargs, sys._getframe(1))
+
+    def _launch(
+        self, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
+    ) -> None:
+        __tracebackhide__ = True
+        try:
+            compiled, scope = self._current(), state.scope
+            values = self._values(compiled, args, kwargs)
+            binding = Binding(self.__name__, compiled.parameters, values)
+            extents = grid_of(grid, binding, self.__name__)
+            check_size(extents, self.__name__)
+            device, placement = self._device(binding), Placement(binding.arrays)
+            forms = binding.forms_with(placement.forms)
+            specialisation = self._specialise(compiled, forms, len(extents))
+            place = caller.f_code, caller.f_lasti
+            launch = Launch(
+                specialisation, binding, placement, extents, device, scope.threads, place
+            )
+            if scope.observer is not None:
+                scope.observer(launch)
+            plan = launch.run()
+        except _USERS_ERRORS as error:
+            raise error.with_traceback(None) from None
+        if launch.is_asynchronous and scope.observer is None and isinstance(grid, Hashable):
+            self._learn(compiled, specialisation, forms, grid, values, plan)
+
+    def _learn(
+        self,
+        compiled: _Compilations,
+        specialisation: Specialisation,
+        forms: tuple[Form, ...],
+        grid: Any,
+        values: Sequence[Any],
+        plan: Plan,
+    ) -> None:
+        """Prepares the fast path for the next launch like this one."""
+        with self._lock:
+            key = specialisation, specialisation.watched
+            path = compiled.fast_paths.get(key)
+            if path is None:
+                path = FastPath(
+                    forms, specialisation.watched, compiled.dependencies.all, self._launch
+                )
+                remember(compiled.fast_paths, key, path, _MOST_SPECIALISATIONS)
+            path.learn(grid, values, plan)
+            if compiled is self._compilations:
+                self._launcher = path.launch
+
+
+class _Groups:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def __getitem__(self, counts: Any) -> Callable[..., None]:
+        name, group = self._kernel.__name__, self._kernel._options.group
+        if group is None:
+            raise TypeError(f"kernel `{name}` has no groups; write `@kb.kernel(group=256)`")
+        sizes = _sizes(counts, f"the number of groups of kernel `{name}`", least=0)
+        if len(sizes) != len(group):
+            raise ValueError(
+                f"kernel `{name}` has group={shown(group)}, so it needs {len(group)} counts"
+            )
+        return self._kernel[tuple(map(operator.mul, sizes, group))]
+
+
+def _sizes(given: Any, what: str, least: int) -> Shape:
+    try:
+        sizes = tuple(map(operator.index, given if isinstance(given, tuple | list) else (given,)))
+    except TypeError:
+        raise TypeError(f"{what} must be an integer or a tuple of them, not {given!r}") from None
+    if not 1 <= len(sizes) <= 3 or min(sizes) < least:
+        raise ValueError(f"{what} needs 1 to 3 sizes of at least {least}, not {given!r}")
+    return sizes
+
+
+@overload
+def kernel(
+    function: Callable[..., Any],
+    /,
+    *,
+    group: Any = None,
+    fast_math: bool = False,
+    checked: bool = True,
+) -> Kernel: ...
+@overload
+def kernel(
+    *, group: Any = None, fast_math: bool = False, checked: bool = True
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    function: Any = None, /, *, group: Any = None, fast_math: bool = False, checked: bool = True
+) -> Any:
+    """Makes a function a kernel. It is compiled at its first launch, `kernel[grid](…)`.
+
+    `group` is the shape of the threads that share memory and barriers. `fast_math` relaxes
+    floating point. `checked=False` leaves out the bounds checks.
+    """
+    options = Options(
+        None if group is None else _sizes(group, "`group`", 1), bool(fast_math), bool(checked)
+    )
+
+    def decorate(function: Any) -> Kernel:
+        function = function._function if isinstance(function, Kernel) else function
+        if not isinstance(function, FunctionType):
+            raise TypeError(
+                f"@kb.kernel goes on a function, not on {function!r}; its options are given by "
+                "name, as in `@kb.kernel(group=256)`"
+            )
+        return Kernel(function, options)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,153 @@
+"""One launch in full: the general path, which also teaches the fast one."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from types import CodeType
+from typing import Any
+
+from kernelbook._errors import Unsupported
+from kernelbook.backends._contract import Shape
+from kernelbook.runtime._binding import ArrayArgument, Binding
+from kernelbook.runtime._device import Connection, Device
+from kernelbook.runtime._resident import Resident
+from kernelbook.runtime._session import MOST_IN_FLIGHT
+from kernelbook.runtime._specialisation import Plan, Specialisation
+from kernelbook.runtime._staging import Placement, Staged
+
+MOST_EXTENT = (1 << 31) - 1
+_MOST_THREADS = 1 << 62
+
+
+def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
+    for array in binding.arrays:
+        if array.given is grid:
+            grid = array.shape
+    try:
+        extents = tuple(map(operator.index, grid if isinstance(grid, tuple | list) else (grid,)))
+    except TypeError:
+        given = (
+            "an array that is not an argument"
+            if hasattr(grid, "__len__") and not isinstance(grid, tuple | list | str)
+            else repr(grid)
+        )
+        raise TypeError(
+            f"the grid of kernel `{name}` must be an integer, a tuple of them, or one of its array "
+            f"arguments, not {given}; `len(a)` and `a.shape` are grids, and `//` gives an integer"
+        ) from None
+    if not 1 <= len(extents) <= 3 or min(extents) < 0:
+        raise ValueError(
+            f"the grid of kernel `{name}` needs 1 to 3 sizes, none negative, not {extents}"
+        )
+    return extents
+
+
+def check_size(grid: Shape, name: str) -> None:
+    if max(grid) > MOST_EXTENT or math.prod(grid) > _MOST_THREADS:
+        raise GridTooLarge(
+            f"the grid {grid} of kernel `{name}` is too large: `index()` is an i32, so one axis can "
+            "have at most 2**31 - 1 threads. Use another axis, or loop in the kernel."
+        )
+
+
+class GridTooLarge(Unsupported, ValueError):
+    pass
+
+
+def home_of(binding: Binding, chosen: Device | None) -> Device | None:
+    """The device that the launch has to run on, if anything decides it."""
+    reason = "the launch is on"
+    for array in binding.arrays:
+        if not isinstance(array.data, Resident):
+            continue
+        if chosen is None:
+            chosen, reason = array.data.device, f"`{array.path}` is on"
+        elif array.data.device is not chosen:
+            raise ValueError(
+                f"{array.name} lives on {array.data.device}, but {reason} {chosen}\n"
+                f'Move it with `.to("{chosen.backend}")`.'
+            )
+    return chosen
+
+
+class Launch:
+    def __init__(
+        self,
+        specialisation: Specialisation,
+        binding: Binding,
+        placement: Placement,
+        grid: Shape,
+        device: Device,
+        threads: int | None,
+        caller: tuple[CodeType, int],
+    ) -> None:
+        self.specialisation = specialisation
+        self.name = specialisation.program.name
+        self.grid = grid
+        self.device = device
+        self.placement = placement
+        self.caller = caller
+        self._binding = binding
+        self._threads = threads
+        self.written = [binding.arrays[number] for number in specialisation.written_arrays]
+        placement.check_outputs(self.written)
+
+    @property
+    def is_asynchronous(self) -> bool:
+        return bool(self._binding.arrays) and all(
+            s.resident is not None for s in self.placement.buffers
+        )
+
+    def source(self, target: str) -> str:
+        geometry, scalars = self.placement.geometry, self._binding.scalars
+        return self.specialisation.source(target, self.grid, geometry, scalars)
+
+    def written_in(self, buffer: int) -> list[ArrayArgument]:
+        return [
+            member for member in self.placement.buffers[buffer].members if member in self.written
+        ]
+
+    def plan(self, connection: Connection) -> Plan:
+        geometry, scalars = self.placement.geometry, self._binding.scalars
+        return self.specialisation.plan(connection, self.grid, geometry, scalars, self._threads)
+
+    def stage(self, connection: Connection, *, scratch: bool = False) -> list[Staged]:
+        return [
+            Staged(shared, connection, written=bool(self.written_in(number)), scratch=scratch)
+            for number, shared in enumerate(self.placement.buffers)
+        ]
+
+    def starter(self, plan: Plan, staged: Sequence[Staged]) -> Callable[[], None]:
+        """A function that queues this launch. The connection's lock must be held."""
+        connection, scalars = plan.connection, self._binding.scalars
+
+        def start() -> None:
+            session = connection.session
+            if len(session.pending) >= MOST_IN_FLIGHT:
+                connection.collect()
+            session.pending.append((plan, *self.caller))
+            handles = (each.memory.handle for each in staged)
+            plan.run(session.mailbox.handle, *handles, len(session.pending), *scalars)
+
+        return start
+
+    def run(self) -> Plan:
+        connection = self.device._connection
+        with connection.held():
+            plan = self.plan(connection)
+            staged = self.stage(connection)
+            self.starter(plan, staged)()
+            if self.is_asynchronous:
+                return plan
+            connection.collect()
+            try:
+                # An earlier launch's fault is no reason to lose this one's results.
+                if not connection.session.last_faulted:
+                    for number, each in enumerate(staged):
+                        if written := self.written_in(number):
+                            each.write_back(written)
+            finally:
+                connection.session.deliver()
+        return plan

@@ -1,0 +1,96 @@
+"""Repeats a launch on copies of its arrays, to time it or to see what another device computes."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from kernelbook.runtime._device import Connection, Device
+from kernelbook.runtime._host_data import Host
+from kernelbook.runtime._launch import Launch
+
+_WARM_UP_SECONDS = 0.1
+_SAMPLING_SECONDS = 0.2
+_BATCH_SECONDS = 0.002
+_LARGEST_BATCH = 200
+_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 100
+
+
+@dataclass(frozen=True)
+class Timing:
+    median: float
+    """Seconds for one launch."""
+    fastest: float
+    launches: int
+    clock: str
+    """`device` or `host`."""
+
+
+@contextmanager
+def _quietly(device: Device) -> Iterator[Connection]:
+    """With a session of its own, so that nothing is printed or logged twice."""
+    connection = device._connection
+    with connection.lock, connection.separate_session(), connection.held():
+        yield connection
+
+
+def time_launch(launch: Launch) -> Timing:
+    """Warms up by time, as an idle GPU takes a while to reach its speed."""
+    with _quietly(launch.device) as connection:
+        driver, plan = connection.driver, launch.plan(connection)
+        program = launch.specialisation.program
+        staged = launch.stage(connection, scratch=True)
+        # A kernel that reads what it writes has to start from the same data each time.
+        originals = []
+        for buffer, each in zip(program.buffers, staged, strict=True):
+            if buffer in program.read and buffer in program.written:
+                originals.append((each.memory, connection.allocate(each.memory.nbytes, "a copy")))
+                driver.copy(*reversed(originals[-1]))
+        start = launch.starter(plan, staged)
+
+        def sample(count: int) -> tuple[float, str]:
+            def launches() -> None:
+                for _ in range(count):
+                    start()
+
+            for memory, original in originals:
+                driver.copy(memory, original)
+            seconds, clock = driver.measure(launches)
+            connection.session.collect()
+            connection.session.raise_fault()
+            return seconds / count, clock
+
+        began = time.perf_counter()
+        once, clock = sample(1)
+        count = (
+            1 if originals else int(min(max(_BATCH_SECONDS / max(once, 1e-9), 1), _LARGEST_BATCH))
+        )
+        while time.perf_counter() - began < _WARM_UP_SECONDS:
+            sample(count)
+        samples: list[float] = []
+        fewest = 1 if once > 1 else _FEWEST_SAMPLES
+        deadline = time.perf_counter() + _SAMPLING_SECONDS
+        while len(samples) < fewest or (
+            time.perf_counter() < deadline and len(samples) < _MOST_SAMPLES
+        ):
+            seconds, clock = sample(count)
+            samples.append(seconds)
+        return Timing(statistics.median(samples), min(samples), count * len(samples), clock)
+
+
+def rehearse(launch: Launch, device: Device) -> tuple[dict[str, Host], float]:
+    """What the launch writes when it runs on `device`, by argument, and the seconds it takes."""
+    with _quietly(device) as connection:
+        plan = launch.plan(connection)
+        staged = launch.stage(connection, scratch=True)
+        seconds, _ = connection.driver.measure(launch.starter(plan, staged))
+        connection.session.collect()
+        connection.session.raise_fault()
+        outputs = {}
+        for number, (shared, each) in enumerate(zip(launch.placement.buffers, staged, strict=True)):
+            for member in launch.written_in(number):
+                outputs[member.path] = shared.view(each.contents(), member)
+        return outputs, seconds

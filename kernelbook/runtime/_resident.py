@@ -1,0 +1,81 @@
+"""What the runtime knows of an array that lives on a device."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelbook.backends._contract import Memory, Shape
+from kernelbook.runtime._device import Connection, Device
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Equal layouts are one object, as each launch looks its arrays' up by identity."""
+
+    connection: Connection
+    dtype: np.dtype[Any]
+    shape: Shape
+
+
+_layouts: weakref.WeakValueDictionary[tuple[Any, ...], Layout] = weakref.WeakValueDictionary()
+
+
+class Resident:
+    """A contiguous array in a device's memory."""
+
+    def __init__(
+        self, connection: Connection, shape: Shape, dtype: np.dtype[Any], *, zeroed: bool = False
+    ) -> None:
+        key = connection, dtype, (dtype.metadata or {}).get("struct"), shape
+        self._layout = _layouts.setdefault(key, Layout(connection, dtype, shape))
+        self._fate: str | None = None
+        with connection.lock:
+            what = f"an array of shape {shape} and type {dtype}"
+            self._memory = connection.allocate(self.nbytes, what, zeroed=zeroed)
+            connection.arrays.add(self)
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._layout.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._layout.connection.device
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def _live(self, name: str = "this array") -> Memory:
+        if self._fate is not None:
+            raise ValueError(f"{name} {self._fate}; create it again")
+        return self._memory
+
+    def _lose(self, fate: str) -> None:
+        self._fate = self._fate or fate
+        self._layout.connection.arrays.discard(self)
+        self._memory.release()
+
+    def _read(self) -> np.ndarray[Any, Any]:
+        connection, host = self._layout.connection, np.empty(self.shape, self.dtype)
+        self._live()
+        with connection.held() as driver:
+            driver.download(self._live(), as_bytes(host))
+        return host
+
+    def _write(self, contiguous: np.ndarray[Any, Any]) -> None:
+        with self._layout.connection.held() as driver:
+            driver.upload(self._live(), as_bytes(contiguous))
+
+
+def as_bytes(contiguous: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    return contiguous.reshape(-1).view(np.uint8)

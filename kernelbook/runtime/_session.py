@@ -1,0 +1,119 @@
+"""One Python thread's launches on one device, and what they report back."""
+
+from __future__ import annotations
+
+import dis
+import sys
+from collections.abc import Sequence
+from types import CodeType
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from kernelbook._errors import KernelError, KernelIndexError
+from kernelbook.backends._contract import Driver, Shape
+from kernelbook.frontends._places import read_source
+from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._nodes import Site
+from kernelbook.ir._source import Span
+
+MOST_IN_FLIGHT = 500
+"""A driver whose queue is full blocks beyond an interrupt's reach; CUDA's holds 1,024."""
+
+
+class Launched(Protocol):
+    name: str
+    grid: Shape
+    sites: Sequence[Site]
+
+
+class Ticket(NamedTuple):
+    """A launch, and the instruction that made it."""
+
+    plan: Launched
+    code: CodeType
+    instruction: int
+
+    @property
+    def place(self) -> Span:
+        starts = [n for at, n in dis.findlinestarts(self.code) if at <= self.instruction and n]
+        return Span(read_source(self.code.co_filename), starts[-1] if starts else 1)
+
+
+class Session:
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self.mailbox = driver.allocate(4 * mailbox.WORDS, zeroed=True)
+        driver.finish()  # An interrupt's flag must not be overtaken by the zeroing.
+        self.pending: list[tuple[Launched, CodeType, int]] = []
+        """A launch's ticket is its place here, counted from 1."""
+        self.last_faulted = False
+        """Whether the latest launch that was collected faulted."""
+        self._fault: KernelError | None = None
+        self._lines: list[str] = []
+        self._dropped = 0
+
+    def collect(self) -> None:
+        """Waits for the device, and keeps what the pending launches reported."""
+        self.last_faulted = False
+        if not any(plan.sites for plan, _, _ in self.pending):
+            self.driver.finish()
+        elif (header := self._read(mailbox.HEADER_WORDS))[: mailbox.FAULT].any():
+            if header[mailbox.FAULTED] and self._fault is None:
+                self._fault = self._error(header[mailbox.FAULT :].tolist())
+            self.last_faulted = header[mailbox.ABANDONED] == len(self.pending)
+            self._keep_lines(int(header[mailbox.PRINTED]))
+            self.driver.upload(self.mailbox, np.zeros(4 * mailbox.FAULT, np.uint8))
+        self.pending.clear()
+
+    def deliver(self) -> None:
+        """Prints the lines, and raises the fault, that have been collected."""
+        lines, self._lines, dropped, self._dropped = self._lines, [], self._dropped, 0
+        if dropped:
+            lines.append(
+                f"[{dropped:,} more lines were dropped; {mailbox.MOST_LINES:,} are shown]\n"
+            )
+        if lines:
+            sys.stdout.write("".join(lines))
+        self.raise_fault()
+
+    def raise_fault(self) -> None:
+        fault, self._fault = self._fault, None
+        if fault is not None:
+            raise fault
+
+    def _read(self, count: int) -> np.ndarray:
+        words = np.empty(count, np.uint32)
+        self.driver.download(self.mailbox, words.view(np.uint8))
+        return words
+
+    def _decode(self, record: list[int]) -> tuple[Ticket, Site, str]:
+        ticket = Ticket(*self.pending[record[mailbox.TICKET] - 1])
+        site = ticket.plan.sites[record[mailbox.SITE]]
+        return ticket, site, site.describe(mailbox.from_words(record[mailbox.VALUES :], site.types))
+
+    def _error(self, record: list[int]) -> KernelError:
+        ticket, site, problem = self._decode(record)
+        grid = ticket.plan.grid
+        thread = tuple(record[mailbox.THREAD :][: len(grid)])
+        lines = [f"kernel `{ticket.plan.name}`, thread {shown(thread)}: {problem}"]
+        lines += [site.span.excerpt()] if site.span else []
+        lines.append(f"  launched on a grid of {shown(grid)} from {ticket.place}")
+        return (KernelIndexError if site.kind == "index" else KernelError)("\n".join(lines))
+
+    def _keep_lines(self, printed: int) -> None:
+        count = min(printed, mailbox.MOST_LINES - len(self._lines))
+        self._dropped += printed - count
+        if count:
+            words = self._read(mailbox.HEADER_WORDS + count * mailbox.RECORD_WORDS)
+            records = words[mailbox.HEADER_WORDS :].reshape(count, -1).tolist()
+
+            def order(record: list[int]) -> list[int]:
+                rank = len(self.pending[record[mailbox.TICKET] - 1][0].grid)
+                return [record[mailbox.TICKET], *record[mailbox.THREAD :][:rank]]
+
+            self._lines += [self._decode(record)[2] for record in sorted(records, key=order)]
+
+
+def shown(shape: Sequence[int]) -> str:
+    return str(shape[0] if len(shape) == 1 else tuple(shape))

@@ -1,0 +1,156 @@
+"""A kernel compiled for one form of its arguments, and its launches prepared for each grid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, TypeVar
+
+from kernelbook._errors import Unsupported
+from kernelbook.backends import _registry as registry
+from kernelbook.backends._contract import Absent, Run, Shape, Work
+from kernelbook.codegen._listing import emit_listing
+from kernelbook.frontends.python._dependencies import Dependencies
+from kernelbook.frontends.python._signature import Form
+from kernelbook.frontends.python._translate import (
+    Options,
+    check_barriers,
+    library_routine,
+    translate,
+)
+from kernelbook.ir._lowering import Lowering
+from kernelbook.ir._nodes import Number, Site, Value
+from kernelbook.runtime._device import Connection
+from kernelbook.runtime._discovery import backend_name
+from kernelbook.runtime._requirements import check_requirements
+from kernelbook.runtime._session import shown
+
+K = TypeVar("K")
+V = TypeVar("V")
+_MOST_PLANS = 512
+_MOST_VALUES_WATCHED = 64
+
+
+def remember(cache: dict[K, V], key: K, value: V, most: int = _MOST_PLANS) -> V:
+    if len(cache) >= most:
+        cache.pop(next(iter(cache)), None)
+    cache[key] = value
+    return value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Plan:
+    """All of a launch but its arrays' addresses and its scalars."""
+
+    name: str
+    grid: Shape
+    sites: Sequence[Site]
+    run: Run
+    connection: Connection
+    loop_budget: int
+
+
+class _Compiled:
+    def __init__(self) -> None:
+        self.variants: dict[Hashable, tuple[Callable[[Work], Run], list[Site]]] = {}
+        self.plans: dict[Hashable, Plan] = {}
+
+
+class Specialisation:
+    def __init__(
+        self,
+        function: FunctionType,
+        forms: Mapping[str, Form],
+        rank: int,
+        options: Options,
+        dependencies: Dependencies,
+    ) -> None:
+        translation = translate(function, forms, rank, options, dependencies)
+        self.program = translation.program
+        self.written_arrays = translation.written_arrays
+        self._needs_whole_groups = translation.needs_whole_groups
+        self._lowering = Lowering(self.program, library_routine)
+        scalars = self.program.inputs.scalars
+        self._seen: dict[int, set[Number]] = {
+            number: set()
+            for number, value in enumerate(scalars)
+            if self._lowering.depends_on(value)
+        }
+        self._compiled: dict[Connection, _Compiled] = {}
+
+    @property
+    def watched(self) -> tuple[int, ...]:
+        """The scalars whose values go into the proof of the checks, and so into a plan's key."""
+        return tuple(self._seen)
+
+    def _known(self, geometry: Sequence[int], scalars: Sequence[Number]) -> dict[Value, int]:
+        inputs = self.program.inputs
+        known = dict(zip(inputs.geometry, geometry, strict=False))
+        return known | {inputs.scalars[n]: int(scalars[n]) for n in self.watched if scalars}
+
+    def plan(
+        self,
+        connection: Connection,
+        grid: Shape,
+        geometry: Sequence[int],
+        scalars: Sequence[Number],
+        threads: int | None,
+    ) -> Plan:
+        """The connection's lock must be held."""
+        for number, seen in list(self._seen.items()):
+            seen.add(scalars[number])
+            if len(seen) > _MOST_VALUES_WATCHED:
+                # A counter would need a new proof on every launch, which costs more than checks.
+                self._seen.pop(number, None)
+        if connection not in self._compiled:
+            self._compiled = {c: kept for c, kept in self._compiled.items() if c.is_open}
+        compiled = self._compiled.setdefault(connection, _Compiled())
+        known, budget = self._known(geometry, scalars), connection.loop_budget
+        key = grid, tuple(known.items()), threads, budget
+        if plan := compiled.plans.get(key):
+            return plan
+        self._check_grid(grid)
+        generator = connection.driver.generator
+        variant, effort = self._lowering.choose(generator.target, grid, known, budget)
+        unit = generator.unit(self.program, grid)
+        if (variant, unit) not in compiled.variants:
+            if not generator.target.interprets:
+                check_barriers(self.program, trust_memory=False)
+            program = self._lowering.lower(generator.target, variant)
+            check_requirements(program, connection)
+            prepare = connection.driver.compile(program, unit)
+            compiled.variants[variant, unit] = prepare, list(program.sites)
+        prepare, sites = compiled.variants[variant, unit]
+        run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else _nothing
+        plan = Plan(self.program.name, grid, sites, run, connection, budget)
+        return remember(compiled.plans, key, plan)
+
+    def _check_grid(self, grid: Shape) -> None:
+        group, span = self.program.group, self._needs_whole_groups
+        if group and span and any(n % size for n, size in zip(grid, group, strict=True)):
+            counts = [-(-n // size) for n, size in zip(grid, group, strict=True)]
+            raise ValueError(
+                f"kernel `{self.program.name}` works in groups of {shown(group)} ({span}), which do "
+                f"not divide the grid {shown(grid)}\nLaunch whole groups, with "
+                f"`{self.program.name}.groups[{shown(counts)}](…)`, and test `index()` in the kernel."
+            )
+
+    def source(
+        self, target: str, grid: Shape, geometry: Sequence[int], scalars: Sequence[Number]
+    ) -> str:
+        name = backend_name(target, "ir")
+        if name == "ir":
+            return emit_listing(self.program)
+        try:
+            generator = registry.generator(name)
+        except Absent as reason:
+            raise Unsupported(str(reason)) from None
+        known = self._known(geometry, scalars)
+        variant, _ = self._lowering.choose(generator.target, grid, known, 1 << 28)
+        program = self._lowering.lower(generator.target, variant)
+        return generator.source(program, generator.unit(program, grid))
+
+
+def _nothing(*_: Any) -> None:
+    """An empty grid."""
