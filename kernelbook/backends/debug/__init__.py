@@ -1,1 +1,1 @@
-"""An interpreter of the IR, which checks how threads share memory."""
+"""An interpreter of the IR, which also checks how threads share memory."""
