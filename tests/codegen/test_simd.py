@@ -1,0 +1,68 @@
+"""The cpu backend's code is vector code, and is right for each x86 instruction set."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+
+from kernelbook.backends.cpu import _jit
+from tests.codegen.samples import collatz, saxpy, waves
+
+
+def optimised(source):
+    """LLVM's own vectorisers are off, so any vector here is the emitter's."""
+    return str(_jit.optimised(source, _jit._target_machine()))
+
+
+def widths(pattern, text):
+    return {int(lanes) for lanes in re.findall(pattern, text)}
+
+
+def run_checks(simd):
+    return subprocess.run(
+        [sys.executable, "-m", "tests.codegen.against_numpy"],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "KERNELBOOK_SIMD": simd},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def test_neighbouring_elements_are_loaded_and_computed_as_vectors():
+    x, y = np.zeros(1024, np.float32), np.zeros(1024, np.float32)
+    text = optimised(saxpy.source("cpu", 2.0, x, y, grid=1024))
+    assert min(widths(r"(?:load <|masked\.load\.v)(\d+)(?: x float|f32)", text)) >= 8
+    assert min(widths(r"(?:fadd|fmuladd|fma\.).*<(\d+) x float>", text)) >= 8
+    assert "gather" not in text
+    assert "scatter" not in text
+
+
+def test_a_divergent_loop_runs_under_a_mask():
+    text = optimised(collatz.source("cpu"))
+    assert min(widths(r"phi <(\d+) x i32>", text)) >= 8
+    assert min(widths(r"select <(\d+) x i1>", text)) >= 8
+
+
+def test_mathematics_is_not_a_call_for_each_lane():
+    text = optimised(waves.source("cpu"))
+    assert min(widths(r"fmul.*<(\d+) x float>", text)) >= 8
+    assert not re.search(r"@(llvm\.)?(sin|exp)(f\(|\(|\.v?\d*f\d)", text)
+
+
+@pytest.mark.parametrize(("simd", "feature", "lanes"), [("avx2", "avx2", 16), ("sse", "sse4.2", 8)])
+def test_an_older_instruction_set_matches_numpy(simd, feature, lanes):
+    if not llvm.get_host_cpu_features().get(feature):
+        pytest.skip(f"this processor has no {feature}")
+    done = run_checks(simd)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == [str(lanes), "False"]
+
+
+def test_an_unknown_instruction_set_is_explained():
+    assert "KERNELBOOK_SIMD is 'mmx'" in run_checks("mmx").stderr
