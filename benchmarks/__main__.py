@@ -72,7 +72,7 @@ def _run_suite(suite: str, options: argparse.Namespace, facts: dict[str, str]) -
 
     try:
         device = kb.device(suite)
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:
         row = Row(suite, "all")
         if isinstance(error, kb.BackendUnavailable) and not options.suites:
             row.notes.append(str(error).partition("\n")[0])

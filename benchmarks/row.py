@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from statistics import median
 
+from benchmarks.workload import AbsentError
+
 OURS = "kernelbook"
 
 
@@ -62,5 +64,7 @@ class Row:
         """Record a failure in this row instead of letting it stop the others."""
         try:
             yield
-        except Exception as error:  # noqa: BLE001
+        except AbsentError as reason:
+            self.notes.append(f"{step}: {reason}")
+        except Exception as error:
             self.fail(step, error)

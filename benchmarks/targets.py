@@ -11,6 +11,10 @@ def on_cpu(target: float, *peers: Contender) -> list[Comparison]:
     return [Comparison("cpu", peers, target, fast_math) for fast_math in (False, True)]
 
 
+def against_lavapipe(peer: Contender) -> Comparison:
+    return Comparison("cpu", [peer], 1 / 5)
+
+
 def on_cuda(peer: Contender) -> Comparison:
     return Comparison("cuda", [peer], 1.05)
 

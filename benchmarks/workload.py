@@ -45,6 +45,10 @@ class Prepared(NamedTuple):
     output: Callable[[], NDArray[Any]]
 
 
+class AbsentError(Exception):
+    """Raised by `prepare` when this machine lacks a contender, which is a note, not a failure."""
+
+
 class Contender(Protocol):
     """One tool's version of a workload. It imports that tool only in `prepare`."""
 

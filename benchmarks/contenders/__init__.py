@@ -2,7 +2,7 @@
 
 from benchmarks.contenders.cpu import Numba, Taichi, Warp
 from benchmarks.contenders.cuda_cpp import CudaCpp
-from benchmarks.contenders.ours import Kernelbook
+from benchmarks.contenders.ours import Kernelbook, Lavapipe
 from benchmarks.contenders.wgsl import Wgsl
 
-__all__ = ["CudaCpp", "Kernelbook", "Numba", "Taichi", "Warp", "Wgsl"]
+__all__ = ["CudaCpp", "Kernelbook", "Lavapipe", "Numba", "Taichi", "Warp", "Wgsl"]

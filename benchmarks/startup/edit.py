@@ -99,7 +99,7 @@ class _Notebook:
         self._cells += 1
         filename = f"<{self._module.__name__}-{self._cells}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-        exec(compile(source, filename, "exec"), vars(self._module))  # noqa: S102
+        exec(compile(source, filename, "exec"), vars(self._module))
 
 
 def measure(effort: Effort) -> Iterator[Row]:
