@@ -85,6 +85,7 @@ class Interpreter:
         exec(code.code, names)
         # Left there, it would make a cycle that keeps the arrays alive until the next collection.
         thread = names.pop("thread")
+        cooperates = shared or program.has_barriers or program.has_subgroups
         counts = [-(-extent // size) for extent, size in zip(work.grid, self._unit, strict=True)]
         for number in range(math.prod(counts)):
             clock.start_group(number)
@@ -103,7 +104,11 @@ class Interpreter:
                 if whole or all(map(int.__lt__, index, work.grid))
             }
             try:
-                Group(threads, program.statements, clock).run()
+                if cooperates:
+                    Group(threads, program.statements, clock).run()
+                else:
+                    for each in threads.values():
+                        next(each, None)
             except (Race, Unwritten, Divergent) as mistake:
                 messages = Messages(program, work, self._unit, counts)
                 raise Fault(self._site, *messages.describe(mistake, number)) from None
