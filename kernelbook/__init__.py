@@ -3,6 +3,9 @@
 The names here and in `kernelbook.lang` are public. Everything else is private.
 """
 
+import sys as _sys
+from typing import Any as _Any
+
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import (
@@ -17,6 +20,7 @@ from kernelbook.arrays._creation import (
     zeros,
     zeros_like,
 )
+from kernelbook.display._show import show
 from kernelbook.lang import (
     Const,
     Image,
@@ -56,6 +60,33 @@ __all__ = [
     "Array", "BackendUnavailable", "CompileError", "Const", "Device", "Image", "Kernel",
     "KernelError", "Rng", "Unsupported", "arange", "array", "device", "devices", "empty",
     "empty_like", "f16", "f32", "f64", "full", "full_like", "i8", "i16", "i32", "i64", "ivec2",
-    "ivec3", "ivec4", "kernel", "mat2", "mat3", "mat4", "ones", "ones_like", "struct", "u8", "u16",
-    "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2", "vec3", "vec4", "zeros", "zeros_like",
+    "ivec3", "ivec4", "kernel", "mat2", "mat3", "mat4", "ones", "ones_like", "show", "struct", "u8",
+    "u16", "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2", "vec3", "vec4", "zeros",
+    "zeros_like",
 ]  # fmt: skip
+
+
+def load_ipython_extension(shell: _Any) -> None:
+    """Called by `%load_ext kernelbook`."""
+    from kernelbook.notebook import _extension
+
+    _extension.attach(shell)
+    _extension.bind_names(shell, _sys.modules[__name__])
+
+
+def unload_ipython_extension(shell: _Any) -> None:
+    """Called by `%unload_ext kernelbook`."""
+    from kernelbook.notebook import _extension
+
+    _extension.detach(shell)
+
+
+def _attach_to_running_ipython() -> None:
+    get_ipython = getattr(_sys.modules.get("IPython"), "get_ipython", None)
+    if get_ipython is not None and (shell := get_ipython()) is not None:
+        from kernelbook.notebook import _extension
+
+        _extension.attach(shell)
+
+
+_attach_to_running_ipython()

@@ -1,0 +1,1 @@
+"""Turns arrays into pictures. It needs no notebook."""

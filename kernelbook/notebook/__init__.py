@@ -1,0 +1,1 @@
+"""Magics and rich output. This is the only package that knows IPython."""

@@ -1,0 +1,104 @@
+"""`%%gpu`: runs a cell with the device and the options that its flags ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+from kernelbook._errors import BackendUnavailable
+from kernelbook.notebook._body import Body, awaits
+from kernelbook.notebook._cells import Cells, Shell
+from kernelbook.notebook._comparison import Comparison
+from kernelbook.notebook._flags import Flags, check_language, parse
+from kernelbook.notebook._reports import Listings, Report, Timings
+from kernelbook.runtime._device import Device, interrupt_launches, wait_for_launches
+from kernelbook.runtime._discovery import find_device
+from kernelbook.runtime._launch import Launch
+from kernelbook.runtime._scope import device as current_device
+from kernelbook.runtime._scope import scoped
+
+
+def run_cell(shell: Shell, cells: Cells, line: str, text: str) -> Any:
+    flags = parse(line)
+    check_language(flags, text)
+    running = _run(flags, Body(shell, cells.register_body(line, text)))
+    return running if awaits(shell, text) else _finish(running)
+
+
+def _finish(running: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        running.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise AssertionError("a cell without `await` was suspended")
+
+
+async def _run(flags: Flags, body: Body) -> Any:
+    device = _named_device(flags)
+    listings = None if flags.emit is None else Listings(flags.emit)
+    comparison = Comparison(list(map(find_device, flags.compare[1:]))) if flags.compare else None
+    reports: list[Report] = [
+        report for report in (listings, Timings() if flags.timeit else None, comparison) if report
+    ]
+    with scoped(**_choices(flags, device, reports)):
+        try:
+            value = await body.run()
+            for flag, expression in (("--grid", flags.grid), ("--groups", flags.groups)):
+                if expression is not None:
+                    body.launch_last_kernel(flag, expression)
+            wait_for_launches()
+            if listings is not None:
+                listings.add_unlaunched(body.kernels(), current_device().backend)
+        except KeyboardInterrupt:
+            interrupt_launches()
+            raise
+        except Exception:
+            if listings is not None:
+                listings.show()  # The code may be what explains the error.
+            raise
+    for report in reports:
+        report.show()
+    if comparison is not None and comparison.failure is not None:
+        raise comparison.failure
+    return value
+
+
+def _named_device(flags: Flags) -> Device | None:
+    backend = flags.compare[0] if flags.compare else flags.backend
+    if backend is None:
+        return None if flags.device is None else _device_of_any_backend(flags.device)
+    try:
+        return find_device(backend, flags.device)
+    except BackendUnavailable as error:
+        if flags.emit is None or "is not available" not in str(error):
+            raise
+        target = flags.emit or backend.split(",")[0]
+        hint = f"To see the code alone, leave the backend out and write `--emit {target}`."
+        raise BackendUnavailable(f"{error}\n{hint}") from None
+
+
+def _device_of_any_backend(which: str) -> Device:
+    try:
+        return current_device(None, which)
+    except BackendUnavailable:
+        if which.isdecimal():
+            raise
+    return find_device("auto", which)
+
+
+def _choices(flags: Flags, device: Device | None, reports: Sequence[Report]) -> dict[str, Any]:
+    """Only what the flags set, so that the rest stays as it is around the cell."""
+
+    def observe(launch: Launch) -> None:
+        for report in reports:
+            report.observe(launch)
+
+    choices = {
+        "device": device,
+        "cell_device": device,
+        "fast_math": flags.fast_math,
+        "unchecked": flags.unchecked,
+        "threads": flags.threads,
+        "observer": observe if reports else None,
+    }
+    return {name: value for name, value in choices.items() if value}

@@ -1,0 +1,167 @@
+"""Reads the line after `%%gpu`. argparse will not do, as a value may be raw Python."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kernelbook.backends import _registry as registry
+from kernelbook.notebook._usage import UsageError, did_you_mean, nearest
+from kernelbook.runtime._discovery import backend_name
+
+_EXAMPLES = {
+    "--backend": "cuda,cpu", "--device": "0", "--lang": "python", "--grid": "(h, w)",
+    "--groups": "n // 256", "--compare": "cpu,debug", "--threads": "4",
+}  # fmt: skip
+"""The flags that need a value."""
+_SWITCHES = ("--timeit", "--fast-math", "--unchecked")
+_EXPRESSIONS = ("--grid", "--groups")
+_NOT_BUILT = ("--live", "--profile", "--profile-lines", "--ranks")
+_SHORT = {"-b": "--backend", "-d": "--device"}
+_AVAILABLE = (*_EXAMPLES, "--emit", *_SWITCHES)
+_KNOWN = (*_AVAILABLE, *_NOT_BUILT)
+_EXCLUSIVE = (("--grid", "--groups"), ("--compare", "--backend"))
+
+_FLAG = r"(?<!\S)(?P<flag>--?[A-Za-z][\w-]*)(?:=|(?!\S))"
+_STRING = r""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' """
+_TOKEN = re.compile(
+    rf"{_FLAG} | {_STRING} | (?P<open>[(\[{{]) | (?P<close>[)\]}}]) | (?P<comment>\#.*) | .",
+    re.VERBOSE,
+)
+
+_LANGUAGES = {"python": "Python", "wgsl": "WGSL", "cuda": "CUDA C++"}
+_SIGNS = {
+    "wgsl": re.compile(r"^\s*(@compute\b|@group\s*\(.*\bvar\b|fn\s+\w+\s*\()", re.MULTILINE),
+    "cuda": re.compile(r'^\s*(extern\s+"C"\s+)?__(global|device)__\s', re.MULTILINE),
+}
+
+
+@dataclass(frozen=True)
+class Flags:
+    backend: str | None = None
+    device: str | None = None
+    lang: str | None = None
+    grid: str | None = None
+    groups: str | None = None
+    compare: tuple[str, ...] = ()
+    emit: str | None = None
+    """Empty for the backend that each kernel runs on."""
+    timeit: bool = False
+    fast_math: bool = False
+    unchecked: bool = False
+    threads: int | None = None
+
+
+def parse(line: str) -> Flags:
+    given: dict[str, str] = {}
+    for flag, value in _split(line):
+        if flag in given:
+            raise UsageError(f"`{flag}` is given twice")
+        _check(flag, value)
+        given[flag] = value
+    for one, other in _EXCLUSIVE:
+        if one in given and other in given:
+            raise UsageError(f"`{one}` and `{other}` do the same job; keep one of them")
+    emit = given.get("--emit")
+    return Flags(
+        backend=unquoted(given.get("--backend", "")) or None,
+        device=unquoted(given.get("--device", "")) or None,
+        lang=_language(given["--lang"]) if "--lang" in given else None,
+        grid=given.get("--grid"),
+        groups=given.get("--groups"),
+        compare=_backends_to_compare(given["--compare"]) if "--compare" in given else (),
+        emit=emit and backend_name(unquoted(emit), "ir"),
+        timeit="--timeit" in given,
+        fast_math="--fast-math" in given,
+        unchecked="--unchecked" in given,
+        threads=_thread_count(given["--threads"]) if "--threads" in given else None,
+    )
+
+
+def _split(line: str) -> Iterator[tuple[str, str]]:
+    flag, value, depth = "", "", 0
+    for token in _TOKEN.finditer(line):
+        name = _SHORT.get(token["flag"], token["flag"])
+        if flag in _EXPRESSIONS:
+            depth += bool(token["open"]) - bool(token["close"])
+            # `n -m` subtracts, but `n --timit` is far more likely a typing error.
+            if name and (depth > 0 or not (name.startswith("--") and nearest(name, _KNOWN))):
+                name = ""
+        if name:
+            if flag or value.strip():
+                yield flag, value.strip()
+            flag, value, depth = name, "", 0
+        elif not token["comment"]:
+            value += token[0]
+    if flag or value.strip():
+        yield flag, value.strip()
+
+
+def _check(flag: str, value: str) -> None:
+    if not flag:
+        word = value.split()[0]
+        is_backend = word.lower().split(",")[0] in ("auto", *registry.NAMES, *registry.ALIASES)
+        hint = f"Did you mean `--backend {word}`? " if is_backend else did_you_mean(word, _KNOWN)
+        raise UsageError(f"`%%gpu` takes flags, not `{value}`\n{hint}`%%gpu?` explains them.")
+    if flag in _NOT_BUILT:
+        raise UsageError(f"`{flag}` is not available yet")
+    if flag not in _AVAILABLE:
+        hint = did_you_mean(flag, _KNOWN)
+        raise UsageError(f"`%%gpu` has no flag `{flag}`\n{hint}They are {' '.join(_AVAILABLE)}.")
+    if flag in _SWITCHES and value:
+        raise UsageError(f"`{flag}` takes no value, but `{value}` follows it")
+    if flag in _EXAMPLES and not unquoted(value):
+        raise UsageError(f"`{flag}` needs a value, as in `{flag} {_EXAMPLES[flag]}`")
+    if flag in _EXPRESSIONS:
+        try:
+            is_set = isinstance(ast.parse(value, mode="eval").body, ast.Set)
+            problem = "braces are not expanded" if is_set else ""
+        except SyntaxError as error:
+            problem = "`$` is not expanded" if "$" in value else error.msg
+        if problem:
+            fix = f"Write plain Python, as in `{flag} {_EXAMPLES[flag]}`."
+            raise UsageError(f"`{flag} {value}`: {problem}\n{fix}")
+
+
+def unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "\"'" else value
+
+
+def _language(value: str) -> str:
+    if (name := unquoted(value).lower()) not in _LANGUAGES:
+        hint = did_you_mean(name, _LANGUAGES)
+        raise UsageError(f"there is no language `{value}`\n{hint}They are {', '.join(_LANGUAGES)}.")
+    return name
+
+
+def _backends_to_compare(value: str) -> tuple[str, ...]:
+    names = tuple(backend_name(part, "auto") for part in unquoted(value).split(","))
+    if len(names) < 2:
+        raise UsageError(f"`--compare` needs two backends or more, as in `--compare {value},debug`")
+    return names
+
+
+def _thread_count(value: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,6}", value) or not int(value):
+        raise UsageError(f"`--threads` needs a number of threads, such as 4, not `{value}`")
+    return int(value)
+
+
+def check_language(flags: Flags, body: str) -> None:
+    language = flags.lang or _detect(body)
+    if language != "python":
+        raise UsageError(
+            f"{_LANGUAGES[language]} cells are not available yet; write the kernel in Python"
+        )
+
+
+def _detect(body: str) -> str:
+    for language, sign in _SIGNS.items():
+        if sign.search(body):
+            try:
+                ast.parse(body)  # Python may hold such text in a string.
+            except SyntaxError:
+                return language
+    return "python"

@@ -1,0 +1,116 @@
+"""What `--emit` and `--timeit` gather from a cell's launches, and show under it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from kernelbook.backends import _registry as registry
+from kernelbook.notebook._output import duration, show_code, show_table
+from kernelbook.runtime._kernel import Kernel
+from kernelbook.runtime._launch import Launch
+from kernelbook.runtime._rehearsal import Timing, time_launch
+from kernelbook.runtime._session import Ticket, shown
+
+_MOST_TIMED = 24
+"""Each takes a third of a second, and a loop may change its grid on every turn."""
+
+
+class Report(Protocol):
+    def observe(self, launch: Launch) -> None:
+        """Called before the launch runs. Keeping the launch would keep its arrays."""
+
+    def show(self) -> None: ...
+
+
+def identity_of(launch: Launch) -> Hashable:
+    """Equal for the turns of a loop, even if they pass different numbers."""
+    geometry = tuple(launch.placement.geometry)
+    return launch.specialisation, launch.grid, geometry, launch.device, launch.caller
+
+
+def place_of(launch: Launch) -> str:
+    return str(Ticket(launch, *launch.caller).place)  # type: ignore[arg-type]
+
+
+class Listings:
+    def __init__(self, target: str) -> None:
+        """Without a target, each launch is shown for the backend that it runs on."""
+        self._target = target
+        self._seen: set[Hashable] = set()
+        self._listings: dict[tuple[str, str, str], None] = {}
+        self._notes: list[str] = []
+
+    def observe(self, launch: Launch) -> None:
+        if (identity := identity_of(launch)) not in self._seen:
+            self._seen.add(identity)
+            target = self._target or launch.device.backend
+            self._listings[launch.name, target, launch.source(target)] = None
+
+    def add_unlaunched(self, kernels: Sequence[Kernel], backend: str) -> None:
+        launched, target = {name for name, _, _ in self._listings}, self._target or backend
+        for kernel in kernels:
+            if kernel.__name__ not in launched:
+                try:
+                    self._listings[kernel.__name__, target, kernel.source(target)] = None
+                except TypeError:
+                    self._notes.append(
+                        f"The code of `{kernel.__name__}` depends on its arguments: launch it in "
+                        "this cell, or give each parameter a type."
+                    )
+        if not self._listings and not self._notes:
+            self._notes.append(
+                "There is no code to show: this cell defines and launches no kernel."
+            )
+
+    def show(self) -> None:
+        for name, target, code in self._listings:
+            language = "python" if target == "ir" else registry.generator(target).language
+            show_code(f"{name}, for {target}", code, language)
+        for note in self._notes:
+            print(note)
+
+
+@dataclass
+class _Timed:
+    labels: list[str]
+    timing: Timing
+    launches: int = 0
+
+
+class Timings:
+    def __init__(self) -> None:
+        self._timed: dict[Hashable, _Timed] = {}
+        self._untimed = 0
+
+    def observe(self, launch: Launch) -> None:
+        if (identity := identity_of(launch)) not in self._timed:
+            if len(self._timed) >= _MOST_TIMED:
+                self._untimed += 1
+                return
+            labels = [launch.name, place_of(launch), shown(launch.grid), launch.device.backend]
+            self._timed[identity] = _Timed(labels, time_launch(launch))
+        self._timed[identity].launches += 1
+
+    def show(self) -> None:
+        if not self._timed:
+            print("Nothing was timed: this cell made no launch.")
+            return
+        rows = [
+            [
+                *each.labels,
+                f"{each.launches:,}",
+                duration(each.timing.median),
+                duration(each.timing.fastest),
+                f"{each.timing.launches:,}",
+                each.timing.clock,
+            ]
+            for each in self._timed.values()
+        ]
+        numeric = ["launches", "median", "fastest", "repeats"]
+        note = "Warmed up and repeated on copies. Compiling and transfers are not counted."
+        if self._untimed:
+            note += f" {self._untimed:,} more launches were not timed."
+        headings = ["kernel", "launched from", "grid", "backend", *numeric, "clock"]
+        show_table("Time for one launch", headings, rows, numeric=numeric, note=note)

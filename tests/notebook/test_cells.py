@@ -1,0 +1,172 @@
+"""A `%%gpu` cell is an ordinary cell, and any cell settles its launches."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import kernelbook as kb
+
+BROKEN = "@kb.kernel\ndef k(a):\n    a[0] = sqroot(2.0)\nk[1](np.zeros(1))"
+
+
+def test_namespace_value_and_semicolon(shell, cell):
+    assert cell("%%gpu\na = 20\ndef f(): return a + 1\n2 * f()").value == 42
+    assert cell("_ + a").value == 62
+    assert cell("%%gpu\na;  # quiet").value is None
+    assert cell("%%gpu\n# only a comment").value is None
+    shell.ast_node_interactivity = "last_expr_or_assign"
+    assert cell("%%gpu\nb = 5").value == 5
+
+
+def test_other_magics_and_await(cell):
+    assert "Wall time" in cell("%%gpu\nx = np.zeros(3)\n%time fill[3](x, 1)").stdout
+    assert "Wall time" in cell("%%time\n%%gpu\nfill[3](x, 2)").stdout
+    assert cell("x").value.tolist() == [2, 2, 2]
+    awaited = cell("%%gpu -b debug\nimport asyncio\nawait asyncio.sleep(0.01)\nkb.device().backend")
+    assert awaited.value == "debug"
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("1 / 0", ZeroDivisionError),
+        ("x = (", SyntaxError),
+        ("return 1", SyntaxError),
+        ("fill[3]('text', 1)", TypeError),
+        ("kb.show(np.zeros(3))", ValueError),
+        ("raise KeyboardInterrupt", KeyboardInterrupt),
+    ],
+)
+def test_an_error_is_shown_once_with_only_the_users_frames(cell, body, kind):
+    failed = cell(f"%%gpu -b debug\n\npass\n{body}", fails=True)
+    assert isinstance(failed.error, kind)
+    assert f"Cell In[{failed.count}], line 4" in failed.shown
+    assert failed.shown.count("Cell In[") == 1
+    assert not any(word in failed.shown for word in (".py", "run_cell_magic", "hidden"))
+    assert cell("kb.device().backend").value == "cpu"
+
+
+def test_a_wrong_argument_in_a_plain_cell_has_no_internal_frames(cell):
+    shown = cell("fill[3](np.zeros((3, 3)), 1)", fails=True).shown
+    assert "`out`" in shown and "Cell In[2], line 1" in shown and ".py" not in shown
+
+
+@pytest.mark.parametrize(
+    ("heading", "line"),
+    [("", 3), ("\n \n", 5), ("%%gpu\n", 4), ("\n%%gpu\n\n\n", 7), ("%%time\n%%gpu\n", 5)],
+)
+def test_lines_are_numbered_as_in_the_editor(cell, heading, line):
+    for _ in range(2):
+        failed = cell(heading + BROKEN, fails=True, exactly=True)
+        assert f"Cell In[{failed.count}], line {line}\n" in failed.shown
+        assert "^^^^^^" in failed.shown and "sqrt" in failed.shown
+        assert len(failed.shown.splitlines()) < 15
+
+
+def test_a_helper_from_before_the_extension_was_loaded(bare_cell):
+    bare_cell("\n\ndef helper(x):\n    return [x]\n", exactly=True)
+    bare_cell("%load_ext kernelbook")
+    failed = bare_cell(
+        "%%gpu --grid 1\na = kb.zeros(1)\n@kb.kernel\ndef k(a): helper(1)", fails=True
+    )
+    assert "Cell In[1], line 4" in failed.shown
+
+
+def test_redefinitions_are_never_stale(cell):
+    cell("SCALE = 2\ndef helper(x): return x + 1")
+    cell("%%gpu\n@kb.kernel\ndef k(a): a[0] = helper(SCALE)\na = np.zeros(1)")
+    assert cell("k[1](a); a[0]").value == 3
+    cell("%%gpu\ndef helper(x): return x * 10")
+    assert cell("k[1](a); a[0]").value == 20
+    assert cell("SCALE = 3; k[1](a); a[0]").value == 30
+
+
+@pytest.mark.parametrize(("heading", "line"), [("", 2), ("%%gpu\n", 3)])
+def test_prints_and_faults_belong_to_their_cell(cell, backend, heading, line):
+    cell("a = kb.zeros(4)\n@kb.kernel\ndef talk(a): print('thread', index())")
+    assert cell(heading + "talk[2](a)").stdout == "thread 0\nthread 1\n"
+    failed = cell(heading + "pass\nfill[5](a, 1)", fails=True)
+    assert isinstance(failed.error, IndexError)
+    assert "Cell In[1], line 6" in failed.shown
+    assert f"from Cell In[{failed.count}], line {line}" in failed.shown
+    both = cell(heading + "fill[5](a, 1)\n1 / 0", fails=True)
+    assert "ZeroDivisionError" in both.shown and "thread 4" in both.stderr
+    cell("kb.device().synchronize()")
+
+
+def test_a_kernel_remembers_the_backend_that_its_cell_named(cell):
+    race = "@kb.kernel\ndef race(a): a[0] = index()\n"
+    cell("%%gpu -b hip,DEBUG\n" + race)
+    assert "race" in cell("race[2](np.zeros(1))", fails=True).shown
+    cell("%%gpu\n" + race)
+    cell("race[2](np.zeros(1))")
+
+
+def test_a_missing_backend_never_falls_back(shell, cell):
+    absent = "dx12" if sys.platform == "darwin" else "metal"
+    failed = cell(f"%%gpu --backend {absent} --emit\nran = True", fails=True)
+    assert isinstance(failed.error, kb.BackendUnavailable) and "ran" not in shell.user_ns
+    assert all(words in failed.shown for words in ("only on", "cpu", f"--emit {absent}"))
+    assert "no device matches" in cell("%%gpu -d 99\n1", fails=True).shown
+    assert cell("%%gpu -d 0\nkb.device().backend").value == "cpu"
+    name = kb.device("debug").name
+    assert cell(f"%%gpu -d {name}\nkb.device().backend").value == "debug"
+
+
+def test_grid_and_groups_launch_the_last_kernel(shell, cell):
+    cell("out = np.zeros((2, 3)); sizes = {'a --b': (2, 3)}")
+    cell("""
+        %%gpu --grid sizes['a --b']
+        @kb.kernel
+        def first(missing): pass
+        @kb.kernel
+        def last(out, /, base=10):
+            i, j = index()
+            out[i, j] = base * i + j
+    """)
+    np.testing.assert_array_equal(shell.user_ns["out"], [[0, 1, 2], [10, 11, 12]])
+    cell("ids = np.zeros(8, np.int32)")
+    grouped = "@kb.kernel(group=4)\ndef k(ids): ids[index()] = group_index()"
+    cell("%%gpu --groups 2\n" + grouped)
+    assert shell.user_ns["ids"].tolist() == [0, 0, 0, 0, 1, 1, 1, 1]
+    failed = cell("%%gpu --groups 3\n" + grouped, fails=True)
+    assert f"from Cell In[{failed.count}], line 1" in failed.shown
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("--grid 4\nx = 1", "defines none"),
+        ("--grid 4\n@kb.kernel\ndef k(p, q): pass", "no `p` or `q`"),
+        ("--grid size\n@kb.kernel\ndef k(): pass", "name 'size' is not defined"),
+        ("--grid 2.5\n@kb.kernel\ndef k(): pass", "must be an integer"),
+        ("--groups 2\n@kb.kernel\ndef k(): pass", "has no groups"),
+        ("--lang wgsl\nx", "WGSL cells are not available yet"),
+        ("\n@compute @workgroup_size(1)\nfn main() {}", "WGSL cells are not available yet"),
+        ("\n__global__ void k() {}", "CUDA C++ cells are not available yet"),
+    ],
+)
+def test_mistakes_are_explained(cell, text, words):
+    shown = cell("%%gpu " + text, fails=True).shown
+    assert words in shown and ".py" not in shown
+
+
+def test_options_reach_the_launch_and_end_with_the_cell(cell):
+    cell("from kernelbook.runtime._scope import state")
+    read = "state.scope.fast_math, state.scope.unchecked, state.scope.threads"
+    assert cell(f"%%gpu --fast-math --unchecked --threads 3\n{read}").value == (True, True, 3)
+    assert cell(read).value == (False, False, None)
+
+
+def test_the_output_history_does_not_pin_device_memory(cell):
+    cell("import weakref; a = kb.zeros(4); alive = weakref.ref(a)")
+    cell("%%gpu\na")
+    cell("[a, 1]")
+    assert cell("del a\nalive() is None").value
+
+
+def test_show_displays_at_once(cell):
+    big, small = cell("kb.show(kb.zeros((300, 200))); kb.show([[0.0, 1.0]])").displays
+    assert set(big) == {"image/png", "text/plain"} and "200 × 300" in big["text/plain"]
+    assert "pixelated" in small["text/html"]
