@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelbook.lang._annotations import type_of_dtype
 from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._resident import Resident
@@ -77,7 +78,7 @@ class Array(Resident, ArrayAnnotation):
         return self if target is self.device else Array._holding(self.numpy(), target)
 
     def free(self) -> None:
-        """Gives back the memory now, once launches in flight are over. It is an error to use it after."""
+        """Gives back the memory once launches in flight are over. Any later use raises."""
         if self._fate is None:
             connection = self._layout.connection
             with connection.held() as driver:
@@ -86,7 +87,7 @@ class Array(Resident, ArrayAnnotation):
                 driver.finish()
 
     def __repr__(self) -> str:
-        owner = (self.dtype.metadata or {}).get("struct")
+        owner = getattr(type_of_dtype(self.dtype), "owner", None)
         element = owner.__name__ if owner else self.dtype
         head = f"kb.Array(shape={self.shape}, dtype={element}, device={self.device.backend!r})"
         if self._fate is not None:

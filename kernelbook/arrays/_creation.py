@@ -114,9 +114,8 @@ def arange(
     """Evenly spaced numbers; i32 or f32 without `dtype`."""
     if step == 0:
         raise ValueError("the step of arange is zero")
-    return array(
-        np.arange(*((0, start) if stop is None else (start, stop)), step), dtype, device, memory
-    )
+    start, stop = (0, start) if stop is None else (start, stop)
+    return array(np.arange(start, stop, step), dtype, device, memory)
 
 
 def _like(model: Any, dtype: Any, device: _Where) -> tuple[Any, Any, _Where]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import sys
 import threading
 import uuid
@@ -19,6 +20,7 @@ _DEFAULT_MEGABYTES = 256
 _ENTRIES_IN_MEMORY = 256
 _WRITES_BETWEEN_SWEEPS = 64
 _DIGEST_BYTES = 32
+_OURS = re.compile(r"([0-9a-f]{32}){1,2}\.kbc")
 
 _recent: OrderedDict[str, bytes] = OrderedDict()
 _lock = threading.Lock()
@@ -100,7 +102,7 @@ def _sweep(directory: Path, limit: int) -> None:
     """Deletes the entries that were used longest ago, and no file of anyone else's."""
     entries = []
     for entry in os.scandir(directory):
-        if entry.name.endswith(".kbc"):
+        if _OURS.fullmatch(entry.name):
             with contextlib.suppress(OSError):
                 entries.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
     total = 0

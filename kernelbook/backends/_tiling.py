@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from kernelbook.backends._contract import Shape
+from kernelbook.codegen._printer import GROUP_THREADS
+from kernelbook.ir._nodes import Loop
 from kernelbook.ir._program import Program
 
-_THREADS = 256
 _ROW = 32
+POINTS = 4
+_SHORT_KERNEL = 200
+_LARGE_GRID = 1 << 22
 
 
 def gpu_group(program: Program, grid: Shape) -> Shape:
@@ -19,13 +24,31 @@ def gpu_group(program: Program, grid: Shape) -> Shape:
     """
     if program.group is not None:
         return program.group
-    sizes, left = [], _THREADS
+    sizes, left = [], GROUP_THREADS
     for axis in reversed(range(1, len(grid))):
         most = min(left, _ROW) if axis == len(grid) - 1 and max(grid[:axis]) > 4 else left
         size = most if grid[axis] > 4 else min(most, 4)
         sizes.append(size)
         left //= size
     return left, *reversed(sizes)
+
+
+def coarsened(program: Program, grid: Shape, group: Shape) -> Shape:
+    """A larger tile for a short kernel on a large grid, of which each thread takes several points.
+
+    Starting a group costs more than such a kernel does, and loads for several points overlap.
+    """
+    statements = program.statements
+    if (
+        program.group is None
+        and not program.has_subgroups
+        and len(statements) <= _SHORT_KERNEL
+        and not any(isinstance(statement, Loop) for statement in statements)
+        and math.prod(grid) >= _LARGE_GRID
+        and grid[0] >= POINTS * group[0]
+    ):
+        return POINTS * group[0], *group[1:]
+    return group
 
 
 def dispatches(grid: Shape, group: Shape, most: Sequence[int]) -> Iterator[tuple[Shape, Shape]]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._names import plain
-from kernelbook.codegen._printer import INFIX, Printer, scaled
+from kernelbook.codegen._printer import INFIX, Printer, scaled, threads_in
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._nodes import Address, Atomic, Buffer, Const, Let, Load, Poll, Slot, Store, Value
 from kernelbook.ir._program import Program
@@ -71,7 +71,8 @@ template <class Bits, class T, class F> __device__ T kb_update(T* place, F chang
 }"""
 _LANES = """
 __device__ __forceinline__ int kb_lane() { return threadIdx.x & 31; }
-template <class T, class F> __device__ __forceinline__ T kb_reduce(unsigned active, T v, F combine) {
+template <class T, class F>
+__device__ __forceinline__ T kb_reduce(unsigned active, T v, F combine) {
     if (active == ~0u) {
         for (int step = 16; step; step >>= 1) v = combine(v, __shfl_xor_sync(~0u, v, step));
         return v;
@@ -119,18 +120,45 @@ class _Cuda(Printer):
                 space = "__shared__ " * (buffer.space == "shared")
                 array = f"{self.name(buffer)}[{buffer.nbytes // cell.size}]"
                 self.line(f"{space}__align__(16) {_TYPES[cell]} {array};")
-        self.define(self.flat_local, "threadIdx.x")
         for value, axis in zip(reversed(self.dispatched_group), "xyz", strict=False):
             self.define(value, f"blockIdx.{axis}")
         if program.polls:
             self.line("unsigned kb_trips = 0;")
         if program.long_launch:
             self.line(f"if ({self._stopped()}) return;")
-        self.function_body(self.thread_ids() + program.body, program.label)
+        threads = threads_in(program, self.group)
+        if threads == math.prod(self.group):
+            self.define(self.flat_local, "threadIdx.x")
+            self.function_body(self.thread_ids() + program.body, program.label)
+        else:
+            self._several_points(threads)
         parameters = ",\n    ".join(self._parameters())
-        head = f'extern "C" __global__ void __launch_bounds__({math.prod(self.group)})'
+        head = f'extern "C" __global__ void __launch_bounds__({threads})'
         kernel = f"{head} {entry_name(program)}(\n    {parameters}\n) {{\n{self.take_lines()}\n}}\n"
         return "\n\n".join([*self.helpers, kernel])
+
+    def _several_points(self, threads: int) -> None:
+        """A tile that lies wholly inside the grid runs as straight code, with its loads together."""
+        program, whole = self.program, Value(BOOL, "whole")
+        parameters = f"unsigned {self.name(self.flat_local)}, bool {self.name(whole)}"
+        with self.braces(f"auto kb_point = [&]({parameters}) {{", "};"):
+            self.function_body(self.thread_ids(whole) + program.body, program.label)
+        axes = zip(
+            self.dispatched_group, self.block.origin, self.group, program.inputs.grid, strict=True
+        )
+        test = " && ".join(
+            f"({self.name(group)} + {self.name(origin)} + 1) * {size} <= {self.name(extent)}"
+            for group, origin, size, extent in axes
+        )
+        offsets = range(0, math.prod(self.group), threads)
+        with self.braces(f"if ({test}) {{"):
+            for offset in offsets:
+                self.line(f"kb_point(threadIdx.x + {offset}, true);")
+            self.line("return;")
+        self.line("#pragma unroll 1")
+        self.line(
+            f"for (unsigned n = 0; n < {offsets.stop}; n += {threads}) kb_point(threadIdx.x + n, false);"
+        )
 
     def _parameters(self) -> list[str]:
         program = self.program

@@ -47,6 +47,12 @@ INFIX = {
     "shift_left": "<<", "shift_right": ">>", "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
 }  # fmt: skip
 _LONGEST_EXPRESSION = 100
+GROUP_THREADS = 256
+"""For a kernel that names no group. In a larger tile, each thread takes several points."""
+
+
+def threads_in(program: Program, tile: Sequence[int]) -> int:
+    return math.prod(tile) if program.group else GROUP_THREADS
 
 
 class Printer(ABC):
@@ -120,7 +126,7 @@ class Printer(ABC):
         header += [Const(I32, value=0)] * (mailbox.VALUES - len(header))
         self.fault([self.text(value) for value in header], [self.text(word) for word in words])
 
-    def thread_ids(self) -> list[Statement]:
+    def thread_ids(self, known_inside: Value | None = None) -> list[Statement]:
         """Groups are flat on the device, so no limit on one axis applies to them."""
         build, inputs = Builder(), self.program.inputs
         inside = []
@@ -141,7 +147,12 @@ class Printer(ABC):
                     build.add(Let(ids[axis], "cast", (value,)))
             inside.append(build.op("lt", thread, build.cast(inputs.grid[axis], U32)))
         if not self.program.has_barriers:
-            build.exit_if(build.op("not", build.all(inside)), self.program.label)
+            real = (
+                build.op("or", known_inside, build.all(inside))
+                if known_inside
+                else build.all(inside)
+            )
+            build.exit_if(build.op("not", real), self.program.label)
         return build.body
 
     def function_body(self, body: list[Statement], root: Label) -> None:

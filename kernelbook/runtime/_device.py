@@ -8,11 +8,11 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from kernelbook._errors import KernelError, Unsupported
+from kernelbook._errors import BackendUnavailable, KernelError, Unsupported
 from kernelbook.backends._contract import Adapter, Driver, Memory
 from kernelbook.runtime._session import Session, Ticket
 
@@ -35,7 +35,11 @@ class Connection:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.lock = device._lock
-        self.driver: Driver = device._adapter.open()
+        try:
+            self.driver: Driver = device._adapter.open()
+        except (RuntimeError, OSError) as error:
+            reason = " ".join(str(error).split())
+            raise BackendUnavailable(f"{device} could not be opened: {reason}") from error
         self.loop_budget = device._loop_budget
         self.local = threading.local()
         """Its `session` is the calling thread's."""
@@ -115,10 +119,8 @@ class Connection:
     def close(self) -> None:
         for session in self._sessions:
             self.driver.stop(session.mailbox)
-        try:
+        with suppress(KernelError):  # A broken device has nothing left to wait for.
             self.driver.finish()
-        except KernelError:
-            pass  # A broken device has nothing left to wait for.
         self.is_open = False
         for array in list(self.arrays):
             array._lose("was lost when its device was reset")
@@ -196,25 +198,26 @@ class Device:
 opened: set[Device] = set()
 
 
+def _with_work() -> list[Connection]:
+    """Where this thread has launches, lines or a fault outstanding."""
+    connections = [c for device in list(opened) if (c := device._open) is not None]
+    return [c for c in connections if hasattr(c.local, "session") and not c.session.is_idle]
+
+
 def wait_for_launches() -> None:
-    """Waits on every device where this thread has something outstanding."""
     faults = []
-    for device in list(opened):
-        connection = device._open
-        if connection is not None and getattr(connection.local, "session", None):
-            try:
-                connection.wait()
-            except KernelError as fault:
-                faults.append(fault)
+    for connection in _with_work():
+        try:
+            connection.wait()
+        except KernelError as fault:
+            faults.append(fault)
     if faults:
         raise faults[0]
 
 
 def interrupt_launches() -> None:
-    """Stops this thread's launches on every device."""
-    for device in list(opened):
-        if device._open is not None:
-            device._open.interrupt()
+    for connection in _with_work():
+        connection.interrupt()
 
 
 atexit.register(wait_for_launches)

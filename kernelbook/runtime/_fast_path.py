@@ -11,9 +11,10 @@ import struct
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from inspect import Parameter, Signature
 from typing import Any
 
-from kernelbook.frontends.python._dependencies import Dependency
+from kernelbook.frontends.python._dependencies import MISSING, Dependency
 from kernelbook.frontends.python._signature import ArrayForm, Form, StaticForm, TupleForm
 from kernelbook.ir._types import F32, F64, I32, I64, U32, U64
 from kernelbook.runtime._binding import static_key
@@ -25,35 +26,38 @@ from kernelbook.runtime._specialisation import Plan, remember
 Launcher = Callable[..., None]
 _PACKED_AS_THEY_ARE = (I32, U32, I64, U64, F32, F64)
 
+_UNFAMILIAR = (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error)
+
+# The parameters have the kernel's own names, so that Python binds keywords and defaults. Every
+# other name starts with two underscores and so cannot be one of those.
 _TEMPLATE = """
-def key_of(grid, {parameters}):
+def key_of(__grid, {parameters}):
     {prelude}
     return {key}
 
-def launch(grid, /, *args, **kwargs):
-    __tracebackhide__ = True
+def launch(__grid, /, {with_defaults}, *__more, **__others):
     try:
-        [{parameters}] = args
         {prelude}
-        plan = plans[{key}]
-        connection = plan.connection
-        if not kwargs and plan.loop_budget == connection.loop_budget{unchanged}:
-            with connection.lock:
-                session = connection.local.session
-                pending = session.pending
-                if len(pending) < {most_in_flight}:
-                    caller = getframe(1)
-                    pending.append((plan, caller.f_code, caller.f_lasti))
+        __plan = __plans[{key}]
+        __on = __plan.connection
+        if not (__more or __others) and __plan.loop_budget == __on.loop_budget{unchanged}:
+            with __on.lock:
+                __session = __on.local.session
+                __pending = __session.pending
+                __ticket = __len(__pending) + 1
+                if __ticket <= {most_in_flight}:
+                    __caller = __frame(1)
+                    __pending.append((__plan, __caller.f_code, __caller.f_lasti))
                     try:
-                        return plan.run(session.mailbox.handle, {handles}, len(pending), {scalars})
-                    except KeyboardInterrupt:
-                        connection.interrupt()
+                        return __plan.run(__session.mailbox.handle, {handles}, __ticket, {scalars})
+                    except __KeyboardInterrupt:
+                        __on.interrupt()
                         raise
-                    except unfamiliar:
-                        pending.pop()
-    except unfamiliar:
+                    except __unfamiliar:
+                        __pending.pop()
+    except __unfamiliar:
         pass
-    return otherwise(grid, args, kwargs, getframe(1))
+    __otherwise(__grid, *__as_given(({parameters},), __more, __others), __frame(1))
 """
 
 
@@ -62,6 +66,8 @@ class FastPath:
 
     def __init__(
         self,
+        name: str,
+        signature: Signature,
         forms: Sequence[Form],
         watched: Sequence[int],
         dependencies: Sequence[Dependency],
@@ -69,14 +75,16 @@ class FastPath:
     ) -> None:
         self._plans: dict[Hashable, Plan] = {}
         self._names: dict[str, Any] = {
-            "plans": self._plans, "state": state, "getframe": sys._getframe, "otherwise": otherwise,
-            "static_key": static_key, "unfamiliar": _UNFAMILIAR,
+            "__plans": self._plans, "__state": state, "__frame": sys._getframe, "__len": len,
+            "__otherwise": otherwise, "__as_given": partial(_as_given, signature),
+            "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
+            "__KeyboardInterrupt": KeyboardInterrupt, "__tracebackhide__": True,
         }  # fmt: skip
         self._prelude = ["pass"]
-        self._key = ["grid", "state.scope"]
+        self._key = ["__grid", "__state.scope"]
         self._arrays: list[tuple[str, int]] = []
         self._scalars: list[str] = []
-        parameters = [f"a{number}" for number in range(len(forms))]
+        parameters = signature.parameters
         for parameter, form in zip(parameters, forms, strict=True):
             self._take(parameter, form)
         self._key += [self._scalars[number] for number in watched]
@@ -84,6 +92,9 @@ class FastPath:
         buffers = dict(sorted((buffer, array) for array, buffer in self._arrays))
         text = _TEMPLATE.format(
             parameters=", ".join(parameters),
+            with_defaults=", ".join(
+                f"{n}={self._constant(p.default)}" for n, p in parameters.items()
+            ),
             prelude="; ".join(self._prelude),
             key=", ".join(self._key),
             unchanged="".join(map(self._unchanged, dependencies)),
@@ -93,18 +104,31 @@ class FastPath:
         )
         exec(compile(text, "<kernelbook launch>", "exec"), self._names)
         self.launch: Launcher = self._names["launch"]
+        self.launch.__qualname__ = name
 
     def learn(self, grid: Any, values: Sequence[Any], plan: Plan) -> None:
         remember(self._plans, self._names["key_of"](grid, *values), plan)
 
     def _constant(self, value: Any) -> str:
-        name = f"c{len(self._names)}"
+        name = f"__c{len(self._names)}"
         self._names[name] = value
         return name
 
     def _unchanged(self, dependency: Dependency) -> str:
-        test = "==" if isinstance(dependency.value, bytes) else "is"
-        return f" and {self._constant(dependency.read)}() {test} {self._constant(dependency.value)}"
+        read, value = dependency.read, self._constant(dependency.value)
+        if isinstance(read, partial) and read.func is getattr and dependency.value is not MISSING:
+            return f" and {self._constant(read.args[0])}.{read.args[1]} is {value}"
+        if isinstance(read, partial) and read.func is not getattr:
+            namespace, name = self._constant(read.func.__self__), read.args[0]  # type: ignore[attr-defined]
+            absent = dependency.value is MISSING
+            return (
+                f" and {name!r} not in {namespace}"
+                if absent
+                else f" and {namespace}[{name!r}] is {value}"
+            )
+        return (
+            f" and {self._constant(read)}() {'is' if isinstance(read, partial) else '=='} {value}"
+        )
 
     def _take(self, argument: str, form: Form) -> None:
         if isinstance(form, ArrayForm):
@@ -114,25 +138,39 @@ class FastPath:
         self._key.append(f"{argument}.__class__")
         if isinstance(form, TupleForm):
             if form.owner is None:
-                self._key.append(f"len({argument})")
+                self._key.append(f"__len({argument})")
             for number, item in enumerate(form.items):
                 self._take(
                     f"{argument}.{form.names[number]}" if form.owner else f"{argument}[{number}]",
                     item,
                 )
         elif isinstance(form, StaticForm) and form.type is None:
-            self._key.append(f"static_key({argument})")
+            self._key.append(f"__static_key({argument})")
         elif not isinstance(form, StaticForm) and form.type in _PACKED_AS_THEY_ARE:
             self._scalars.append(argument)
         else:
             assert form.type is not None
-            numbers = f"n{len(self._prelude)}"
+            numbers = f"__n{len(self._prelude)}"
             convert = self._constant(partial(numbers_of, type_=form.type, name=""))
             self._prelude.append(f"{numbers} = {convert}({argument})")
             if isinstance(form, StaticForm):
-                self._key.append(f"repr({numbers})")
+                self._key.append(f"__repr({numbers})")
             else:
                 self._scalars += [f"{numbers}[{n}]" for n in range(len(form.type.leaves))]
 
 
-_UNFAMILIAR = (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error)
+def _as_given(
+    signature: Signature, values: tuple[Any, ...], more: tuple[Any, ...], others: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Arguments that bind as the caller's did, or fail to for the same reason."""
+    args, kwargs = [], dict(others)
+    for number, (parameter, value) in enumerate(
+        zip(signature.parameters.values(), values, strict=True)
+    ):
+        if value is Parameter.empty:
+            continue
+        if len(args) == number and parameter.kind is not parameter.KEYWORD_ONLY:
+            args.append(value)
+        else:
+            kwargs[parameter.name] = value
+    return (*args, *more), kwargs

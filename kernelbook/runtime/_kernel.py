@@ -53,7 +53,7 @@ class Kernel:
     __name__: str
 
     def __init__(self, function: FunctionType, options: Options) -> None:
-        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, function, updated=())
         self._function = function
         self._options = options
         self._cell_device, self._cell_default = state.scope.cell_device, latest_use()
@@ -212,7 +212,12 @@ class Kernel:
             path = compiled.fast_paths.get(key)
             if path is None:
                 path = FastPath(
-                    forms, specialisation.watched, compiled.dependencies.all, self._launch
+                    self.__name__,
+                    compiled.signature,
+                    forms,
+                    specialisation.watched,
+                    compiled.dependencies.all,
+                    self._launch,
                 )
                 remember(compiled.fast_paths, key, path, _MOST_SPECIALISATIONS)
             path.learn(grid, values, plan)

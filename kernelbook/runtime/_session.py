@@ -22,9 +22,12 @@ MOST_IN_FLIGHT = 500
 
 
 class Launched(Protocol):
-    name: str
-    grid: Shape
-    sites: Sequence[Site]
+    @property
+    def name(self) -> str: ...
+    @property
+    def grid(self) -> Shape: ...
+    @property
+    def sites(self) -> Sequence[Site]: ...
 
 
 class Ticket(NamedTuple):
@@ -52,6 +55,10 @@ class Session:
         self._fault: KernelError | None = None
         self._lines: list[str] = []
         self._dropped = 0
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.pending or self._lines or self._dropped or self._fault)
 
     def collect(self) -> None:
         """Waits for the device, and keeps what the pending launches reported."""

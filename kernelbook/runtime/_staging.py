@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -17,7 +18,7 @@ from kernelbook.runtime._device import Connection
 from kernelbook.runtime._host_data import Host, check_kinds, copy_values, store_changes
 from kernelbook.runtime._resident import Resident, as_bytes
 
-_OVERLAP_EFFORT = 10_000
+_OVERLAP_EFFORT: Any = 10_000
 
 
 @dataclass(eq=False)
@@ -49,7 +50,7 @@ class Shared:
         return np.ndarray(member.data.shape, flat.dtype, flat, offset, strides)
 
     def gather(self, *, in_place: bool) -> Host:
-        """The buffer's contents, flat and of the kernel's type; the user's own memory if possible."""
+        """The contents, flat and of the kernel's type; `in_place`, the user's own memory if fit."""
         first = self.members[0].data
         if isinstance(first, Resident):
             return first._read().reshape(-1)
@@ -122,7 +123,7 @@ def _overlap(a: Host | Resident, b: Host | Resident) -> bool:
     if isinstance(a, Resident) or isinstance(b, Resident):
         return a is b
     try:
-        return np.may_share_memory(a, b) and np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)
+        return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)
     except np.exceptions.TooHardError:
         return True
 

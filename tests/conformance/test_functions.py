@@ -252,7 +252,7 @@ def test_a_constant_that_changes_only_its_type_is_not_stale(backend, run_source)
         def successor(x: Array[i32], out: Array[f32]):
             out[0] = x[0] + ONE
     """)["successor"]
-    x, out = ints(1) + 2**31 - 1, floats(1)
+    x, out = ints(1) + (2**31 - 1), floats(1)
     kernel[1](x, out)
     assert out[0] < 0
     run_source("ONE = 1.0")

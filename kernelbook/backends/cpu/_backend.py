@@ -7,6 +7,7 @@ import math
 import os
 import platform
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from kernelbook.backends._contract import (
@@ -56,6 +57,8 @@ class _Driver(HostDriver):
     limits = Limits(physical_memory(), 1024, 1 << 20, 1 << 18, 1 << 10, 1 << 16)
 
     def __init__(self) -> None:
+        if not processor().has_half:
+            self.features -= {"f16"}
         self._pool = pool()
         self._cores = min(usable_cores(), MOST_THREADS)
         self._scratch = aligned_bytes(0)
@@ -85,17 +88,14 @@ class _Driver(HostDriver):
             )  # fmt: skip
             fixed = block.fixed_part([0] * len(unit), 0, work.grid, work.geometry)
             job[JOB.size + block.changing.size :] = fixed  # type: ignore[call-overload]
-            pack, launch, pointer = (
-                block.changing.pack_into,
-                self._pool.launch,
-                ctypes.c_void_p(address),
-            )
-            arguments = memoryview(job).cast("B")[JOB.size :]
+            pack = partial(block.changing.pack_into, memoryview(job).cast("B"), JOB.size)
+            launch, pointer = self._pool.launch, ctypes.byref(job)
 
-            def run(*values: object, _keep: object = (library, self._scratch)) -> None:
-                pack(arguments, 0, *values)
+            def run(*values: object) -> None:
+                pack(*values)
                 launch(pointer)
 
+            vars(run)["keeps_alive"] = library, self._scratch
             return run
 
         return prepare

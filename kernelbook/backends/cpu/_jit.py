@@ -24,6 +24,8 @@ class Processor:
     name: str
     features: str
     machine: Machine
+    has_half: bool = True
+    """It converts f16 itself; LLVM would otherwise call a library that is not there."""
 
 
 @cache
@@ -40,11 +42,13 @@ def processor() -> Processor:
     if most not in ("avx512", "avx2", "sse"):
         raise ValueError(f"KERNELBOOK_SIMD is {most!r}; set it to avx512, avx2 or sse")
     if most == "sse" and features.get("f16c"):
-        return Processor("nehalem", "", NARROW)
+        return Processor("nehalem", "", NARROW, has_half=False)
     if most == "avx2" and features.get("avx512f"):
         return Processor("skylake", "", AVX2)
     machine = AVX512 if features.get("avx512bw") else AVX2 if features.get("avx2") else NARROW
-    return Processor(llvm.get_host_cpu_name(), features.flatten(), machine)
+    return Processor(
+        llvm.get_host_cpu_name(), features.flatten(), machine, features.get("f16c", True)
+    )
 
 
 def _target_machine() -> llvm.TargetMachine:

@@ -68,9 +68,7 @@ class Pool:
         )
         self._state = aligned_bytes(_FIRST_WORKER + MOST_THREADS * _LINE, zeroed=True)
         self.address = self._state.ctypes.data
-        self.launch: Callable[[ctypes.c_void_p], None] = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(
-            self._library.address("launch")
-        )
+        self.launch: Callable[..., None] = ctypes.PYFUNCTYPE(None)(self._library.address("launch"))
         self._workers = 0
         self.grow(1)
         # Workers never end, so their code and state must outlive the interpreter's clean-up.

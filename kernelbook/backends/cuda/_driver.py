@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -27,6 +27,7 @@ from kernelbook.backends.cuda._api import attribute, call, raise_for
 from kernelbook.backends.cuda._nvrtc import compile_cuda
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import emit_cuda, entry_name
+from kernelbook.codegen._printer import threads_in
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._program import Program
 
@@ -176,7 +177,7 @@ class CudaDriver(Driver):
 
         def prepare(work: Work) -> Run:
             parts = [
-                self._dispatch(module, block, math.prod(unit), groups, origin, work)
+                self._dispatch(module, block, threads_in(program, unit), groups, origin, work)
                 for origin, groups in dispatches(work.grid, unit, _MOST_GROUPS)
             ]
 
@@ -205,13 +206,15 @@ class CudaDriver(Driver):
         )
         config = ctypes.byref(_LaunchConfig(groups, (threads, 1, 1), 0, int(self._stream)))
         function, options = ctypes.c_void_p.from_param(module.function), ctypes.byref(extra)
-        pack, launch, view = block.changing.pack_into, self._launch, memoryview(arguments).cast("B")
+        pack = partial(block.changing.pack_into, memoryview(arguments).cast("B"), 0)
+        launch = partial(self._launch, config, function, None, options)
 
-        def run(*values: object, _keep: object = (module, size)) -> None:
-            pack(view, 0, *values)
-            if launch(config, function, None, options):
+        def run(*values: object) -> None:
+            pack(*values)
+            if launch():
                 # This thread may have no context yet, or another library's.
                 self._enter()
-                raise_for(launch(config, function, None, options))
+                raise_for(launch())
 
+        vars(run)["keeps_alive"] = module, size
         return run

@@ -73,6 +73,13 @@ def adapters(backend: str) -> list[Adapter]:
         found = [a for a in _all_adapters() if a.info["backend_type"] == _WGPU_NAMES[backend]]
     except (ImportError, OSError, RuntimeError) as error:
         raise Absent(f"wgpu could not be loaded ({error}); try `pip install wgpu`") from None
+    # An old OpenGL is listed too, though it has no compute shaders.
+    found = [
+        a
+        for a in found
+        if a.limits["max-compute-invocations-per-workgroup"] >= 256
+        and a.limits["max-storage-buffers-per-shader-stage"] > 1
+    ]
     if not found:
         raise Absent(_NO_DRIVER.get(backend, f"wgpu found no {_WGPU_NAMES[backend]} adapter"))
     from kernelbook.backends.webgpu._driver import WgpuDriver

@@ -39,12 +39,13 @@ _PROBE = """
 
 
 class WgpuDriver(Driver):
-    """A handle is a serial number. Only this class touches buffers, so none is used once destroyed."""
+    """A handle is a serial number, so nothing outside can use a buffer that is destroyed."""
 
     def __init__(self, adapter: Any, generator: Callable[[bool, int | None], Generator]) -> None:
         wanted = adapter.features & {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS}
         self._device = device = adapter.request_device_sync(required_features=sorted(wanted))
-        self._queue = Queue(device)
+        is_software = adapter.info["adapter_type"] == "CPU"
+        self._queue = Queue(device, submit_blocks=is_software)
         self._buffers: dict[int, Any] = {}
         self._serials = itertools.count()
         self._garbage: list[int] = []
@@ -63,7 +64,6 @@ class WgpuDriver(Driver):
             limits["max-storage-buffers-per-shader-stage"] - 1,  # And the mailbox a binding.
             4096,
         )
-        is_software = adapter.info["adapter_type"] == "CPU"
         self.generator = generator(
             _FLOAT_ATOMICS in wanted, self._loop_limit() if is_software else None
         )

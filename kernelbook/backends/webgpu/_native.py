@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from wgpu.backends.wgpu_native import GPUShaderModule
 from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
-from kernelbook.backends._contract import Bytes
+from kernelbook.backends._contract import Bytes, wait_until
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
 """A pipeline, a bind group, and the groups along x, y and z."""
@@ -45,31 +46,55 @@ def encode(compute_pass: Any, batch: Sequence[Dispatch], offsets: Sequence[int])
         dispatch(handle, x, y, z)
 
 
-def is_idle(device: Any) -> bool:
-    return bool(libf.wgpuDevicePoll(device._internal, False, ffi.NULL))
+class Completion:
+    """Tells whether submitted work is done, which the result of a poll does not.
+
+    The callbacks are methods of lists. Python code in their place would swallow an interrupt.
+    """
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._outstanding: list[None] = []
+        self._statuses: list[int] = []
+        self._callbacks = [
+            ffi.callback("void()", self._outstanding.pop),
+            ffi.callback("void(int)", self._statuses.append),
+        ]
+        self._done = _request("WGPUQueueWorkDone", self._callbacks[0])
+        self._mapped = _request("WGPUBufferMap", self._callbacks[1])
+        # wgpu calls those that are outstanding when the device goes, even as Python exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._callbacks))
+
+    def wait(self) -> None:
+        # No call lies between the two, so no interrupt can leave the count wrong.
+        self._outstanding += [None]
+        lib.wgpuQueueOnSubmittedWorkDone(self._device.queue._internal, self._done[0])
+        wait_until(self._poll)
+
+    def _poll(self) -> bool:
+        libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
+        return not self._outstanding
+
+    def read(self, staging: Any, host: Bytes) -> None:
+        """The queue must be idle. If this raises, the buffer may still be mapped."""
+        size = len(host) + -len(host) % 4
+        self._statuses.clear()
+        libf.wgpuBufferMapAsync(staging._internal, lib.WGPUMapMode_Read, 0, size, self._mapped[0])
+        libf.wgpuDevicePoll(self._device._internal, True, ffi.NULL)
+        if self._statuses[-1:] != [lib.WGPUMapAsyncStatus_Success]:
+            raise RuntimeError(
+                "the device could not be read; it may have been lost. Try `reset()`."
+            )
+        ffi.memmove(host, lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), len(host))
+        libf.wgpuBufferUnmap(staging._internal)
+
+
+def _request(kind: str, callback: Any) -> Any:
+    request = ffi.new(f"{kind}CallbackInfo *")
+    request.mode = lib.WGPUCallbackMode_AllowProcessEvents
+    request.callback = ffi.cast(f"{kind}Callback", callback)
+    return request
 
 
 def timestamp_nanoseconds(device: Any) -> float:
     return float(libf.wgpuQueueGetTimestampPeriod(device.queue._internal))
-
-
-@ffi.callback("void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)")  # type: ignore[untyped-decorator]
-def _note_status(status: int, _message: Any, cell: Any, _unused: Any) -> None:
-    ffi.cast("int *", cell)[0] = status
-
-
-def read_back(device: Any, staging: Any, host: Bytes) -> None:
-    """The queue must be idle. If this raises, the buffer may still be mapped."""
-    size, status = len(host) + -len(host) % 4, ffi.new("int *")
-    request = ffi.new("WGPUBufferMapCallbackInfo *")
-    request.mode, request.callback = lib.WGPUCallbackMode_AllowProcessEvents, _note_status
-    request.userdata1 = status
-    try:
-        lib.wgpuBufferMapAsync(staging._internal, lib.WGPUMapMode_Read, 0, size, request[0])
-    finally:
-        # The callback writes into `status`, so it has to run before that is freed.
-        lib.wgpuDevicePoll(device._internal, True, ffi.NULL)
-    if status[0] != lib.WGPUMapAsyncStatus_Success:
-        raise RuntimeError("the device could not be read; it may have been lost. Try `reset()`.")
-    ffi.memmove(host, lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), len(host))
-    libf.wgpuBufferUnmap(staging._internal)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from kernelbook.backends._contract import Bytes, wait_until
+from kernelbook.backends._contract import Bytes
 from kernelbook.backends.webgpu import _native
 
 _RING_BYTES = 1 << 16
@@ -24,8 +24,12 @@ def padded(nbytes: int) -> int:
 
 
 class Queue:
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, *, submit_blocks: bool) -> None:
+        """`submit_blocks`: a submit waits for the one before, beyond an interrupt's reach."""
         self._device = device
+        self._submit_blocks = submit_blocks
+        self._completion = _native.Completion(device)
+        self._busy = False
         usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
         self.ring = device.create_buffer(size=_RING_BYTES, usage=usage)
         """Holds the argument blocks of one batch."""
@@ -53,13 +57,10 @@ class Queue:
         """Submits the batch, and then what `more` encodes."""
         if not self._batch and more is None:
             return
+        self._make_way()
         # Taken first, so that an interrupt can never lead to submitting it twice.
-        batch, self._batch, arguments, self._arguments = (
-            self._batch,
-            [],
-            self._arguments,
-            bytearray(),
-        )
+        batch, arguments = self._batch, self._arguments
+        self._batch, self._arguments = [], bytearray()
         self._room = self._room if self._room == math.inf else _LATER_BATCH
         encoder = self._device.create_command_encoder()
         if batch:
@@ -70,11 +71,24 @@ class Queue:
             compute_pass.end()
         if more is not None:
             more(encoder)
-        self._device.queue.submit([encoder.finish()])
+        self._submit([encoder.finish()])
+
+    def _make_way(self) -> None:
+        if self._submit_blocks:
+            self._wait()
+
+    def _submit(self, commands: list[Any]) -> None:
+        self._busy = True
+        self._device.queue.submit(commands)
+
+    def _wait(self) -> None:
+        if self._busy:
+            self._completion.wait()
+            self._busy = False
 
     @contextmanager
     def timed(self, stamps: Any) -> Iterator[None]:
-        """Writes two timestamps around the dispatches made inside, which share a submit if they fit."""
+        """Writes timestamps around the dispatches made inside, in one submit if they fit."""
         self.flush()
         self._room = math.inf
         self._stamps = {"query_set": stamps, "beginning_of_pass_write_index": 0}
@@ -91,7 +105,7 @@ class Queue:
 
     def finish(self) -> None:
         self.flush()
-        wait_until(lambda: _native.is_idle(self._device))
+        self._wait()
         self._room = _FIRST_BATCH
 
     def write(self, buffer: Any, host: Bytes) -> None:
@@ -101,8 +115,9 @@ class Queue:
                 self.finish()  # wgpu keeps a copy of each chunk until it has been written.
             part = host[start : start + _CHUNK]
             part = np.pad(part, (0, -len(part) % 4)) if len(part) % 4 else part
+            self._make_way()
             self._device.queue.write_buffer(buffer, start, part)
-            self._device.queue.submit([])
+            self._submit([])
 
     def read(self, buffer: Any, host: Bytes) -> None:
         for start in range(0, len(host), _CHUNK):
@@ -117,5 +132,5 @@ class Queue:
             staging = self._device.create_buffer(size=size, usage=usage)
         self.flush(lambda encoder: encoder.copy_buffer_to_buffer(buffer, start, staging, 0, size))
         self.finish()
-        _native.read_back(self._device, staging, host)
+        self._completion.read(staging, host)
         self._staging = staging

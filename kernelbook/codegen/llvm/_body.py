@@ -183,7 +183,9 @@ class Body:
             lanes.set_mask(target.waiting, lanes.uniform_mask(False))
         head = w.label("region")
         w.start(head)
+        self._memory.loop_depth += isinstance(region, Loop)
         self._nested(region.body, target.end if parted else None)
+        self._memory.loop_depth -= isinstance(region, Loop)
         if isinstance(region, Loop):
             w.jump(head)
         w.start(target.end)

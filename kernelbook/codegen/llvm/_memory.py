@@ -11,6 +11,7 @@ from kernelbook.ir._nodes import Address, Atomic, Buffer, Load, Store, Value
 from kernelbook.ir._types import BOOL, Scalar
 
 _WIDEST_INTERLEAVE = 4
+_PREFETCH_BYTES = 2048
 _Way = Callable[[], Sequence[Register]]
 
 
@@ -25,6 +26,7 @@ class Memory:
         self._lanes = lanes
         self._w = lanes.w
         self._bases = bases
+        self.loop_depth = 0
 
     def _pointer(self, at: Address, index: Register, offset: int, scalar: Scalar) -> Register:
         w = self._w
@@ -51,7 +53,8 @@ class Memory:
             and at.buffer.space != "local"
             and all(value.type is scalar for value in values)
             and at.offsets == tuple(range(at.offsets[0], at.offsets[0] + size, scalar.size))
-            and (stride or at.index in lanes.often_consecutive) * at.step == size
+            and (at.index in lanes.often_consecutive if stride is None else stride) * at.step
+            == size
         ):
             return apart()
         mask, index = lanes.active, lanes.held(at.index)
@@ -59,6 +62,7 @@ class Memory:
         pointer = self._pointer(at, first, at.offsets[0], scalar)
 
         def consecutive() -> Sequence[Register]:
+            self._prefetch(at, pointer, size)
             machine, single = w.machine, len(values) == 1
             if single and machine.mask_registers:
                 return together(pointer, mask)
@@ -71,6 +75,13 @@ class Memory:
         expected = w.binary("add", w.splat(first), w.steps(first.type))
         strays = w.binary("and", mask, w.compare("icmp ne", index, expected))
         return w.either(w.none(strays), consecutive, apart)
+
+    def _prefetch(self, at: Address, pointer: Register, size: int) -> None:
+        """The next vectors of threads go on from here, and hardware stops looking at each page."""
+        if at.buffer.space == "global" and not self.loop_depth:
+            for line in range(0, size * self._w.lanes, 64):
+                ahead = self._w.advance(pointer, _PREFETCH_BYTES + line)
+                self._w.intrinsic("prefetch", "void", ahead, i32(0), i32(3), i32(1))
 
     def load(self, load: Load) -> None:
         w, lanes, at = self._w, self._lanes, load.at
