@@ -23,6 +23,12 @@ def within(inner: Interval, outer: Interval) -> bool:
     return outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
+def aligned(interval: Interval, origin: int, step: int) -> Interval:
+    """The bounds of the numbers in an interval that are whole steps away from `origin`."""
+    low, high = interval
+    return low + (origin - low) % step, high - (high - origin) % step
+
+
 def _corners(function: Callable[[int, int], int], a: Interval, b: Interval) -> Interval:
     results = [function(x, y) for x in a for y in b]
     return min(results), max(results)

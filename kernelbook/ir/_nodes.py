@@ -136,7 +136,7 @@ class Let(_Application):
 
 @dataclass(eq=False, slots=True)
 class Subgroup(_Application):
-    """size, lane, add, min, max, any, all, scan (inclusive sum) or shuffle, among the active lanes."""
+    """size, lane, add, min, max, any, all, scan (inclusive sum) or shuffle, among active lanes."""
 
 
 @dataclass(eq=False, slots=True)

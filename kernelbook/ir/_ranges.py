@@ -14,6 +14,7 @@ from kernelbook.ir._intervals import (
     FALSE,
     TRUE,
     Interval,
+    aligned,
     hull,
     narrowed,
     unwrapped,
@@ -50,7 +51,7 @@ _DEEPEST_CONDITION = 64
 class Proof:
     proven: frozenset[Statement]
     """Checks that pass; sums and products that do not wrap; divisions of numbers that are not
-    negative; shifts by less than the width."""
+    negative; shifts by less than the width; choices of a condition that take their first arm."""
     trips: Mapping[Label, int]
     """The most iterations of each loop that is known to end."""
 
@@ -113,6 +114,8 @@ class RangeAnalysis:
             elif isinstance(statement, Let) and statement.op in _COMPARISONS:
                 for arg in statement.args:
                     compared[arg].append(statement.result)
+            elif isinstance(statement, Let) and _chooses_a_test(statement):
+                compared[statement.args[0]].append(statement.result)
         relevant: set[Value | Slot] = set()
         while pending:
             item = pending.pop()
@@ -146,6 +149,11 @@ class RangeAnalysis:
         return kept
 
 
+def _chooses_a_test(let: Let) -> bool:
+    """As does a `range` whose direction only the launch knows."""
+    return let.op == "select" and let.result.type is BOOL
+
+
 _State = dict[Value | Slot, Interval | None]
 
 
@@ -163,6 +171,8 @@ class _Run:
         self._analysis = analysis
         self._wrong_guesses = wrong_guesses
         self._known: ScopedDict[Value | Slot, Interval] = ScopedDict()
+        self._residues: dict[Value, tuple[int, int]] = {}
+        """A counter's start and its constant step, which tell where a loop's last tile lies."""
         self._marks: dict[Label, int] = {}
         self._exits: dict[Label, list[_State]] = {}
         for value, interval in inputs.items():
@@ -212,6 +222,8 @@ class _Run:
             proven = args[0][0] >= 0
         elif let.op == "add_overflows":
             proven = result == FALSE
+        elif _chooses_a_test(let):
+            proven = args[0] == TRUE
         else:
             proven = let.op in _STEPS
         if proven:
@@ -231,10 +243,14 @@ class _Run:
                 self._assume(let.args[1 if self._of(a) == TRUE else 2], holds, depth + 1)
             elif let.op in _COMPARISONS and not a.type.is_float and a.type is not BOOL:
                 bounds = narrowed(let.op, holds, self._of(a), self._of(b))
+                bounds = self._aligned(a, bounds[0]), self._aligned(b, bounds[1])
                 # An empty interval means dead code, of which nothing needs to be known.
                 if all(low <= high for low, high in bounds):
                     self._known[a], self._known[b] = bounds
         self._known[condition] = TRUE if holds else FALSE
+
+    def _aligned(self, value: Value, interval: Interval) -> Interval:
+        return aligned(interval, *self._residues[value]) if value in self._residues else interval
 
     def _if(self, statement: If) -> bool:
         ends = []
@@ -273,12 +289,15 @@ class _Run:
         guesses = {}
         for slot in self._analysis.changed[label]:
             low, high = self._of(slot)
+            step = self._analysis.steps[label].get(slot)
             if (label, slot) in self._wrong_guesses:
                 guesses[slot] = whole(slot.type)
-            elif self._falls(self._analysis.steps[label].get(slot)):
-                guesses[slot] = slot.type.min, high
             else:
-                guesses[slot] = low, slot.type.max
+                guesses[slot] = (slot.type.min, high) if self._falls(step) else (low, slot.type.max)
+                if step is not None and step.op in ("add", "sub") and low == high:
+                    least, most = self._of(step.args[1])
+                    if least == most and abs(least) > 1:
+                        self._residues[step.args[0]] = low, abs(least)
             self._known[slot] = guesses[slot]
         return guesses
 
@@ -295,6 +314,10 @@ class _Run:
             return
         for slot, guess in guesses.items():
             if not within(self._of(slot), guess):
+                self._wrong_guesses.add((label, slot))
+        for slot, step in self._analysis.steps[label].items():
+            # A counter that wraps may land between its steps.
+            if step.args[0] in self._residues and step not in self.proven:
                 self._wrong_guesses.add((label, slot))
         bounds = [self._most_trips(step) for step in self._analysis.steps[label].values()]
         if known := [bound for bound in bounds if bound is not None]:

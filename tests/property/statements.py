@@ -103,6 +103,7 @@ class Statements(Expressions):
     def atomic(self, scope):
         op, table = self.pick(*scope.tallies)
         guard, index = self.subscript(scope, table.extents[0], 1)
+        index = 0 if index == -1 else index  # It counts from the end only in brackets.
         value = self.number(replace(scope, helpers=()), table.type, 1)
         self.emit_if(guard, f"atomic_{op}({table.text}, {index}, {value})")
 

@@ -14,8 +14,10 @@ def lower_arithmetic(
     build: Builder, let: Statement, proven: bool, saturates: bool
 ) -> Sequence[Value] | None:
     """`saturates`: the target's own conversion of f32 to 32-bit integers is already `cast`."""
-    if not isinstance(let, Let) or let.op in ("select", "bitcast"):
+    if not isinstance(let, Let) or let.op == "bitcast":
         return None
+    if let.op == "select":
+        return [let.args[1]] if proven else None
     # Computing in f32 and rounding once gives the correctly rounded f16.
     args = [build.cast(arg, F32) if arg.type is F16 else arg for arg in let.args]
     if let.op in CONVERSIONS:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from kernelbook.ir._builder import fold
 from kernelbook.ir._nodes import (
+    Access,
     Block,
     Check,
     Const,
@@ -58,6 +60,17 @@ def _leaves(body: Sequence[Statement]) -> bool:
     return bool(body) and isinstance(body[-1], Exit)
 
 
+def _inside_its_buffer(access: Access) -> Access:
+    """No sound thread uses a constant index out of range, but WGSL refuses to compile one."""
+    at = access.at
+    if not isinstance(at.index, Const):
+        return access
+    start = at.index.value * at.step
+    if start >= 0 and (at.buffer.space == "global" or start < at.buffer.nbytes):
+        return access
+    return replace(access, at=replace(at, index=Const(at.index.type, value=0)))
+
+
 class _Forwarder:
     def __init__(self) -> None:
         self._replaced: dict[Value, Value] = {}
@@ -83,6 +96,8 @@ class _Forwarder:
                 self._extend(result, statement.bodies[not statement.condition.value])
             elif statement.bodies:
                 result.append(self._nested(statement))
+            elif isinstance(statement, Access):
+                result.append(_inside_its_buffer(statement))
             elif not self._redundant(statement):
                 result.append(statement)
 
