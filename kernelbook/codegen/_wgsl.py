@@ -156,7 +156,11 @@ class _Wgsl(Printer):
                 self.helper(text)
             return f"kb_{op}_{scalar}({', '.join(args)})"
         if op in ("shift_left", "shift_right"):
-            text = f"({a} {INFIX[op]} u32({b}))"
+            count = let.args[-1]  # naga cannot narrow a 64-bit literal.
+            b = f"{count.value % scalar.bits}u" if isinstance(count, Const) else f"u32({b})"
+            text = f"({a} {INFIX[op]} {b})"
+        elif op == "xor" and scalar is BOOL:
+            text = f"({a} != {b})"
         elif op in INFIX:
             text = f"({a} {INFIX[op]} {b})"
         elif op == "neg":

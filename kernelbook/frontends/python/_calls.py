@@ -29,6 +29,7 @@ from kernelbook.frontends.python._terms import (
     data,
     describe,
 )
+from kernelbook.frontends.python._unsupported import F_STRING
 from kernelbook.ir._types import Matrix, Struct, Vector
 from kernelbook.lang._annotations import ArrayType, declared_type
 from kernelbook.lang._types import swizzle
@@ -82,6 +83,10 @@ def _instead_of_calling(target: Any) -> str:
         return "For random numbers write `rng = Rng(seed, index())`, then `rng.uniform()`."
     if type(target).__name__ == "Kernel":
         return "Move what both kernels do into a plain function, without @kb.kernel."
+    if target in (str, repr, format):
+        return F_STRING
+    if target is complex:
+        return "Keep a complex number in a `vec2`."
     if target in (list, dict, set) or getattr(target, "__name__", "") in (
         "zeros",
         "array",
@@ -95,6 +100,8 @@ def _instead_of_calling(target: Any) -> str:
 
 def attribute(ctx: Context, whole: Term, name: str) -> Term:
     if isinstance(whole, Static):
+        if type(whole.value) is str:
+            ctx.fail("kernels have no string methods", F_STRING)
         return static_attribute(ctx, whole.value, name)
     known: Sequence[str] = ()
     if isinstance(whole, Array | Row):
@@ -125,7 +132,9 @@ def attribute(ctx: Context, whole: Term, name: str) -> Term:
     if (method := method_of(ctx, whole, name)) is not None:
         return method
     known = [*known, *vars(_owner(whole) or object)]
-    ctx.fail(f"{describe(whole)} has no `{name}`", suggestion(name, known, "Check its type."))
+    is_array = isinstance(whole, Array | Row)
+    otherwise = "Work on its elements in a loop." if is_array else "Check its type."
+    ctx.fail(f"{describe(whole)} has no `{name}`", suggestion(name, known, otherwise))
 
 
 def _of_array(ctx: Context, whole: Array | Row) -> dict[str, Any]:

@@ -43,6 +43,8 @@ class Frame:
     function: FunctionType
     definition: Definition
     signature: Hashable
+    callees: tuple[int, ...]
+    """The identities of the functions, and other Python objects, among its arguments."""
     called_from: Span | None
     label: Label
     body: list[Statement]
@@ -89,6 +91,8 @@ class Context:
         self.group_builtin: Span | None = None
         self.arrays: list[Array] = []
         """The kernel's array arguments, in order."""
+        self.enclosing: dict[FunctionType, Frame] = {}
+        """For a function defined inside another, the call whose variables it can read."""
         self.visits = 0
         self._depth = 0
 
@@ -96,12 +100,15 @@ class Context:
     def frame(self) -> Frame:
         return self.frames[-1]
 
+    def span_of(self, node: ast.AST) -> Span | None:
+        is_users = not self.frame.is_library or len(self.frames) == 1
+        return self.frame.definition.span(node) if is_users else self.build.span
+
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
         """Errors and statements made inside belong to `node`, or to the call of a built-in."""
         build, outer = self.build, self.build.span
-        if not self.frame.is_library or len(self.frames) == 1:
-            build.span = self.frame.definition.span(node)
+        build.span = self.span_of(node)
         self.visits += 1
         self._depth += 1
         if build.count > MOST_OPERATIONS or self.visits > 4 * MOST_OPERATIONS:

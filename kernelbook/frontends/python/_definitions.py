@@ -60,7 +60,7 @@ def _find(function: FunctionType) -> Definition:
         candidates = []
     except (RecursionError, MemoryError):
         raise CompileError(f"`{function.__name__}` nests too deeply; split it up") from None
-    matches = [node for node in candidates if _matches(node, code)]
+    matches = [node for node in candidates if is_code_of(node, code)]
     if not matches:
         raise CompileError(
             f"{source.label} has changed since `{function.__name__}` was defined\n"
@@ -93,7 +93,7 @@ def _functions_by_line(text: str) -> dict[int, list[_Function]]:
     return functions
 
 
-def _matches(node: _Function, code: CodeType) -> bool:
+def is_code_of(node: _Function, code: CodeType) -> bool:
     arguments = [a.arg for a in (*node.args.posonlyargs, *node.args.args)]
     if arguments != list(code.co_varnames[: code.co_argcount]):
         return False

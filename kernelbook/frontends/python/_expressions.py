@@ -11,6 +11,7 @@ from kernelbook.frontends.python._construction import items_of
 from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._memory import FromTheEnd, load, store, subscript
 from kernelbook.frontends.python._names import from_python, look_up
+from kernelbook.frontends.python._nested import nested_function
 from kernelbook.frontends.python._numbers import truth, typed
 from kernelbook.frontends.python._operators import binary, choose, unary
 from kernelbook.frontends.python._terms import (
@@ -25,6 +26,7 @@ from kernelbook.frontends.python._terms import (
     constant_of,
     data,
 )
+from kernelbook.frontends.python._threads import ATOMICS
 from kernelbook.frontends.python._unsupported import refuse
 from kernelbook.frontends.python._variables import new_variable
 from kernelbook.ir._nodes import Const, Get, If, Let, Statement, Value
@@ -90,6 +92,8 @@ def _locate(ctx: Context, node: ast.expr) -> Term:
             return _subscript(ctx, node)
         case ast.Call():
             return _call(ctx, node)
+        case ast.Lambda():
+            return nested_function(ctx, node)
         case ast.JoinedStr(parts):
             return Text(tuple(piece for part in parts for piece in _text(ctx, part)))
     refuse(ctx, node)
@@ -220,6 +224,8 @@ def _spread(
 
 def _subscript(ctx: Context, node: ast.Subscript) -> Term:
     whole = locate(ctx, node.value)
+    if isinstance(whole, Static) and type(whole.value).__name__ == "Kernel":
+        call(ctx, whole, [], {})  # Refuses it, with advice.
     if isinstance(node.slice, ast.Slice) and isinstance(whole, Tuple):
         parts = node.slice.lower, node.slice.upper, node.slice.step
         bounds = [part and constant_of(evaluate(ctx, part)) for part in parts]
@@ -231,7 +237,16 @@ def _subscript(ctx: Context, node: ast.Subscript) -> Term:
 
 
 def _index(ctx: Context, node: ast.expr) -> Term:
-    index = evaluate(ctx, node)
+    return _as_index(node, evaluate(ctx, node))
+
+
+def _as_index(node: ast.expr, index: Term) -> Term:
+    if (
+        isinstance(node, ast.Tuple)
+        and isinstance(index, Tuple)
+        and len(node.elts) == len(index.items)
+    ):
+        return index.of(map(_as_index, node.elts, index.items))
     is_written_out = isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)
     if is_written_out and isinstance(index, Literal) and index.value < 0:
         return FromTheEnd(index.value)
@@ -245,6 +260,12 @@ def _call(ctx: Context, node: ast.Call) -> Term:
     else:
         callee = locate(ctx, node.func)
     args = _spread(ctx, node.args, _argument)
+    if (
+        isinstance(callee, Static)
+        and id(callee.value) in ATOMICS
+        and len(args) == len(node.args) > 1
+    ):
+        args[1] = _as_index(node.args[1], args[1])
     kwargs = {}
     for keyword in node.keywords:
         if keyword.arg is None:

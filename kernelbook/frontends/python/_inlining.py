@@ -43,11 +43,6 @@ def call_function(
     ctx: Context, function: FunctionType, args: Sequence[Term], kwargs: Mapping[str, Term]
 ) -> Term:
     name = function.__name__
-    if any(frame.function is function for frame in ctx.frames if not frame.is_library):
-        ctx.fail(
-            f"`{name}` calls itself, and kernels have no recursion",
-            "Write it as a loop; `local(T, n)` can hold a stack.",
-        )
     try:
         definition = definition_of(function)
     except CompileError as error:
@@ -142,7 +137,14 @@ def inline(
     build = ctx.build
     signature = function, tuple(map(_signature, arguments.values()))
     label, caller = (Label(function.__name__), build.span) if ctx.frames else (ctx.root, None)
-    frame = Frame(function, definition, signature, caller, label, [])
+    # In `twice(lambda x: twice(f, x), y)` the two calls are different code, so it is no recursion.
+    callees = tuple(id(t.value) for t in arguments.values() if isinstance(t, Static))
+    if any(f.function is function and f.callees == callees for f in ctx.frames if not f.is_library):
+        ctx.fail(
+            f"`{function.__name__}` calls itself, and kernels have no recursion",
+            "Write it as a loop; `local(T, n)` can hold a stack.",
+        )
+    frame = Frame(function, definition, signature, callees, caller, label, [])
     ctx.frames.append(frame)
     with build.into(frame.body):
         for name, term in arguments.items():
@@ -162,8 +164,24 @@ def inline(
                 f"`{function.__name__}` does not return a value of one type on every path",
                 "End each path with a `return` of the same type.",
             )
+    if _needs_frame(ctx, result):
+        ctx.fail(
+            f"`{function.__name__}` returns a function that reads its variables",
+            "Make that function outside the kernel, or pass it those values as arguments.",
+        )
     ctx.frames.pop()
     return load(ctx, result)
+
+
+def _needs_frame(ctx: Context, term: Term) -> bool:
+    if isinstance(term, Tuple):
+        return any(_needs_frame(ctx, item) for item in term.items)
+    function = term.value if isinstance(term, Static) else None
+    return (
+        isinstance(function, FunctionType)
+        and ctx.enclosing.get(function) is ctx.frame
+        and bool(function.__closure__)
+    )
 
 
 def _bind(ctx: Context, name: str, term: Term, declared: Type | None) -> None:

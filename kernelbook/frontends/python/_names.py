@@ -28,6 +28,8 @@ _LONGEST_TUPLE = 4096
 
 def look_up(ctx: Context, name: str, *, called: bool = False) -> Term:
     frame = ctx.frame
+    while name in frame.definition.code.co_freevars and frame.function in ctx.enclosing:
+        frame = ctx.enclosing[frame.function]
     assert frame.flow is not None
     code = frame.definition.code
     if name in code.co_varnames or name in code.co_cellvars:
@@ -130,7 +132,7 @@ def annotation_of(
     if written is None:
         return None
     if isinstance(written, ast.Name) and written.id in TYPE_NAMES:
-        return TYPE_NAMES[written.id]
+        return evaluate_annotation(function, written.id, dependencies)
     try:
         evaluated = function.__annotations__.get(name)
     except NameError:

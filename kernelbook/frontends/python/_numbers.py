@@ -10,12 +10,15 @@ from kernelbook.frontends.python._terms import (
     Data,
     Either,
     Literal,
+    Static,
     Term,
+    Text,
     Tuple,
     Untyped,
     data,
     describe,
 )
+from kernelbook.frontends.python._unsupported import F_STRING
 from kernelbook.ir._nodes import Value
 from kernelbook.ir._types import (
     BOOL,
@@ -44,6 +47,10 @@ def numeric(ctx: Context, term: Term, user: str) -> Numeric:
         fix = "Unpack it, as in `i, j = index()`, or make a vector of it, as in `vec2(…)`."
     elif isinstance(term, Data):
         fix = "Use one of its fields."
+    elif isinstance(term, Text) or (isinstance(term, Static) and isinstance(term.value, str)):
+        fix = F_STRING
+    elif isinstance(term, Static) and isinstance(term.value, complex):
+        fix = "Keep a complex number in a `vec2`."
     else:
         fix = "Index an array, as in `a[i]`, or call a function, to get a number from it."
     ctx.fail(f"{user} needs a number, not {describe(term)}", fix)
@@ -168,8 +175,7 @@ def convert(ctx: Context, term: Term, to: Type, target: str) -> Data:
         and source is not None
         and isinstance(to, Scalar | Vector | Matrix)
         and (
-            (with_scalar(source, scalar) == to
-            and isinstance(source, Scalar | Vector | Matrix))
+            (with_scalar(source, scalar) == to and isinstance(source, Scalar | Vector | Matrix))
             or (isinstance(source, Scalar) and isinstance(to, Vector))
         )
     ):

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import NamedTuple
 
 from kernelbook.frontends.python._assignments import assign_to, declare, update
 from kernelbook.frontends.python._context import Context, Flow
 from kernelbook.frontends.python._expressions import condition, evaluate, short_circuit
 from kernelbook.frontends.python._loops import for_loop, while_loop
+from kernelbook.frontends.python._nested import nested_function
 from kernelbook.frontends.python._numbers import integer, truth
 from kernelbook.frontends.python._operators import binary
 from kernelbook.frontends.python._printing import wording
@@ -19,8 +21,13 @@ from kernelbook.frontends.python._variables import RESULT, assign, merge, stored
 from kernelbook.ir._nodes import Block, Const, Exit, If, Label, Value
 from kernelbook.ir._types import BOOL
 
-_Arm = tuple[Callable[[], Value], Sequence[ast.stmt]]
 _MOST_NESTED_ARMS = 3
+
+
+class _Arm(NamedTuple):
+    node: ast.AST
+    test: Callable[[], Value]
+    body: Sequence[ast.stmt]
 
 
 def execute(ctx: Context, body: Sequence[ast.stmt]) -> None:
@@ -60,6 +67,8 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             _leave(ctx, frame.loops[-1].next, frame.loops[-1].continues)
         case ast.Return(value):
             _return(ctx, evaluate(ctx, value) if value else Static(None))
+        case ast.FunctionDef(name):
+            assign(ctx, name, nested_function(ctx, node))
         case ast.Assert():
             _assert(ctx, node)
         case _:
@@ -91,7 +100,7 @@ def _if(ctx: Context, node: ast.If) -> None:
     links = [node]
     while len(rest := links[-1].orelse) == 1 and isinstance(rest[0], ast.If):
         links.append(rest[0])
-    _chain(ctx, [(partial(condition, ctx, link.test), link.body) for link in links], rest)
+    _chain(ctx, [_Arm(link, partial(condition, ctx, link.test), link.body) for link in links], rest)
 
 
 def _chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt]) -> None:
@@ -101,13 +110,13 @@ def _chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt]) ->
         execute(ctx, otherwise)
     elif len(arms) > _MOST_NESTED_ARMS:
         _flat_chain(ctx, arms, otherwise)
-    elif isinstance(test := arms[0][0](), Const):
-        _chain(ctx, *(((), arms[0][1]) if test.value else (arms[1:], otherwise)))
+    elif isinstance(test := arms[0].test(), Const):
+        _chain(ctx, *(((), arms[0].body) if test.value else (arms[1:], otherwise)))
     else:
-        statement, before = If(test, []), merge([frame.flow])
+        statement, before = If(test, [], span=ctx.span_of(arms[0].node)), merge([frame.flow])
         build.add(statement)
         with build.into(statement.then):
-            execute(ctx, arms[0][1])
+            execute(ctx, arms[0].body)
         after_then, frame.flow = frame.flow, before
         with build.into(statement.otherwise):
             _chain(ctx, arms[1:], otherwise)
@@ -118,14 +127,14 @@ def _flat_chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt
     frame, build = ctx.frame, ctx.build
     ends: list[Flow] = []
     with build.region(Block, "chosen") as label:
-        for lazy_test, body in arms:
+        for node, lazy_test, body in arms:
             test, before = lazy_test(), merge([frame.flow])
             if isinstance(test, Const):
                 if not test.value:
                     continue
                 otherwise = body
                 break
-            with build.when(test):
+            with ctx.at(node), build.when(test):
                 execute(ctx, body)
                 _leave(ctx, label, ends)
             frame.flow = before
@@ -143,7 +152,7 @@ def _match(ctx: Context, node: ast.Match) -> None:
             sides.append(lambda: data(condition(ctx, guard)))
         return truth(ctx, short_circuit(ctx, True, sides))
 
-    _chain(ctx, [(partial(test, case), case.body) for case in node.cases], ())
+    _chain(ctx, [_Arm(c.pattern, partial(test, c), c.body) for c in node.cases], ())
 
 
 def _matches(ctx: Context, subject: Term, pattern: ast.pattern) -> Value:

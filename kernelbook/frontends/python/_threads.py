@@ -48,6 +48,8 @@ from kernelbook.ir._nodes import (
 from kernelbook.ir._types import BOOL, F32, I32, Scalar, Vector
 
 _MOST_UNROLLED_ZEROS = 32
+ATOMICS: set[int] = set()
+"""The identities of the built-ins whose second argument is an index."""
 
 
 def _per_axis(values: Sequence[Value]) -> Term:
@@ -164,7 +166,9 @@ def _atomic(op: str, ctx: Context, array: Term, index: Term, *operands: Term) ->
 
 
 for _op in ("add", "sub", "min", "max", "and", "or", "xor", "exchange", "cas"):
-    intrinsic(getattr(lang, f"atomic_{_op}"))(partial(_atomic, _op))
+    _function = getattr(lang, f"atomic_{_op}")
+    intrinsic(_function)(partial(_atomic, _op))
+    ATOMICS.add(id(_function))
 
 
 def _subgroup(ctx: Context, op: str, scalar: Scalar, *args: Value) -> Value:

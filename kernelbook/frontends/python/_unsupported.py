@@ -7,14 +7,14 @@ from typing import NoReturn
 
 from kernelbook.frontends.python._context import Context
 
+F_STRING = 'Strings can only be printed; write an f-string, as in `print(f"{x:.3f}")`.'
 _LOOP = "Write a `for` loop; `local(T, n)` gives it an array to fill."
-_OUTSIDE = "Define it outside the kernel, and pass it what it needs as arguments."
 _ADVICE: dict[tuple[type, ...], tuple[str, str]] = {
     (ast.List,): ("lists", "Use a tuple, a vector, or `local(T, n)` for an array."),
     (ast.Dict, ast.Set): ("dictionaries or sets", "Use a @kb.struct, a tuple or an array."),
     (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): ("comprehensions", _LOOP),
     (ast.Yield, ast.YieldFrom): ("generators", _LOOP),
-    (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef): ("nested functions", _OUTSIDE),
+    (ast.AsyncFunctionDef, ast.Await): ("coroutines", "Write a plain function."),
     (ast.ClassDef,): ("nested classes", "Define it outside the kernel, with @kb.struct."),
     (ast.Try, ast.TryStar): ("`try`", "Test for the condition with `if`."),
     (ast.Raise,): ("`raise`", 'Write `assert condition, "message"`.'),
