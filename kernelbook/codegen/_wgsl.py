@@ -159,6 +159,11 @@ class _Wgsl(Printer):
             count = let.args[-1]  # naga cannot narrow a 64-bit literal.
             b = f"{count.value % scalar.bits}u" if isinstance(count, Const) else f"u32({b})"
             text = f"({a} {INFIX[op]} {b})"
+        elif op == "div" and isinstance(zero := let.args[1], Const) and zero.value == 0:
+            # Mesa makes anything of a division by a constant zero.
+            text = (
+                f"({a} * {self.literal(Const(scalar, value=math.copysign(math.inf, zero.value)))})"
+            )
         elif op == "xor" and scalar is BOOL:
             text = f"({a} != {b})"
         elif op in INFIX:
@@ -240,12 +245,14 @@ class _Wgsl(Printer):
     def poll(self, poll: Poll) -> None:
         fuel = "kb_group_fuel" if poll.lockstep else "kb_fuel"
         self.line(f"{fuel} -= 1u;")
-        with self.braces(f"if ({fuel} % {POLL_INTERVAL}u == 0u) {{"):
-            with self.braces(f"if ({fuel} == 0u || {self._abandoned(poll.lockstep)}) {{"):
-                self.report(poll.site)
-                if self._runs_on:
-                    self.line(f"{fuel} = 1u;")
-                    self.line("break;")
+        with (
+            self.braces(f"if ({fuel} % {POLL_INTERVAL}u == 0u) {{"),
+            self.braces(f"if ({fuel} == 0u || {self._abandoned(poll.lockstep)}) {{"),
+        ):
+            self.report(poll.site)
+            if self._runs_on:
+                self.line(f"{fuel} = 1u;")
+                self.line("break;")
 
     def fault(self, header: list[str], words: list[str]) -> None:
         stores = "\n".join(
@@ -296,6 +303,7 @@ def _retrying(storage: Storage, op: str, scalar: Scalar) -> str:
         "    loop {\n"
         f"        let old = bitcast<{scalar}>(seen);\n{mismatch}"
         f"        let wanted = bitcast<{cell}>({updates.get(op, 'v')});\n"
+        "        if (wanted == seen) { break; }\n"
         f"        let attempt = atomicCompareExchangeWeak({place}, seen, wanted);\n"
         "        if (attempt.exchanged) { break; }\n"
         "        seen = attempt.old_value;\n"

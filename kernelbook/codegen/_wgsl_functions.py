@@ -40,7 +40,8 @@ _define("log10", "return log2(x) * 0.30102999566;")
 _define("tanh", "return select(tanh(clamp(x, -10.0, 10.0)), x, abs(x) < 0.0005);")
 _define(
     "atan2",
-    """if (y == 0.0 && x == 0.0) { return kb_copysign_f32(f32(bitcast<i32>(y) < 0) * 3.14159265, x); }
+    """let on_axis = kb_copysign_f32(f32(bitcast<i32>(y) < 0) * 3.14159265, x);
+    if (y == 0.0 && x == 0.0) { return on_axis; }
     return atan2(x, y);""",
     "xy",
     "copysign",

@@ -6,8 +6,9 @@ import ast
 
 from kernelbook.frontends.python._construction import items_of, type_named
 from kernelbook.frontends.python._context import Context
-from kernelbook.frontends.python._expressions import SYMBOLS, evaluate, locate, operate
+from kernelbook.frontends.python._expressions import SYMBOLS, evaluate, locate
 from kernelbook.frontends.python._memory import load, store
+from kernelbook.frontends.python._overloading import operate_in_place
 from kernelbook.frontends.python._terms import (
     Array,
     Element,
@@ -73,7 +74,8 @@ def update(ctx: Context, node: ast.AugAssign) -> None:
     found = locate(ctx, node.target)
     if isinstance(found, Array | Row):
         _place(ctx, node.target, found)
-    result = operate(ctx, SYMBOLS[type(node.op)], load(ctx, found), evaluate(ctx, node.value))
+    old = load(ctx, found)
+    result = operate_in_place(ctx, SYMBOLS[type(node.op)], found, old, evaluate(ctx, node.value))
     in_place = isinstance(found, Place) and not isinstance(found.type, Scalar)
     if isinstance(node.target, ast.Name) and not in_place:
         assign(ctx, node.target.id, result)

@@ -49,6 +49,8 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], kwargs: Mapping[str, 
     target = callee.value if isinstance(callee, Static) else None
     if isinstance(target, _Method):
         return call_function(ctx, target.function, [target.owner, *args], kwargs)
+    if method := method_of(ctx, callee, "__call__"):
+        return call(ctx, method, args, kwargs)
     if isinstance(target, partial):
         fixed = [from_python(ctx, arg, "an argument") for arg in target.args]
         named = {name: from_python(ctx, arg, name) for name, arg in target.keywords.items()}

@@ -23,6 +23,7 @@ from kernelbook.ir._types import Scalar
 DEEPEST_NESTING = 48
 DEEPEST_EXPRESSION = 100
 MOST_OPERATIONS = 60_000
+MOST_CALLS = 8_000
 
 Flow = dict[str, Term]
 """What each variable that is certainly set is bound to."""
@@ -93,6 +94,7 @@ class Context:
         """The kernel's array arguments, in order."""
         self.enclosing: dict[FunctionType, Frame] = {}
         """For a function defined inside another, the call whose variables it can read."""
+        self.calls = 0
         self.visits = 0
         self._depth = 0
 
@@ -111,9 +113,10 @@ class Context:
         build.span = self.span_of(node)
         self.visits += 1
         self._depth += 1
-        if build.count > MOST_OPERATIONS or self.visits > 4 * MOST_OPERATIONS:
+        if max(build.count, self.visits // 4) > MOST_OPERATIONS or self.calls > MOST_CALLS:
             self.fail(
-                f"with its helpers inlined it has over {MOST_OPERATIONS:,} operations",
+                f"with its helpers inlined it has over {MOST_OPERATIONS:,} operations or "
+                f"{MOST_CALLS:,} calls",
                 "Call large helpers from a loop, not many times over, or split the kernel.",
             )
         if build.depth > DEEPEST_NESTING or self._depth > DEEPEST_EXPRESSION + 3 * build.depth:

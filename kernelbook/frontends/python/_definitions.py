@@ -52,7 +52,7 @@ def _find(function: FunctionType) -> Definition:
     if not source.lines:
         raise CompileError(
             f"the source of `{function.__name__}` cannot be read ({code.co_filename})\n"
-            "Define it in a notebook cell, in IPython or in a file, not through exec or `python -c`."
+            "Define it in a notebook cell, in IPython or in a file, not by exec or `python -c`."
         )
     try:
         candidates = _functions_by_line("".join(source.lines)).get(code.co_firstlineno, [])

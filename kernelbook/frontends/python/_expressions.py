@@ -6,14 +6,15 @@ import ast
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from kernelbook.frontends.python._calls import attribute, call, method_of
+from kernelbook.frontends.python._calls import attribute, call
 from kernelbook.frontends.python._construction import items_of
 from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._memory import FromTheEnd, load, store, subscript
 from kernelbook.frontends.python._names import from_python, look_up
 from kernelbook.frontends.python._nested import nested_function
 from kernelbook.frontends.python._numbers import truth, typed
-from kernelbook.frontends.python._operators import binary, choose, unary
+from kernelbook.frontends.python._operators import binary, choose
+from kernelbook.frontends.python._overloading import operate, operate_on_one, special
 from kernelbook.frontends.python._terms import (
     Data,
     Literal,
@@ -39,7 +40,6 @@ SYMBOLS: dict[type, str] = {
     ast.LShift: "<<", ast.RShift: ">>", ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=",
     ast.Gt: ">", ast.GtE: ">=", ast.USub: "-", ast.UAdd: "+", ast.Invert: "~",
 }  # fmt: skip
-_SPECIAL_METHODS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "@": "matmul", "<": "lt"}
 _MOST_SPECULATED = 16
 
 Lazy = Callable[[], Term]
@@ -75,7 +75,7 @@ def _locate(ctx: Context, node: ast.expr) -> Term:
         case ast.UnaryOp(ast.Not(), operand):
             return data(ctx.build.op("not", condition(ctx, operand)))
         case ast.UnaryOp(op, operand):
-            return unary(ctx, SYMBOLS[type(op)], evaluate(ctx, operand))
+            return operate_on_one(ctx, SYMBOLS[type(op)], evaluate(ctx, operand))
         case ast.BoolOp(op, sides):
             lazy = [partial(evaluate, ctx, side) for side in sides]
             return short_circuit(ctx, isinstance(op, ast.And), lazy)
@@ -110,14 +110,6 @@ def _operations(ctx: Context, node: ast.BinOp) -> Term:
         with ctx.at(link):
             result = operate(ctx, SYMBOLS[type(link.op)], result, right)
     return result
-
-
-def operate(ctx: Context, symbol: str, left: Term, right: Term) -> Term:
-    if name := _SPECIAL_METHODS.get(symbol):
-        for prefix, own, other in (("", left, right), ("r", right, left)):
-            if method := method_of(ctx, own, f"__{prefix}{name}__"):
-                return call(ctx, method, [other], {})
-    return binary(ctx, symbol, left, right)
 
 
 def _comparisons(
@@ -233,7 +225,9 @@ def _subscript(ctx: Context, node: ast.Subscript) -> Term:
             return Tuple(whole.items[slice(bounds[0], bounds[1], bounds[2] or None)])
     nodes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     name = getattr(node.value, "id", None) or getattr(node.value, "attr", "the value")
-    return subscript(ctx, whole, _spread(ctx, nodes, _index), name)
+    indices = _spread(ctx, nodes, _index)
+    key = Tuple(tuple(indices)) if isinstance(node.slice, ast.Tuple) else indices[0]
+    return special(ctx, "getitem", whole, key) or subscript(ctx, whole, indices, name)
 
 
 def _index(ctx: Context, node: ast.expr) -> Term:
@@ -280,11 +274,10 @@ def _argument(ctx: Context, node: ast.expr) -> Term:
         term = _locate(ctx, node)
         if isinstance(term, Tuple) and term.owner is not None:
             return term
-        if isinstance(term, Place) and not isinstance(term.type, Scalar):
-            # A name for an element is already a reference: it is a method's `self`.
-            if isinstance(node, ast.Name) or not _in_memory(term):
-                return term
-        return load(ctx, term)
+        if not isinstance(term, Place) or isinstance(term.type, Scalar):
+            return load(ctx, term)
+        # A name for an element is already a reference: it is a method's `self`.
+        return term if isinstance(node, ast.Name) or not _in_memory(term) else load(ctx, term)
 
 
 def _in_memory(place: Place) -> bool:

@@ -146,6 +146,7 @@ def inline(
         )
     frame = Frame(function, definition, signature, callees, caller, label, [])
     ctx.frames.append(frame)
+    ctx.calls += 1
     with build.into(frame.body):
         for name, term in arguments.items():
             _bind(ctx, name, term, declared.get(name))

@@ -107,7 +107,7 @@ def _hypot(ctx: Context, first: Term, /, *more: Term) -> Term:
 
 
 def _whole_number(op: str, ctx: Context, x: Term, /) -> Term:
-    """Python's roundings give integers. A vector, which Python would refuse, stays one of floats."""
+    """Python's roundings give integers. A vector, which Python would refuse, keeps its floats."""
     rounded = _float_function(op, ctx, x)
     if isinstance(rounded, Literal) and math.isfinite(rounded.value):
         return Literal(int(rounded.value))

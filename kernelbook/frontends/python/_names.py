@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import enum
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -72,6 +73,10 @@ def _outer_name(ctx: Context, name: str) -> Any:
 
 
 def static_attribute(ctx: Context, owner: Any, name: str) -> Term:
+    members: Any = vars(owner) if isinstance(owner, type) else {}
+    if isinstance(members.get(name), classmethod):
+        # A bound method is new at each look-up, so it would always seem to have been redefined.
+        return Static(partial(ctx.dependencies.name(members, name).__func__, owner))
     owner_name = getattr(owner, "__name__", type(owner).__name__)
     is_fixed = isinstance(owner, ModuleType) and owner_name.partition(".")[0] in _FIXED_PACKAGES
     value = getattr(owner, name, MISSING) if is_fixed else ctx.dependencies.attribute(owner, name)

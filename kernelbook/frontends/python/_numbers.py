@@ -147,7 +147,7 @@ def common_shape(ctx: Context, terms: Sequence[Numeric], user: str) -> Type:
                 f"{user} cannot combine {shapes[0]} with {other}",
                 "Use `@` for a matrix product."
                 if is_product
-                else "Give them one length, with a swizzle (`v.xy`) or a constructor (`vec4(v, 1)`).",
+                else "Give them one length, by swizzle (`v.xy`) or constructor (`vec4(v, 1)`).",
             )
     return shapes[0] if shapes else BOOL
 

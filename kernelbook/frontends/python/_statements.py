@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -18,10 +19,11 @@ from kernelbook.frontends.python._printing import wording
 from kernelbook.frontends.python._terms import Static, Term, data, describe
 from kernelbook.frontends.python._unsupported import refuse
 from kernelbook.frontends.python._variables import RESULT, assign, merge, stored
-from kernelbook.ir._nodes import Block, Const, Exit, If, Label, Value
+from kernelbook.ir._nodes import Block, Const, Exit, If, Label, Slot, Value
 from kernelbook.ir._types import BOOL
 
 _MOST_NESTED_ARMS = 3
+_LONGEST_RUN = 16
 
 
 class _Arm(NamedTuple):
@@ -124,22 +126,36 @@ def _chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt]) ->
 
 
 def _flat_chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt]) -> None:
+    """Drivers nest what follows an exit, and Mesa miscompiles 80 levels; so it goes in runs."""
     frame, build = ctx.frame, ctx.build
     ends: list[Flow] = []
-    with build.region(Block, "chosen") as label:
-        for node, lazy_test, body in arms:
-            test, before = lazy_test(), merge([frame.flow])
-            if isinstance(test, Const):
-                if not test.value:
-                    continue
-                otherwise = body
-                break
-            with ctx.at(node), build.when(test):
+    undecided = Slot(BOOL, "undecided")
+    for start in range(0, len(arms), _LONGEST_RUN):
+        with build.when(build.get(undecided)) if start else nullcontext():
+            build.set(undecided, False)
+            with build.region(Block, "chosen") as label:
+                certain = _run_of_arms(ctx, arms[start : start + _LONGEST_RUN], label, ends)
+                if certain or start + _LONGEST_RUN >= len(arms):
+                    execute(ctx, certain or otherwise)
+                    break
+                build.set(undecided, True)
+    frame.flow = merge([frame.flow, *ends])
+
+
+def _run_of_arms(
+    ctx: Context, arms: Sequence[_Arm], label: Label, ends: list[Flow]
+) -> Sequence[ast.stmt] | None:
+    """Stops at an arm whose test always holds, and returns its body."""
+    for node, lazy_test, body in arms:
+        test, before = lazy_test(), merge([ctx.frame.flow])
+        if not isinstance(test, Const):
+            with ctx.at(node), ctx.build.when(test):
                 execute(ctx, body)
                 _leave(ctx, label, ends)
-            frame.flow = before
-        execute(ctx, otherwise)
-    frame.flow = merge([frame.flow, *ends])
+            ctx.frame.flow = before
+        elif test.value:
+            return body
+    return None
 
 
 def _match(ctx: Context, node: ast.Match) -> None:
