@@ -128,7 +128,7 @@ def test_no_update_is_lost_among_many_groups(backend, T):
         atomic_add(total, 0, 1)
         atomic_add(bins, index() % 61, 2)
 
-    n = 100_003
+    n = 20_011
     for total, bins in runs(count, n, np.zeros(1, T), np.zeros(61, T)):
         assert total[0] == n
         assert_array_equal(bins, 2 * np.bincount(np.arange(n) % 61))

@@ -185,6 +185,31 @@ def test_scalars_of_each_type_as_arguments(backend, T):
                 keep[1](200, value, True, out)
 
 
+@pytest.mark.parametrize("T", SCALARS)
+def test_constants_of_each_type(backend, T):
+    require(backend, T)
+    values = (0.1, -0.0, float(np.finfo(T).min), math.inf) if T in FLOATS else tuple(edges(T))
+
+    @kb.struct
+    class Mixed:
+        before: u8
+        value: T
+
+    @kb.kernel
+    def keep(out: Array[T], mixed: Array[Mixed], same: Array[bool]):
+        for k, value in enumerate(values):
+            out[k] = value
+            mixed[k] = Mixed(255, value)
+            same[k] = mixed[k].value == value
+
+    want, n = np.array(values, T), len(values)
+    for out, mixed, same in runs(
+        keep, 1, np.ones(n, T), np.ones(n, Mixed.dtype), np.zeros(n, bool)
+    ):
+        assert out.tobytes() == mixed["value"].tobytes() == want.tobytes()
+        assert same.all() and (mixed["before"] == 255).all()
+
+
 @pytest.mark.parametrize("T, U, S", [(f16, u16, i16), (f32, u32, i32), (f64, u64, i64)])
 def test_bitcast(backend, T, U, S):
     require(backend, T, U)

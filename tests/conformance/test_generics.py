@@ -137,6 +137,39 @@ def test_lambdas_inside_a_kernel(backend):
         assert_array_equal(after, (x * x + 2 + x) ** 2 + 2 + x)
 
 
+def with_closures(n):
+    scale = 1
+
+    def scaled(v: int, by=2) -> int:
+        if v < 0:
+            return 0
+        return twice(lambda w: w * scale + by, v)
+
+    total = 0
+    for k in range(3):
+        total += scaled(n - k) + scaled(k, by=n)
+        scale += 0 if k == n else 2
+    return total
+
+
+def test_a_nested_function_reads_variables_when_it_is_called(backend):
+    @kb.kernel
+    def apply(x: Array[i32]):
+        x[index()] = with_closures(x[index()])
+
+    for (after,) in runs(apply, 9, ramp(9, dtype=i32)):
+        assert_array_equal(after, [with_closures(n) for n in range(9)])
+
+
+def test_a_function_cannot_outlive_the_variables_that_it_reads():
+    @kb.kernel
+    def apply(x: Array[f32]):
+        x[0] = plus(x[1])(x[2])
+
+    with pytest.raises(kb.CompileError, match="`plus` returns a function"):
+        apply.source("ir")
+
+
 def sort(a):
     for k in range(1, len(a)):
         value, j = a[k], k

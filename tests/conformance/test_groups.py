@@ -219,7 +219,7 @@ DIVERGENT = {
     "return": "if index() >= len(x):\n        return\n    barrier()",
     "trip count": "for k in range(lane):\n        barrier()",
     "break": "for k in range(4):\n        barrier()\n        if k == lane:\n            break",
-    "continue": "for k in range(4):\n        if k == lane:\n            continue\n        barrier()",
+    "continue": "for k in range(4):\n        if k == lane: continue\n        barrier()",
     "variable": "n = 0\n    if lane > 2:\n        n = 1\n    if n:\n        barrier()",
     "helper": "x[0] = lane > 2 and waits()",
 }

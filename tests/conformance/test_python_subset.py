@@ -46,6 +46,7 @@ UNSUPPORTED = {
     "vector as a condition": ("if vec2(i) > 0:  # here\n    pass", r"any\("),
     "print an array": ("print(x)  # here", r"a\[i\]"),
     "bad format": ("print(f'{x[i]:d}')  # here", "format"),
+    "recursion": ("def f(n):\n    return f(n - 1)  # here\nx[i] = f(i)", "loop"),
     "launch": ("broken[1](x)  # here", "plain function"),
 }
 

@@ -142,6 +142,16 @@ def test_nan_and_infinity(backend, T):
         assert_array_equal(out, want)
 
 
+def test_a_float_divided_by_a_literal_zero(backend):
+    @kb.kernel
+    def divide(x: Array[f32], y: Array[f32]):
+        x[index()], y[index()] = x[index()] / 0, y[index()] / -0.0
+
+    start = np.array([1, -2, 0], f32)
+    for x, y in runs(divide, 3, start, start):
+        assert_array_equal([x, -y], [[np.inf, -np.inf, np.nan]] * 2)
+
+
 def functions(x):
     return (
         np.sin(x), np.cos(x), np.tan(x), np.arcsin(x), np.arccos(x), np.arctan(x), np.sinh(x),
