@@ -109,7 +109,7 @@ def type_of_dtype(dtype: np.dtype[Any]) -> Type:
             return Vector(item, length)
         return matrix(length) if item == Vector(F32, length) else FixedArray(item, length)
     if dtype.names:
-        owner = (dtype.metadata or {}).get("struct")
+        owner = dtype.metadata.get("struct") if dtype.metadata else None
         fields = tuple((name, type_of_dtype(dtype[name])) for name in dtype.names)
         return Struct(owner.__name__ if owner else "record", fields, owner)
     scalar = scalar_of(dtype)

@@ -87,7 +87,7 @@ def declare(ctx: Context, node: ast.AnnAssign) -> None:
     """`s: f16 = 0`, or `s: f16` alone."""
     if not isinstance(node.target, ast.Name):
         ctx.fail("only a variable can be annotated", "Remove the annotation.")
-    value = node.value and evaluate(ctx, node.value)
+    value = evaluate(ctx, node.value) if node.value else None
     if isinstance(value, Array | Row | Static):
         assign(ctx, node.target.id, value)
         return

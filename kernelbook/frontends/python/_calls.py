@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from types import FunctionType
@@ -139,7 +139,7 @@ def attribute(ctx: Context, whole: Term, name: str) -> Term:
     ctx.fail(f"{describe(whole)} has no `{name}`", suggestion(name, known, otherwise))
 
 
-def _of_array(ctx: Context, whole: Array | Row) -> dict[str, Any]:
+def _of_array(ctx: Context, whole: Array | Row) -> dict[str, Callable[[], Term]]:
     shape = shape_of(whole)
     element = (whole if isinstance(whole, Array) else whole.array).element
     return {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from kernelbook.frontends.python._calls import attribute, call
 from kernelbook.frontends.python._construction import items_of
@@ -220,7 +221,7 @@ def _subscript(ctx: Context, node: ast.Subscript) -> Term:
         call(ctx, whole, [], {})  # Refuses it, with advice.
     if isinstance(node.slice, ast.Slice) and isinstance(whole, Tuple):
         parts = node.slice.lower, node.slice.upper, node.slice.step
-        bounds = [part and constant_of(evaluate(ctx, part)) for part in parts]
+        bounds: list[Any] = [constant_of(evaluate(ctx, part)) if part else None for part in parts]
         if all(not part or type(bound) is int for part, bound in zip(parts, bounds, strict=True)):
             return Tuple(whole.items[slice(bounds[0], bounds[1], bounds[2] or None)])
     nodes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]

@@ -123,7 +123,7 @@ def _signature(term: Term) -> Hashable:
         case Static(value):
             return id(value)
         case Literal(value):
-            return type(value)
+            return type(value).__name__
     return getattr(term, "type", None)
 
 

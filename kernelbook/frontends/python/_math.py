@@ -61,29 +61,30 @@ for _op in (*ELEMENTARY, *_ROUNDINGS, "sqrt", "rsqrt", "fma", "copysign", "isnan
     _spellings = [getattr(module, _op) for module in (lang, math) if hasattr(module, _op)]
     intrinsic(*_spellings)(partial(_float_function, _op))
 
-for _symbol, _spellings in {
+_OPERATORS: dict[str, list[Any]] = {
     "+": [np.add, operator.add], "-": [np.subtract, operator.sub],
     "*": [np.multiply, operator.mul], "/": [np.divide, operator.truediv],
     "//": [np.floor_divide, operator.floordiv], "%": [np.mod, operator.mod],
     "**": [pow, np.power, operator.pow], "@": [np.matmul, operator.matmul],
     "&": [np.bitwise_and, operator.and_], "|": [np.bitwise_or, operator.or_],
     "^": [np.bitwise_xor, operator.xor],
-}.items():  # fmt: skip
+}  # fmt: skip
+for _symbol, _spellings in _OPERATORS.items():
     intrinsic(*_spellings)(lambda ctx, a, b, /, *, _symbol=_symbol: binary(ctx, _symbol, a, b))
 
-for _function, _spellings in {
+_SHADER_FUNCTIONS: dict[Any, list[Any]] = {
     lang.radians: [math.radians, np.radians, np.deg2rad],
     lang.degrees: [math.degrees, np.degrees, np.rad2deg],
     lang.isfinite: [math.isfinite, np.isfinite],
     lang.cross: [np.cross], lang.length: [np.linalg.norm], lang.transpose: [np.transpose],
     lang.determinant: [np.linalg.det], lang.inverse: [np.linalg.inv],
-}.items():  # fmt: skip
+}  # fmt: skip
+for _function, _spellings in _SHADER_FUNCTIONS.items():
     intrinsic(*_spellings)(lambda ctx, *args, _f=_function: call_function(ctx, _f, args, {}))
 
 intrinsic(np.negative, operator.neg)(lambda ctx, x: unary(ctx, "-", x))
 intrinsic(np.square)(lambda ctx, x: binary(ctx, "*", x, x))
 intrinsic(math.pow)(lambda ctx, x, y: binary(ctx, "**", _as_float(ctx, x), y))
-intrinsic(math.fabs, np.fabs)(lambda ctx, x: _abs(ctx, _as_float(ctx, x)))
 intrinsic(divmod)(lambda ctx, a, b: Tuple((binary(ctx, "//", a, b), binary(ctx, "%", a, b))))
 intrinsic(np.round)(lambda ctx, x: _float_function("rint", ctx, x))
 
@@ -129,6 +130,9 @@ def _abs(ctx: Context, x: Term, /) -> Term:
     if scalar.dtype.kind == "u":
         return term
     return elementwise(ctx, "abs()", (term,), scalar, partial(ctx.build.op, "abs"))
+
+
+intrinsic(math.fabs, np.fabs)(lambda ctx, x: _abs(ctx, _as_float(ctx, x)))
 
 
 @intrinsic(lang.sign)
@@ -220,7 +224,7 @@ def _dot(ctx: Context, a: Term, b: Term, /) -> Term:
 
 @intrinsic(sum, np.sum)
 def _sum(ctx: Context, items: Term, /) -> Term:
-    return reduce(partial(binary, ctx, "+"), _components(ctx, items, "sum()"), Literal(0))
+    return reduce(partial(binary, ctx, "+"), [Literal(0), *_components(ctx, items, "sum()")])
 
 
 def _logical(op: str, user: str, ctx: Context, items: Term, /) -> Term:
