@@ -36,7 +36,7 @@ def settle_launches(shell: Shell, result: Any) -> None:
             print(f"{type(error).__name__}: {error}", file=sys.stderr)
             return
         result.error_in_exec, shell.last_execution_succeeded = error, False
-        shell.showtraceback()
+        shell.showtraceback((type(error), error.with_traceback(None), None))
 
 
 class _NotKept:

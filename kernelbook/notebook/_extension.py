@@ -34,16 +34,17 @@ def attach(shell: Shell) -> None:
         undo.callback(hooks.remove, hook)
 
     def after_cell(result: Any) -> None:
-        cells.note_finished(result)
         settle_launches(shell, result)
+        cells.after(result)
         forget_displayed_arrays(shell, result)
 
     add(cell_namers, cells.name)
     add(shell.input_transformers_post, partial(await_if_needed, shell))
     if not _is_terminal(shell):
         add(viewers, show_still)
-    shell.events.register("post_run_cell", after_cell)
-    undo.callback(shell.events.unregister, "post_run_cell", after_cell)
+    for event, hook in (("pre_run_cell", cells.before), ("post_run_cell", after_cell)):
+        shell.events.register(event, hook)
+        undo.callback(shell.events.unregister, event, hook)
     undo.callback(setattr, shell, "showtraceback", shell.showtraceback)
     shell.showtraceback = without_internals(shell.showtraceback)
     for kind, magic in magics_for(shell, cells).items():

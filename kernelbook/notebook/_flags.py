@@ -32,6 +32,7 @@ _TOKEN = re.compile(
 )
 
 _LANGUAGES = {"python": "Python", "wgsl": "WGSL", "cuda": "CUDA C++"}
+_MAGIC_LINE = re.compile(r"^([ \t]*)[%!].*", re.MULTILINE)
 _SIGNS = {
     "wgsl": re.compile(r"^\s*(@compute\b|@group\s*\(.*\bvar\b|fn\s+\w+\s*\()", re.MULTILINE),
     "cuda": re.compile(r'^\s*(extern\s+"C"\s+)?__(global|device)__\s', re.MULTILINE),
@@ -161,7 +162,7 @@ def _detect(body: str) -> str:
     for language, sign in _SIGNS.items():
         if sign.search(body):
             try:
-                ast.parse(body)  # Python may hold such text in a string.
+                ast.parse(_MAGIC_LINE.sub(r"\1pass", body))  # A Python string may hold such text.
             except SyntaxError:
                 return language
     return "python"

@@ -114,16 +114,18 @@ def _show_memory(connections: list[Connection], variables: dict[str, Any]) -> No
 
 
 def _show_log(connections: list[Connection]) -> None:
-    logs = {connection.device: connection.recent_launches() for connection in connections}
+    logs = {connection: connection.recent_launches() for connection in connections}
     if not any(logs.values()):
         print("There have been no launches.")
-    for device, tickets in logs.items():
+    for connection, tickets in logs.items():
         entries = ((t.plan.name, shown(t.plan.grid), str(t.place)) for t in tickets)
         rows = [[*entry, f"{len(list(run)):,}"] for entry, run in itertools.groupby(entries)]
         if rows:
             headings = ["kernel", "grid", "launched from", "launches"]
-            title = f"Recent launches on {device}, the latest last"
-            show_table(title, headings, rows[-_MOST_LOG_ROWS:], numeric=["launches"])
+            title = f"Recent launches on {connection.device}, the latest last"
+            is_cut = len(rows) > _MOST_LOG_ROWS or len(connection.log) == connection.log.maxlen
+            note = "Earlier ones are left out." if is_cut else ""
+            show_table(title, headings, rows[-_MOST_LOG_ROWS:], numeric=["launches"], note=note)
 
 
 def _reset(connections: list[Connection]) -> None:

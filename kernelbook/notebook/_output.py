@@ -6,6 +6,7 @@ Colours are JupyterLab's variables or translucent greys, so that they suit any t
 from __future__ import annotations
 
 import base64
+import re
 from collections.abc import Collection, Sequence
 from html import escape
 from typing import Any
@@ -32,6 +33,10 @@ def _publish(bundle: dict[str, str]) -> None:
     publish(bundle, raw=True)
 
 
+def _marked_up(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+
+
 def show_table(
     title: str,
     headings: Sequence[str],
@@ -50,7 +55,7 @@ def show_table(
 
     def as_html(row: Sequence[str], tag: str) -> str:
         cells = (
-            f'<{tag} style="text-align:{"right" if r else "left"}">{escape(cell)}</{tag}>'
+            f'<{tag} style="text-align:{"right" if r else "left"}">{_marked_up(cell)}</{tag}>'
             for cell, r in zip(row, right, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>"
@@ -60,7 +65,7 @@ def show_table(
         f'<b>{escape(title)}</b><table style="margin:0.3em 0 0.6em;table-layout:auto">'
         f"<thead>{as_html(headings, 'th')}</thead>"
         f"<tbody>{''.join(as_html(row, 'td') for row in rows)}</tbody></table>"
-        f'<div style="opacity:0.75;font-size:90%">{escape(note)}</div>'
+        f'<div style="opacity:0.75;font-size:90%">{_marked_up(note)}</div>'
     )
     _publish({"text/plain": text, "text/html": _FRAME.format(html)})
 

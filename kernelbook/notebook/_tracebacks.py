@@ -26,6 +26,8 @@ def without_internals(show: Callable[..., None]) -> Callable[..., None]:
             if len(kept) < len(entries):
                 error.__traceback__ = _linked(kept)
                 exc_tuple = exc_tuple and (type(error), error, error.__traceback__)
+                if isinstance(error, KeyboardInterrupt):
+                    error.__context__ = None  # Whatever a driver happened to be handling.
                 if len(kept) == 1 and isinstance(error, SyntaxError):
                     options["running_compiled_code"] = False
         show(exc_tuple, *args, **options)

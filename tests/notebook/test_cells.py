@@ -54,7 +54,14 @@ def test_a_wrong_argument_in_a_plain_cell_has_no_internal_frames(cell):
 
 @pytest.mark.parametrize(
     ("heading", "line"),
-    [("", 3), ("\n \n", 5), ("%%gpu\n", 4), ("\n%%gpu\n\n\n", 7), ("%%time\n%%gpu\n", 5)],
+    [
+        ("", 3),
+        ("\n \n", 5),
+        ("%%gpu\n", 4),
+        ("\n%%gpu\n\n\n", 7),
+        ("%%time\n%%gpu\n", 5),
+        ("%%time\n\n", 5),
+    ],
 )
 def test_lines_are_numbered_as_in_the_editor(cell, heading, line):
     for _ in range(2):
@@ -62,6 +69,11 @@ def test_lines_are_numbered_as_in_the_editor(cell, heading, line):
         assert f"Cell In[{failed.count}], line {line}\n" in failed.shown
         assert "^^^^^^" in failed.shown and "sqrt" in failed.shown
         assert len(failed.shown.splitlines()) < 15
+
+
+def test_lines_under_a_magic_that_runs_the_rest_as_a_cell(shell, cell):
+    outcome = cell("%%capture\n%%gpu\n@kb.kernel\ndef k(a): a[0] = [1]\n")
+    assert f"Cell In[{outcome.count}], line 4" in cell("k[1](np.zeros(1))", fails=True).shown
 
 
 def test_a_helper_from_before_the_extension_was_loaded(bare_cell):
