@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook.lang._annotations import type_of_dtype
+from kernelbook.lang._annotations import owner_of
 from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._resident import Resident
@@ -87,7 +87,7 @@ class Array(Resident, ArrayAnnotation):
                 driver.finish()
 
     def __repr__(self) -> str:
-        owner = getattr(type_of_dtype(self.dtype), "owner", None)
+        owner = owner_of(self.dtype)
         element = owner.__name__ if owner else self.dtype
         head = f"kb.Array(shape={self.shape}, dtype={element}, device={self.device.backend!r})"
         if self._fate is not None:

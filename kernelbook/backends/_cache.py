@@ -16,6 +16,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
+from kernelbook.backends._waiting import interruptibly
+
 _DEFAULT_MEGABYTES = 256
 _ENTRIES_IN_MEMORY = 256
 _WRITES_BETWEEN_SWEEPS = 64
@@ -53,7 +55,7 @@ def cached(inputs: tuple[str, ...], build: Callable[[], bytes]) -> bytes:
         path = folder() / f"{key}.kbc"
         code = _read(path)
         if code is None:
-            code = build()
+            code = interruptibly(build)
             _write(path, code)
     with _lock:
         _recent[key] = code

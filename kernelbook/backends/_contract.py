@@ -1,7 +1,7 @@
 """What every backend provides. Nothing above this package knows more about one.
 
-The runtime holds a device's lock around every call, except `Memory`'s finaliser. Work runs in the
-order in which it was given. Any call that waits does so in a way that an interrupt can end.
+The runtime holds a device's lock around every call, except `stop` and `Memory`'s finaliser. Work
+runs in the order in which it was given. An interrupt can end any call that waits.
 """
 
 from __future__ import annotations
@@ -116,8 +116,12 @@ class Driver(ABC):
     def finish(self) -> None:  # noqa: B027  (a synchronous driver has nothing to wait for)
         """Waits for all work."""
 
-    def stop(self, mailbox: Memory) -> None:  # noqa: B027
-        """Asks the launches that use this mailbox to end early, if that is possible."""
+    def stop(self, mailbox: Memory) -> bool:
+        """Asks the launches that use this mailbox to end early, and says whether they will.
+
+        The lock may not be held.
+        """
+        return True
 
     def measure(self, work: Callable[[], None]) -> tuple[float, str]:
         """The seconds that the launches made by `work` take, and whose clock says so."""
@@ -141,12 +145,3 @@ class Adapter:
     kind: str
     """discrete, integrated, software or cpu."""
     open: Callable[[], Driver]
-
-
-def wait_until(done: Callable[[], bool]) -> None:
-    """Polls, because a driver's own wait would not notice an interrupt."""
-    start = time.perf_counter()
-    while not done():
-        waited = time.perf_counter() - start
-        if waited > 0.002:
-            time.sleep(min(waited / 200, 0.002))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from pathlib import Path
 
 import numpy as np
 
@@ -20,9 +21,13 @@ def aligned_bytes(nbytes: int, *, zeroed: bool = False) -> Bytes:
 
 def physical_memory() -> int:
     """Systems that overcommit grant more than this, and kill the process when it is touched."""
-    if hasattr(os, "sysconf"):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return 1 << 47
+    if not hasattr(os, "sysconf"):
+        return 1 << 47
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    try:
+        return min(installed, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return installed
 
 
 class HostDriver(Driver):

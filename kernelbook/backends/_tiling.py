@@ -12,7 +12,7 @@ from kernelbook.ir._nodes import Loop
 from kernelbook.ir._program import Program
 
 _ROW = 32
-POINTS = 4
+_POINTS = 4
 _SHORT_KERNEL = 200
 _LARGE_GRID = 1 << 22
 
@@ -30,24 +30,23 @@ def gpu_group(program: Program, grid: Shape) -> Shape:
         size = most if grid[axis] > 4 else min(most, 4)
         sizes.append(size)
         left //= size
-    return left, *reversed(sizes)
+    return _coarsened(program, grid, (left, *reversed(sizes)))
 
 
-def coarsened(program: Program, grid: Shape, group: Shape) -> Shape:
+def _coarsened(program: Program, grid: Shape, group: Shape) -> Shape:
     """A larger tile for a short kernel on a large grid, of which each thread takes several points.
 
     Starting a group costs more than such a kernel does, and loads for several points overlap.
     """
     statements = program.statements
     if (
-        program.group is None
-        and not program.has_subgroups
+        not program.has_subgroups
         and len(statements) <= _SHORT_KERNEL
         and not any(isinstance(statement, Loop) for statement in statements)
         and math.prod(grid) >= _LARGE_GRID
-        and grid[0] >= POINTS * group[0]
+        and grid[0] >= _POINTS * group[0]
     ):
-        return POINTS * group[0], *group[1:]
+        return _POINTS * group[0], *group[1:]
     return group
 
 

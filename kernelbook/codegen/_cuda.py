@@ -10,7 +10,19 @@ from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._names import plain
 from kernelbook.codegen._printer import INFIX, Printer, scaled, threads_in
 from kernelbook.ir import _mailbox as mailbox
-from kernelbook.ir._nodes import Address, Atomic, Buffer, Const, Let, Load, Poll, Slot, Store, Value
+from kernelbook.ir._nodes import (
+    Address,
+    Atomic,
+    Buffer,
+    Const,
+    Let,
+    Load,
+    Loop,
+    Poll,
+    Slot,
+    Store,
+    Value,
+)
 from kernelbook.ir._program import Program
 from kernelbook.ir._types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Scalar
 from kernelbook.ir.passes._long_loops import POLL_INTERVAL
@@ -26,6 +38,10 @@ _ATOMICS = {
     "add": "atomicAdd", "min": "atomicMin", "max": "atomicMax", "and": "atomicAnd",
     "or": "atomicOr", "xor": "atomicXor", "exchange": "atomicExch", "cas": "atomicCAS",
 }  # fmt: skip
+_MOST_UNROLLED = 32
+"""NVRTC takes minutes to unroll a hundred loops."""
+_FIRST_POLL = 32
+"""Early, so that the threads of a large grid that have yet to start end quickly too."""
 
 _BITS = """
 template <class To, class From> __device__ __forceinline__ To kb_bits(From from) {
@@ -114,6 +130,8 @@ class _Cuda(Printer):
 
     def module(self) -> str:
         program = self.program
+        if sum(isinstance(statement, Loop) for statement in program.statements) > _MOST_UNROLLED:
+            self.LOOP = '_Pragma("unroll 1") for (;;) {', "}"
         for buffer in program.accessed:
             if buffer.space != "global":
                 cell = _cell(buffer)
@@ -138,27 +156,18 @@ class _Cuda(Printer):
         return "\n\n".join([*self.helpers, kernel])
 
     def _several_points(self, threads: int) -> None:
-        """A tile that lies wholly inside the grid runs as straight code, with its loads together."""
         program, whole = self.program, Value(BOOL, "whole")
         parameters = f"unsigned {self.name(self.flat_local)}, bool {self.name(whole)}"
         with self.braces(f"auto kb_point = [&]({parameters}) {{", "};"):
             self.function_body(self.thread_ids(whole) + program.body, program.label)
-        axes = zip(
-            self.dispatched_group, self.block.origin, self.group, program.inputs.grid, strict=True
-        )
-        test = " && ".join(
-            f"({self.name(group)} + {self.name(origin)} + 1) * {size} <= {self.name(extent)}"
-            for group, origin, size, extent in axes
-        )
         offsets = range(0, math.prod(self.group), threads)
-        with self.braces(f"if ({test}) {{"):
+        with self.braces(f"if ({self.tile_is_inside()}) {{"):
             for offset in offsets:
                 self.line(f"kb_point(threadIdx.x + {offset}, true);")
             self.line("return;")
         self.line("#pragma unroll 1")
-        self.line(
-            f"for (unsigned n = 0; n < {offsets.stop}; n += {threads}) kb_point(threadIdx.x + n, false);"
-        )
+        with self.braces(f"for (unsigned n = 0; n < {offsets.stop}; n += {threads}) {{"):
+            self.line("kb_point(threadIdx.x + n, false);")
 
     def _parameters(self) -> list[str]:
         program = self.program
@@ -302,10 +311,13 @@ class _Cuda(Printer):
 
     def _stopped(self) -> str:
         self.helper(_STOPPED)
-        return f"kb_stopped({self.name(self.program.mailbox)}, {self.text(self.program.inputs.ticket)})"
+        program = self.program
+        return f"kb_stopped({self.name(program.mailbox)}, {self.text(program.inputs.ticket)})"
 
     def poll(self, poll: Poll) -> None:
-        self.line(f"if (++kb_trips % {POLL_INTERVAL}u == 0 && {self._stopped()}) return;")
+        self.line(
+            f"if (++kb_trips % {POLL_INTERVAL}u == {_FIRST_POLL} && {self._stopped()}) return;"
+        )
 
     def fault(self, header: list[str], words: list[str]) -> None:
         self.helper(_CLAIM)

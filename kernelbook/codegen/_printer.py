@@ -93,7 +93,7 @@ class Printer(ABC):
     def poll(self, poll: Poll) -> None: ...
     @abstractmethod
     def fault(self, header: list[str], words: list[str]) -> None:
-        """Claims the mailbox, writes a record, and stops the thread."""
+        """Sees to it that this record reaches the mailbox, and that the thread does no harm."""
 
     def text(self, value: Value) -> str:
         if isinstance(value, Const):
@@ -154,6 +154,22 @@ class Printer(ABC):
             )
             build.exit_if(build.op("not", real), self.program.label)
         return build.body
+
+    def tile_is_inside(self) -> str:
+        """A test of whether all of this group's points are in the grid, as they mostly are.
+
+        Such a tile runs as straight code, in which the loads for a thread's points go together.
+        """
+        build, tests = Builder(), []
+        for axis, size in enumerate(self.group):
+            origin, extent = (
+                build.cast(v[axis], U32) for v in (self.block.origin, self.program.inputs.grid)
+            )
+            group = build.op("add", self.dispatched_group[axis], origin)
+            tests.append(build.op("lt", group, build.op("quot", extent, size)))
+        inside = build.all(tests)
+        self._body(build.body)
+        return self.text(inside)
 
     def function_body(self, body: list[Statement], root: Label) -> None:
         body = single_level_exits(body, root)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from kernelbook.codegen._arguments import ArgumentBlock
-from kernelbook.codegen._printer import INFIX, Printer
+from kernelbook.codegen._printer import INFIX, Printer, threads_in
 from kernelbook.codegen._wgsl_functions import FLOAT_FUNCTIONS
 from kernelbook.codegen._wgsl_memory import Storage, choose_storage, spelled
 from kernelbook.ir import _mailbox as mailbox
@@ -41,6 +41,15 @@ def bindings(program: Program) -> list[tuple[Buffer, bool]]:
     return [(program.mailbox, True), *used] if program.sites else used
 
 
+def can_fault(program: Program) -> bool:
+    """A thread that faults runs on, writing to no more arrays, and reports at its end.
+
+    Returning instead would strand barriers, and drivers nest all that follows each return. wgpu
+    has to keep its loads inside the buffers.
+    """
+    return any(site.kind != "print" for site in program.sites)
+
+
 def emit_wgsl(
     program: Program, group: Sequence[int], block: ArgumentBlock, float_atomics: bool
 ) -> str:
@@ -65,9 +74,8 @@ class _Wgsl(Printer):
             for buffer, found in accesses.items()
         }
         self._storage[program.mailbox] = Storage("kb_mailbox", U32, atomic=True)
-        # A thread that returned would strand a barrier. One that faults runs on instead, kept
-        # inside its buffers by wgpu, and writes to no more of them.
-        self._runs_on = program.has_barriers and any(s.kind != "print" for s in program.sites)
+        self._runs_on = can_fault(program)
+        self._record_words = 0
         if any(
             b.space == "global" and b in program.read & program.written for b in program.buffers
         ):
@@ -76,29 +84,54 @@ class _Wgsl(Printer):
     def module(self) -> str:
         program = self.program
         functions = [self._routine(key) for key in program.routines]
-        for value in self.block.offsets:
-            self.define(value, f"kb_arguments.{self.name(value)}")
-        for value, axis in zip(reversed(self.dispatched_group), "xyz", strict=False):
-            self.define(value, f"kb_group.{axis}")
-        if self._runs_on:
-            self.line("var kb_sound = true;")
+        self._define_inputs()
         if program.polls:
             budget = self.name(self.block.loop_budget)
             self.line(f"var kb_fuel = {budget};")
             if program.has_barriers:
                 self.line(f"var kb_group_fuel = {budget} / {_BARRIER_COST}u + 1u;")
                 self.line(f"if ({self._abandoned(True)}) {{ return; }}")
-        self.function_body(self.thread_ids() + program.body, program.label)
+        whole, threads = Value(BOOL, "whole"), threads_in(program, self.group)
+        self.function_body(self.thread_ids(whole) + program.body, program.label)
+        parameters = f"kb_group: vec3u, {self.name(self.flat_local)}: u32, {self.name(whole)}: bool"
+        point = f"fn kb_point({parameters}) {{\n{self.take_lines()}\n}}"
+        return "\n\n".join([self._declarations(), *self._main(threads, [*functions, point])])
+
+    def _define_inputs(self) -> None:
+        for value in self.block.offsets:
+            self.define(value, f"kb_arguments.{self.name(value)}")
+        for value, axis in zip(reversed(self.dispatched_group), "xyz", strict=False):
+            self.define(value, f"kb_group.{axis}")
+
+    def _main(self, threads: int, functions: list[str]) -> list[str]:
         inputs = [
             "@builtin(workgroup_id) kb_group: vec3u",
-            f"@builtin(local_invocation_index) {self.name(self.flat_local)}: u32",
+            "@builtin(local_invocation_index) lane: u32",
         ]
-        if program.has_subgroups:
-            inputs.append("@builtin(subgroup_size) kb_subgroup_size: u32")
-            inputs.append("@builtin(subgroup_invocation_id) kb_subgroup_lane: u32")
-        head = f"@compute @workgroup_size({math.prod(self.group)})\nfn main({', '.join(inputs)})"
-        main = f"{head} {{\n{self.take_lines()}\n}}\n"
-        return "\n\n".join([self._declarations(), *self.helpers, *functions, main])
+        if self.program.has_subgroups:
+            self.helper("var<private> kb_subgroup_size: u32;\nvar<private> kb_subgroup_lane: u32;")
+            inputs += [
+                "@builtin(subgroup_size) size: u32",
+                "@builtin(subgroup_invocation_id) id: u32",
+            ]
+            self.line("kb_subgroup_size = size;")
+            self.line("kb_subgroup_lane = id;")
+        if threads == (points := math.prod(self.group)):
+            self.line("kb_point(kb_group, lane, false);")
+        else:
+            self._define_inputs()
+            with self.braces(f"if ({self.tile_is_inside()}) {{"):
+                for offset in range(0, points, threads):
+                    self.line(f"kb_point(kb_group, lane + {offset}u, true);")
+            with self.braces(
+                f"else {{ for (var n = lane; n < {points}u; n += {threads}u) {{", "} }"
+            ):
+                self.line("kb_point(kb_group, n, false);")
+        if self._runs_on:
+            self.helper(self._fault_record())
+            self.line("if (kb_faulted) { kb_report(); }")
+        head = f"@compute @workgroup_size({threads})\nfn main({', '.join(inputs)})"
+        return [*self.helpers, *functions, f"{head} {{\n{self.take_lines()}\n}}\n"]
 
     def _routine(self, key: tuple[str, Scalar]) -> str:
         routine = self.program.routines[key]
@@ -245,31 +278,34 @@ class _Wgsl(Printer):
     def poll(self, poll: Poll) -> None:
         fuel = "kb_group_fuel" if poll.lockstep else "kb_fuel"
         self.line(f"{fuel} -= 1u;")
-        with (
-            self.braces(f"if ({fuel} % {POLL_INTERVAL}u == 0u) {{"),
-            self.braces(f"if ({fuel} == 0u || {self._abandoned(poll.lockstep)}) {{"),
-        ):
-            self.report(poll.site)
-            if self._runs_on:
-                self.line(f"{fuel} = 1u;")
-                self.line("break;")
+        with self.braces(f"if ({fuel} % {POLL_INTERVAL}u == 0u) {{"):
+            with self.braces(f"if ({fuel} == 0u) {{"):
+                self.report(poll.site)
+            ticket = self.text(self.program.inputs.ticket)
+            self.line(
+                f"if (kb_faulted) {{ atomicStore(&kb_mailbox[{mailbox.ABANDONED}], {ticket}); }}"
+            )
+            with self.braces(f"if ({fuel} == 0u || {self._abandoned(poll.lockstep)}) {{"):
+                self.line(f"kb_sound = false; {fuel} = 1u; break;")
 
     def fault(self, header: list[str], words: list[str]) -> None:
-        stores = "\n".join(
-            f"    atomicStore(&kb_mailbox[{number}], u32({word}));"
-            for number, word in enumerate(("ticket", "site", "i", "j", "k"), mailbox.FAULT)
+        self._record_words = max(self._record_words, len(header) + len(words))
+        kept = " ".join(f"kb_word{n} = u32({word});" for n, word in enumerate(header + words))
+        self.line(f"if (kb_sound) {{ kb_sound = false; kb_faulted = true; {kept} }}")
+
+    def _fault_record(self) -> str:
+        words = range(self._record_words)
+        variables = "".join(f"var<private> kb_word{n}: u32;\n" for n in words)
+        stores = "".join(
+            f"    atomicStore(&kb_mailbox[{mailbox.FAULT + n}], kb_word{n});\n" for n in words
         )
-        self.helper(
-            "fn kb_claim(ticket: u32, site: u32, i: i32, j: i32, k: i32) -> bool {\n"
-            f"    if (atomicLoad(&kb_mailbox[{mailbox.ABANDONED}]) == ticket) {{ return false; }}\n"
-            f"    let taken = atomicExchange(&kb_mailbox[{mailbox.FAULTED}], 1u) != 0u;\n"
-            f"    atomicStore(&kb_mailbox[{mailbox.ABANDONED}], ticket);\n"
-            f"    if (taken) {{ return false; }}\n{stores}\n    return true;\n}}"
+        return (
+            f"var<private> kb_sound = true;\nvar<private> kb_faulted = false;\n{variables}"
+            "fn kb_report() {\n"
+            f"    atomicStore(&kb_mailbox[{mailbox.ABANDONED}], kb_word0);\n"
+            f"    if (atomicExchange(&kb_mailbox[{mailbox.FAULTED}], 1u) != 0u) {{ return; }}\n"
+            f"{stores}}}"
         )
-        with self.braces(f"if (kb_claim({', '.join(header)})) {{"):
-            for number, word in enumerate(words, mailbox.FAULT + mailbox.VALUES):
-                self.line(f"atomicStore(&kb_mailbox[{number}], {word});")
-        self.line("kb_sound = false;" if self._runs_on else "return;")
 
 
 def _wrapped(text: str, scalar: Scalar) -> str:

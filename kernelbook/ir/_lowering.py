@@ -22,6 +22,8 @@ from kernelbook.ir.passes._simplify import simplify
 
 _LONG_LAUNCH = 1 << 38
 """Statements over all threads; a large GPU runs this many in tens of milliseconds."""
+_RETRIES = 16
+"""An emulated atomic is a loop too, which the lanes beside a thread make it repeat."""
 
 Library = Callable[[str, Scalar, bool], Routine]
 """Gives the routine for an elementary function, a type, and whether fast math is on."""
@@ -37,6 +39,8 @@ class Target:
     """The elementary functions that it lacks for every type."""
     saturating_casts: bool = False
     cuts_loops_after: int | None = None
+    checks_stop: bool = True
+    """A thread that faults ends there."""
     interprets: bool = False
     """It runs the program as written, with every check, and so can test the passes."""
 
@@ -73,12 +77,14 @@ class Lowering:
             bounds[inputs.thread[axis]] = 0, max(extent - 1, 0)
             bounds[inputs.local[axis]] = 0, size - 1
             bounds[inputs.group[axis]] = 0, max(extent - 1, 0) // size
-        proof = self._ranges.prove(bounds)
+        proof = self._ranges.prove(bounds, target.checks_stop)
         effort, polled = self._costs.assess(proof.trips, loop_budget)
         if target.interprets:
             return Variant(), effort
         limit = target.cuts_loops_after
-        may_be_cut = limit is not None and not (effort.bounded and effort.iterations < limit)
+        may_be_cut = limit is not None and not (
+            effort.bounded and effort.iterations < limit // _RETRIES
+        )
         long_launch = effort.statements * math.prod(grid) > _LONG_LAUNCH
         return Variant(proof.proven, polled, may_be_cut, long_launch), effort
 

@@ -335,3 +335,10 @@ def walk(body: Sequence[Statement]) -> Iterator[Statement]:
 def assigned_slots(body: Sequence[Statement]) -> dict[Slot, None]:
     """The slots that `body` sets, in order."""
     return {s.slot: None for s in walk(body) if isinstance(s, Set)}
+
+
+def leaves(statement: Statement) -> bool:
+    """Whether something inside may exit to a region outside this statement."""
+    inner = list(walk([statement]))
+    own = {s.label for s in inner if isinstance(s, Region)}
+    return any(isinstance(s, Exit) and s.label not in own for s in inner)

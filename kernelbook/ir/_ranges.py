@@ -73,11 +73,12 @@ class RangeAnalysis:
         self.relevant = self._relevant(program)
         self._body = self._pruned(program.body)
 
-    def prove(self, inputs: Mapping[Value, Interval]) -> Proof:
+    def prove(self, inputs: Mapping[Value, Interval], checks_stop: bool) -> Proof:
+        """`checks_stop`: a thread that fails a check ends, so what follows may rely on it."""
         wrong_guesses: set[tuple[Label, Slot]] = set()
         while True:
             before = len(wrong_guesses)
-            run = _Run(self, inputs, wrong_guesses)
+            run = _Run(self, inputs, wrong_guesses, checks_stop)
             run.body(self._body)
             if len(wrong_guesses) == before:
                 return Proof(frozenset(run.proven), run.trips)
@@ -165,7 +166,9 @@ class _Run:
         analysis: RangeAnalysis,
         inputs: Mapping[Value, Interval],
         wrong_guesses: set[tuple[Label, Slot]],
+        checks_stop: bool,
     ) -> None:
+        self._checks_stop = checks_stop
         self.proven: set[Statement] = set()
         self.trips: dict[Label, int] = {}
         self._analysis = analysis
@@ -196,7 +199,8 @@ class _Run:
                 case Check(ok):
                     if self._of(ok) == TRUE:
                         self.proven.add(statement)
-                    self._assume(ok, True)
+                    if self._checks_stop:
+                        self._assume(ok, True)
                 case Exit(label):
                     if label in self._marks:
                         self._exits[label].append(self._known.changes(self._marks[label]))

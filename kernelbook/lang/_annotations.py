@@ -100,6 +100,11 @@ def struct_type(owner: type, lookup: Lookup = dict.get) -> Struct | Bundle:
     )
 
 
+def owner_of(dtype: np.dtype[Any]) -> Any:
+    """The struct class that a dtype came from, or None."""
+    return dtype.metadata.get("struct") if dtype.metadata else None
+
+
 def type_of_dtype(dtype: np.dtype[Any]) -> Type:
     """The type whose values have the fields and shape of a NumPy dtype."""
     if dtype.shape:
@@ -109,7 +114,7 @@ def type_of_dtype(dtype: np.dtype[Any]) -> Type:
             return Vector(item, length)
         return matrix(length) if item == Vector(F32, length) else FixedArray(item, length)
     if dtype.names:
-        owner = dtype.metadata.get("struct") if dtype.metadata else None
+        owner = owner_of(dtype)
         fields = tuple((name, type_of_dtype(dtype[name])) for name in dtype.names)
         return Struct(owner.__name__ if owner else "record", fields, owner)
     scalar = scalar_of(dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import dataclasses
+import sys
 import threading
 import weakref
 from collections import deque
@@ -14,9 +15,12 @@ from typing import Any, NamedTuple
 
 from kernelbook._errors import BackendUnavailable, KernelError, Unsupported
 from kernelbook.backends._contract import Adapter, Driver, Memory
+from kernelbook.backends._host import physical_memory
 from kernelbook.runtime._session import Session, Ticket
 
-_LOOP_BUDGET = 1 << 28
+LOOP_BUDGET = 1 << 27
+_LARGE = 1 << 24
+_PATIENCE_SECONDS = 1
 _LOG_LENGTH = 200
 
 
@@ -48,6 +52,8 @@ class Connection:
         self.is_open = True
         self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
         self._interrupted: list[Session] = []
+        self._running_on = False
+        """An interrupted launch that could not be stopped may still hold the device."""
 
     @property
     def session(self) -> Session:
@@ -64,10 +70,25 @@ class Connection:
             with self.lock:
                 if not self.is_open:
                     raise RuntimeError(f"{self.device} was reset while it was in use; try again")
+                if self._running_on:
+                    self._running_on = False
+                    self._outwait()
                 yield self.driver
         except KeyboardInterrupt:
             self.interrupt()
             raise
+
+    def _outwait(self) -> None:
+        notice = f"Waiting for an interrupted kernel on {self.device} to use up its loop budget.\n"
+        timer = threading.Timer(_PATIENCE_SECONDS, sys.stderr.write, [notice])
+        timer.start()
+        try:
+            self.driver.finish()
+        except KeyboardInterrupt:
+            self._running_on = True
+            raise
+        finally:
+            timer.cancel()
 
     @contextmanager
     def separate_session(self) -> Iterator[None]:
@@ -82,7 +103,13 @@ class Connection:
         session = vars(self.local).pop("session", None)
         if session is not None and self.is_open:
             self._interrupted.append(session)
-            self.driver.stop(session.mailbox)
+            if not self.driver.stop(session.mailbox):
+                self._running_on = True
+            elif session.prints:
+                # What an endless loop printed is the best clue to why it was endless.
+                with self.lock, suppress(KernelError):
+                    session.collect()
+                    session.deliver()
 
     def collect(self) -> None:
         with self.held():
@@ -108,6 +135,9 @@ class Connection:
             )
         with self.held() as driver:
             try:
+                on_host = nbytes >= _LARGE and self.device.kind in ("cpu", "software")
+                if on_host and self.device.memory().bytes + nbytes > physical_memory():
+                    raise MemoryError
                 return driver.allocate(nbytes, zeroed=zeroed)
             except MemoryError:
                 use = self.device.memory()
@@ -143,7 +173,7 @@ class Device:
         """`discrete`, `integrated`, `software` (a GPU's driver on the processor) or `cpu`."""
         self._adapter = adapter
         self._lock = threading.RLock()
-        self._loop_budget = _LOOP_BUDGET
+        self._loop_budget = LOOP_BUDGET
         self._open: Connection | None = None
 
     def __repr__(self) -> str:

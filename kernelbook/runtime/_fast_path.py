@@ -44,17 +44,19 @@ def launch(__grid, /, {with_defaults}, *__more, **__others):
             with __on.lock:
                 __session = __on.local.session
                 __pending = __session.pending
-                __ticket = __len(__pending) + 1
-                if __ticket <= {most_in_flight}:
-                    __caller = __frame(1)
-                    __pending.append((__plan, __caller.f_code, __caller.f_lasti))
-                    try:
-                        return __plan.run(__session.mailbox.handle, {handles}, __ticket, {scalars})
-                    except __KeyboardInterrupt:
-                        __on.interrupt()
-                        raise
-                    except __unfamiliar:
-                        __pending.pop()
+                if __len(__pending) >= {most_in_flight}:
+                    __on.collect()
+                __caller = __frame(1)
+                __pending.append((__plan, __caller.f_code, __caller.f_lasti))
+                try:
+                    return __plan.run(
+                        __session.mailbox.handle, {handles}, __len(__pending), {scalars}
+                    )
+                except __KeyboardInterrupt:
+                    __on.interrupt()
+                    raise
+                except __unfamiliar:
+                    __pending.pop()
     except __unfamiliar:
         pass
     __otherwise(__grid, *__as_given(({parameters},), __more, __others), __frame(1))
@@ -72,7 +74,9 @@ class FastPath:
         watched: Sequence[int],
         dependencies: Sequence[Dependency],
         otherwise: Callable[..., None],
+        grid_array: str | None,
     ) -> None:
+        """`grid_array` names the parameter that is also the grid; a key must not keep it alive."""
         self._plans: dict[Hashable, Plan] = {}
         self._names: dict[str, Any] = {
             "__plans": self._plans, "__state": state, "__frame": sys._getframe, "__len": len,
@@ -81,7 +85,7 @@ class FastPath:
             "__KeyboardInterrupt": KeyboardInterrupt, "__tracebackhide__": True,
         }  # fmt: skip
         self._prelude = ["pass"]
-        self._key = ["__grid", "__state.scope"]
+        self._key = ["__grid" if grid_array is None else f"__grid is {grid_array}", "__state.scope"]
         self._arrays: list[tuple[str, int]] = []
         self._scalars: list[str] = []
         parameters = signature.parameters
@@ -163,7 +167,8 @@ def _as_given(
     signature: Signature, values: tuple[Any, ...], more: tuple[Any, ...], others: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Arguments that bind as the caller's did, or fail to for the same reason."""
-    args, kwargs = [], dict(others)
+    args: list[Any] = []
+    kwargs = dict(others)
     for number, (parameter, value) in enumerate(
         zip(signature.parameters.values(), values, strict=True)
     ):

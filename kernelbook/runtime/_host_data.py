@@ -10,7 +10,7 @@ import numpy as np
 from kernelbook.ir._nodes import Number
 from kernelbook.ir._ops import wrap
 from kernelbook.ir._types import BOOL, Matrix, Scalar, Struct, Type, Vector
-from kernelbook.lang._annotations import definition_of, type_of_dtype
+from kernelbook.lang._annotations import definition_of, owner_of, type_of_dtype
 
 Host = np.ndarray[Any, Any]
 
@@ -43,7 +43,7 @@ def _kind_of(value: Any) -> str:
 
 def default_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type that data takes when none is named: 64-bit numbers become 32-bit."""
-    if dtype.names and not (dtype.metadata or {}).get("struct"):
+    if dtype.names and not owner_of(dtype):
         fields = [
             (name, default_dtype(dtype[name].base), dtype[name].shape) for name in dtype.names
         ]

@@ -13,6 +13,8 @@ from dataclasses import replace
 from types import FrameType, FunctionType, MethodType
 from typing import Any, overload
 
+import numpy as np
+
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.frontends.python._definitions import definition_of
@@ -23,6 +25,7 @@ from kernelbook.runtime._binding import Binding, placeholder
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
 from kernelbook.runtime._launch import MOST_EXTENT, Launch, check_size, grid_of, home_of
+from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import default_device, latest_use, state
 from kernelbook.runtime._session import shown
 from kernelbook.runtime._specialisation import Plan, Specialisation, remember
@@ -194,7 +197,7 @@ class Kernel:
             plan = launch.run()
         except _USERS_ERRORS as error:
             raise error.with_traceback(None) from None
-        if launch.is_asynchronous and scope.observer is None and isinstance(grid, Hashable):
+        if launch.is_asynchronous and scope.observer is None:
             self._learn(compiled, specialisation, forms, grid, values, plan)
 
     def _learn(
@@ -207,8 +210,12 @@ class Kernel:
         plan: Plan,
     ) -> None:
         """Prepares the fast path for the next launch like this one."""
+        named = zip(compiled.signature.parameters, values, strict=True)
+        grid_array = next((n for n, v in named if v is grid and isinstance(v, Resident)), None)
+        if grid_array is None and not isinstance(grid, int | tuple | np.integer):
+            return
         with self._lock:
-            key = specialisation, specialisation.watched
+            key = specialisation, specialisation.watched, grid_array
             path = compiled.fast_paths.get(key)
             if path is None:
                 path = FastPath(
@@ -218,6 +225,7 @@ class Kernel:
                     specialisation.watched,
                     compiled.dependencies.all,
                     self._launch,
+                    grid_array,
                 )
                 remember(compiled.fast_paths, key, path, _MOST_SPECIALISATIONS)
             path.learn(grid, values, plan)

@@ -34,8 +34,8 @@ def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
             else repr(grid)
         )
         raise TypeError(
-            f"the grid of kernel `{name}` must be an integer, a tuple of them, or one of its array "
-            f"arguments, not {given}; `len(a)` and `a.shape` are grids, and `//` gives an integer"
+            f"the grid of kernel `{name}` must be an integer, a tuple of them, or one of its "
+            f"array arguments, not {given}; try `len(a)`, `a.shape`, or `//` for `/`"
         ) from None
     if not 1 <= len(extents) <= 3 or min(extents) < 0:
         raise ValueError(

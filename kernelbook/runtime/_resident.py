@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook.backends._contract import Memory, Shape
+from kernelbook.lang._annotations import owner_of
 from kernelbook.runtime._device import Connection, Device
 
 
@@ -31,7 +32,7 @@ class Resident:
     def __init__(
         self, connection: Connection, shape: Shape, dtype: np.dtype[Any], *, zeroed: bool = False
     ) -> None:
-        key = connection, dtype, (dtype.metadata or {}).get("struct"), shape
+        key = connection, dtype, owner_of(dtype), shape
         self._layout = _layouts.setdefault(key, Layout(connection, dtype, shape))
         self._fate: str | None = None
         with connection.lock:

@@ -79,7 +79,8 @@ def latest_use() -> use | None:
 def device(backend: str | Device | None = None, which: int | str | None = None) -> Device:
     """A backend's device: its first, or the one with this number or this in its name.
 
-    Without a backend it is the one that new arrays go to. `"metal,cpu"` takes the first that exists.
+    Without a backend it is the one that new arrays go to. `"metal,cpu"` takes the first
+    that exists.
     """
     if isinstance(backend, Device):
         return backend if which is None else find_device(backend.backend, which)
@@ -89,7 +90,7 @@ def device(backend: str | Device | None = None, which: int | str | None = None) 
 
 
 class use:
-    """Makes a device the default. As a `with` block, it chooses it for that block and thread only."""
+    """Makes a device the default; or, as a `with` block, the choice of that block and thread."""
 
     def __init__(self, backend: str | Device, which: int | str | None = None) -> None:
         self.device = device(backend, which)

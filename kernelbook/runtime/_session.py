@@ -60,6 +60,10 @@ class Session:
     def is_idle(self) -> bool:
         return not (self.pending or self._lines or self._dropped or self._fault)
 
+    @property
+    def prints(self) -> bool:
+        return any(site.kind == "print" for plan, _, _ in self.pending for site in plan.sites)
+
     def collect(self) -> None:
         """Waits for the device, and keeps what the pending launches reported."""
         self.last_faulted = False

@@ -21,7 +21,7 @@ from kernelbook.frontends.python._translate import (
 )
 from kernelbook.ir._lowering import Lowering
 from kernelbook.ir._nodes import Number, Site, Value
-from kernelbook.runtime._device import Connection
+from kernelbook.runtime._device import LOOP_BUDGET, Connection
 from kernelbook.runtime._discovery import backend_name
 from kernelbook.runtime._requirements import check_requirements
 from kernelbook.runtime._session import shown
@@ -130,10 +130,11 @@ class Specialisation:
         group, span = self.program.group, self._needs_whole_groups
         if group and span and any(n % size for n, size in zip(grid, group, strict=True)):
             counts = [-(-n // size) for n, size in zip(grid, group, strict=True)]
+            name = self.program.name
             raise ValueError(
-                f"kernel `{self.program.name}` works in groups of {shown(group)} ({span}), which do "
-                f"not divide the grid {shown(grid)}\nLaunch whole groups, with "
-                f"`{self.program.name}.groups[{shown(counts)}](…)`, and test `index()` in the kernel."
+                f"kernel `{name}` works in groups of {shown(group)} ({span}), which do not divide "
+                f"the grid {shown(grid)}\nLaunch whole groups, with "
+                f"`{name}.groups[{shown(counts)}](…)`, and test `index()` in the kernel."
             )
 
     def source(
@@ -147,7 +148,7 @@ class Specialisation:
         except Absent as reason:
             raise Unsupported(str(reason)) from None
         known = self._known(geometry, scalars)
-        variant, _ = self._lowering.choose(generator.target, grid, known, 1 << 28)
+        variant, _ = self._lowering.choose(generator.target, grid, known, LOOP_BUDGET)
         program = self._lowering.lower(generator.target, variant)
         return generator.source(program, generator.unit(program, grid))
 

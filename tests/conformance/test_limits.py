@@ -169,15 +169,16 @@ def test_the_loop_budget_ends_a_runaway_on_wgpu(device, kernel, line):
 
 @pytest.mark.large
 @pytest.mark.parametrize("trips", [60_000, 70_000])
-def test_a_long_loop_is_right_or_the_driver_is_blamed(device, trips):
-    x, want = np.zeros(3, u32), 0
+@pytest.mark.parametrize("threads", [3, 4])
+def test_a_long_loop_is_right_or_the_driver_is_blamed(device, trips, threads):
+    x, want = np.zeros(threads, u32), 0
     for _ in range(trips):
         want = (want * 1664525 + 1013904223) % 2**32
     try:
-        churn[3](x, 2 * trips)
+        churn[threads](x, 2 * trips)
     except kb.KernelError as error:
         assert device.kind == "software" and trips > 65_535
-        assert re.search(r"driver .* 65,53[56] iterations", str(error))
+        assert re.search(r"driver .* 65,535 iterations", str(error))
     else:
         assert_array_equal(x, want)
 

@@ -15,7 +15,10 @@ import llvmlite.binding as llvm
 from kernelbook.backends._cache import cached
 from kernelbook.codegen.llvm._machine import AVX2, AVX512, NARROW, Machine
 
-_SETTINGS = "O2, no vectorisers"
+_MOST_BRANCHES_FOR_O2 = 200
+"""InstCombine's time grows with the cube of a chain of masks; 200 branches take it a second."""
+_LINEAR_PASSES = ("sroa", "sccp", "simplify_cfg", "new_gvn", "aggressive_dce")
+_SETTINGS = f"O2 up to {_MOST_BRANCHES_FOR_O2} branches, then {_LINEAR_PASSES}"
 _lock = threading.Lock()
 
 
@@ -65,13 +68,20 @@ def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    if text.count("br i1") <= _MOST_BRANCHES_FOR_O2:
+        passes = builder.getModulePassManager()
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        for name in _LINEAR_PASSES:
+            getattr(passes, f"add_{name}_pass")()
+    passes.run(module, builder)
     return module
 
 
 def _object_code(text: str) -> bytes:
-    machine = _target_machine()
-    code: bytes = machine.emit_object(optimised(text, machine))
+    with _lock:
+        machine = _target_machine()
+        code: bytes = machine.emit_object(optimised(text, machine))
     return code
 
 
@@ -87,8 +97,8 @@ class Library:
             host.features,
             _SETTINGS,
         )
+        code = cached((*inputs, text), lambda: _object_code(text))
         with _lock:
-            code = cached((*inputs, text), lambda: _object_code(text))
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()

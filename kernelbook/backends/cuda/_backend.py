@@ -6,7 +6,7 @@ import sys
 from functools import partial
 
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
-from kernelbook.backends._tiling import coarsened, gpu_group
+from kernelbook.backends._tiling import gpu_group
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import emit_cuda
 from kernelbook.ir._lowering import Target
@@ -20,7 +20,7 @@ class CudaGenerator(Generator):
     language = "cuda"
 
     def unit(self, program: Program, grid: Shape) -> Shape:
-        return coarsened(program, grid, gpu_group(program, grid))
+        return gpu_group(program, grid)
 
     def source(self, program: Program, unit: Shape) -> str:
         return emit_cuda(program, unit, ArgumentBlock(program, with_pointers=True))

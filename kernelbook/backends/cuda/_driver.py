@@ -20,9 +20,9 @@ from kernelbook.backends._contract import (
     Run,
     Shape,
     Work,
-    wait_until,
 )
 from kernelbook.backends._tiling import dispatches
+from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.cuda._api import attribute, call, raise_for
 from kernelbook.backends.cuda._nvrtc import compile_cuda
 from kernelbook.codegen._arguments import ArgumentBlock
@@ -140,10 +140,11 @@ class CudaDriver(Driver):
         while self._unused_modules:
             cu.cuModuleUnload(self._unused_modules.pop())
 
-    def stop(self, box: Memory) -> None:
+    def stop(self, box: Memory) -> bool:
         # The copy engine gets through even when the kernel holds every multiprocessor.
-        self._enter()
+        cu.cuCtxSetCurrent(self._context)
         cu.cuMemcpyHtoDAsync(box.handle + 4 * mailbox.STOP, self._one, 4, self._side_stream)
+        return True
 
     def measure(self, work: Callable[[], None]) -> tuple[float, str]:
         self._enter()

@@ -38,7 +38,9 @@ class WgslGenerator(Generator):
     @property
     def target(self) -> Target:  # type: ignore[override]
         # Drivers' own f64 functions, where they compile at all, give garbage.
-        return Target((F64,), _LEFT_TO_THE_LIBRARY, cuts_loops_after=self.cuts_loops_after)
+        return Target(
+            (F64,), _LEFT_TO_THE_LIBRARY, cuts_loops_after=self.cuts_loops_after, checks_stop=False
+        )
 
     def unit(self, program: Program, grid: Shape) -> Shape:
         return gpu_group(program, grid)

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from kernelbook._errors import CompileError
+from kernelbook._errors import CompileError, Unsupported
 from kernelbook.backends._contract import Bytes, Driver, Generator, Limits, Memory, Run, Shape, Work
 from kernelbook.backends._tiling import dispatches
+from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._queue import Queue, padded
 from kernelbook.codegen._arguments import ArgumentBlock
-from kernelbook.codegen._wgsl import bindings
+from kernelbook.codegen._wgsl import bindings, can_fault
+from kernelbook.ir._nodes import If, Statement, leaves
 from kernelbook.ir._program import Program
 
 _FEATURES = {
@@ -28,6 +30,7 @@ _TIMESTAMPS = "timestamp-query"
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _SMALLEST_BUFFER = 16
 _MOST_BIND_GROUPS = 1024
+_LLVMPIPE_NESTING = 72
 _PROBE_TRIPS = 100_000
 _PROBE = """
 @group(0) @binding(0) var<storage, read_write> words: array<u32>;
@@ -45,6 +48,7 @@ class WgpuDriver(Driver):
         wanted = adapter.features & {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS}
         self._device = device = adapter.request_device_sync(required_features=sorted(wanted))
         is_software = adapter.info["adapter_type"] == "CPU"
+        self._is_llvmpipe = "llvmpipe" in adapter.info["device"]
         self._queue = Queue(device, submit_blocks=is_software)
         self._buffers: dict[int, Any] = {}
         self._serials = itertools.count()
@@ -60,7 +64,7 @@ class WgpuDriver(Driver):
                 limits["max-compute-workgroup-size-x"],
             ),
             limits["max-compute-workgroup-storage-size"] - 16,  # Long loops may need a word.
-            16 << 10,
+            (1 if is_software else 16) << 10,  # lavapipe takes minutes to compile a larger one.
             limits["max-storage-buffers-per-shader-stage"] - 1,  # And the mailbox a binding.
             4096,
         )
@@ -86,7 +90,8 @@ class WgpuDriver(Driver):
 
         self._queue.flush(probe)
         self._queue.read(buffer, words.view(np.uint8))
-        return int(words[0]) if words[0] < _PROBE_TRIPS else None
+        # The optimiser peels off one iteration, which the driver does not count.
+        return int(words[0]) - 1 if words[0] < _PROBE_TRIPS else None
 
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
         self._collect()
@@ -123,6 +128,9 @@ class WgpuDriver(Driver):
         self._queue.finish()
         self._collect()
 
+    def stop(self, mailbox: Memory) -> bool:
+        return False  # Nothing reaches a running dispatch; its loop budget ends it.
+
     def close(self) -> None:
         self._collect()
 
@@ -143,9 +151,14 @@ class WgpuDriver(Driver):
         return int(ticks[1] - ticks[0]) * _native.timestamp_nanoseconds(device) / 1e9, "device"
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
+        if self._is_llvmpipe and _nesting(program.body) > _LLVMPIPE_NESTING:
+            raise Unsupported(
+                f"kernel `{program.name}` has over {_LLVMPIPE_NESTING} nested branches, counting "
+                "each early exit as one, which llvmpipe silently miscompiles\nUse the cpu backend."
+            )
         block = ArgumentBlock(program, with_pointers=False)
         slot = self._queue.slot_bytes(block.size)
-        layout, pipeline = self._pipeline(program, unit)
+        layout, pipeline = interruptibly(lambda: self._pipeline(program, unit))
         everything = (program.mailbox, *program.buffers)
         positions = [everything.index(buffer) for buffer, _ in bindings(program)]
         count, pack = len(everything), block.changing.pack
@@ -196,8 +209,7 @@ class WgpuDriver(Driver):
             {"binding": n, "visibility": stage, "buffer": kind} for n, kind in enumerate(kinds)
         ]
         layout = device.create_bind_group_layout(entries=entries)
-        # Our own checks keep a thread inside its arrays, unless they are off or it runs on.
-        clamp = not program.checked or (program.has_barriers and bool(program.sites))
+        clamp = not program.checked or can_fault(program)
         try:
             source = self.generator.source(program, unit)
             module = _native.shader_module(device, source, clamp_indices=clamp)
@@ -209,3 +221,13 @@ class WgpuDriver(Driver):
             lines = [line for line in str(error).splitlines() if line.strip()][:12]
             message = "\n".join([f"kernel `{program.name}`: the driver refused its WGSL", *lines])
             raise CompileError(message) from None
+
+
+def _nesting(body: list[Statement]) -> int:
+    """The depth of branches once all that follows an early exit has moved into its `else`."""
+    deepest = level = 0
+    for statement in body:
+        for nested in statement.bodies:
+            deepest = max(deepest, level + isinstance(statement, If) + _nesting(nested))
+        level += bool(statement.bodies) and leaves(statement)
+    return deepest

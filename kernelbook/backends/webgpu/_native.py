@@ -10,7 +10,8 @@ from wgpu.backends.wgpu_native import GPUShaderModule
 from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
-from kernelbook.backends._contract import Bytes, wait_until
+from kernelbook.backends._contract import Bytes
+from kernelbook.backends._waiting import wait_until
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
 """A pipeline, a bind group, and the groups along x, y and z."""

@@ -26,6 +26,7 @@ from kernelbook.ir._nodes import (
     Store,
     Subgroup,
     Yield,
+    leaves,
     walk,
 )
 from kernelbook.ir._ops import ELEMENTARY
@@ -151,7 +152,7 @@ class Body:
                 self._nested(body, after)
                 w.start(after)
             remaining.append(lanes.active)
-        if _leaves(statement):
+        if leaves(statement):
             lanes.active = w.binary("or", *remaining)
             self._skip_if_empty()
         else:
@@ -178,7 +179,7 @@ class Body:
         parted = region.label in self._divergence.parted
         target = self.targets[region.label] = _Target(w.label("end"))
         before = lanes.active
-        if parted and (_leaves(region) or any(isinstance(s, Barrier) for s in walk(region.body))):
+        if parted and (leaves(region) or any(isinstance(s, Barrier) for s in walk(region.body))):
             target.waiting = lanes.mask_variable()
             lanes.set_mask(target.waiting, lanes.uniform_mask(False))
         head = w.label("region")
@@ -202,10 +203,3 @@ def _is_cheap(statement: Statement) -> bool:
     if isinstance(statement, Let):
         return statement.op not in ELEMENTARY and statement.op not in ("quot", "rem", "sqrt", "div")
     return isinstance(statement, Get | Set)
-
-
-def _leaves(statement: Statement) -> bool:
-    """Whether some lane may exit to a region outside this statement."""
-    inner = list(walk([statement]))
-    own = {s.label for s in inner if isinstance(s, Region)}
-    return any(isinstance(s, Exit) and s.label not in own for s in inner)

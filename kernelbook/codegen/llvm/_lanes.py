@@ -9,7 +9,8 @@ from kernelbook.ir._divergence import Divergence
 from kernelbook.ir._nodes import Const, Get, Let, Set, Slot, Statement, Value, walk
 
 _MOSTLY_KEEP_THE_STRIDE = (
-    "add", "sub", "add_exact", "sub_exact", "min", "max", "select", "rem", "and", "cast", "widen_index",
+    "add", "sub", "add_exact", "sub_exact", "min", "max", "select", "rem", "and",
+    "cast", "widen_index",
 )  # fmt: skip
 
 

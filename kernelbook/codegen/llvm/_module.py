@@ -17,16 +17,18 @@ from kernelbook.codegen.llvm._body import Body
 from kernelbook.codegen.llvm._lanes import Lanes
 from kernelbook.codegen.llvm._machine import Machine
 from kernelbook.codegen.llvm._operations import EXACT, FAST, STRICT
-from kernelbook.codegen.llvm._writer import Register, Writer, i32, i64, type_of
+from kernelbook.codegen.llvm._writer import Register, Writer, i32, type_of
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._divergence import Divergence, Stride
-from kernelbook.ir._nodes import Barrier, Buffer, Check, Poll, Statement, Value
+from kernelbook.ir._nodes import Barrier, Buffer, Check, Let, Poll, Statement, Value
+from kernelbook.ir._ops import ELEMENTARY
 from kernelbook.ir._program import Program, Routine
 from kernelbook.ir.passes._long_loops import POLL_INTERVAL
 from kernelbook.ir.passes._spill import spill_across_barriers
 
 _ALIGNMENT = 64
 _LARGEST_ON_THE_STACK = 256
+_MOST_CALLS_INLINED = 8
 _FINISHED = -1
 _SCRATCH = Register("ptr", "%scratch")
 
@@ -54,13 +56,17 @@ def emit_llvm(
     declarations: set[str] = set()
     kernel = _Kernel(Writer(machine, declarations), program, unit, block)
     functions = [kernel.function()]
-    functions += [_routine(Writer(machine, declarations), r) for r in program.routines.values()]
+    calls = sum(isinstance(s, Let) and s.op in ELEMENTARY for s in program.statements)
+    inline = calls <= _MOST_CALLS_INLINED
+    for routine in program.routines.values():
+        functions.append(_routine(Writer(machine, declarations), routine, inline))
+    functions += [_report(Writer(machine, declarations), n) for n in sorted(kernel.report_sizes)]
     return Module(
         "\n\n".join([*functions, "\n".join(sorted(declarations)), ""]), kernel.scratch_bytes
     )
 
 
-def _routine(w: Writer, routine: Routine) -> str:
+def _routine(w: Writer, routine: Routine, inline: bool) -> str:
     divergence = Divergence(routine.body, routine.label, dict.fromkeys(routine.parameters))
     lanes = Lanes(w, routine.body, divergence)
     type_ = w.vector(type_of(routine.parameters[0].type))
@@ -71,7 +77,23 @@ def _routine(w: Writer, routine: Routine) -> str:
     Body(lanes, {}, {}, EXACT).run(routine.body, routine.label)
     w.end("unreachable")
     parameters = ", ".join(str(lanes.registers[value]) for value in routine.parameters)
-    return w.function(f"define internal {type_} @{routine.name}({parameters}) nounwind")
+    attributes = "nounwind" if inline else "nounwind noinline"
+    return w.function(f"define internal {type_} @{routine.name}({parameters}) {attributes}")
+
+
+def _report(w: Writer, size: int) -> str:
+    """Out of line and never merged, or LLVM takes quadratic time over a kernel's many checks."""
+    box, words = Register("ptr", "%mailbox"), [Register("i32", f"%word{n}") for n in range(size)]
+    w.store(words[mailbox.TICKET], w.advance(box, 4 * mailbox.ABANDONED))
+    taken = w.emit("i32", f"atomicrmw xchg {w.advance(box, 4 * mailbox.FAULTED)}, i32 1 monotonic")
+    with w.when(w.compare("icmp eq", taken, 0)):
+        for number, word in enumerate(words, mailbox.FAULT):
+            w.store(word, w.advance(box, 4 * number))
+    w.end("ret void")
+    parameters = ", ".join(map(str, (box, *words)))
+    return w.function(
+        f"define internal void @report{size}({parameters}) cold noinline nomerge nounwind"
+    )
 
 
 def _rounded_up(size: int) -> int:
@@ -99,6 +121,7 @@ class _Kernel(Body):
         super().__init__(
             lanes, self._bases, program.routines, FAST if program.fast_math else STRICT
         )
+        self.report_sizes: set[int] = set()
         self._resumes: list[str] = []
         self._frame_bytes = _ALIGNMENT
 
@@ -110,11 +133,8 @@ class _Kernel(Body):
         w = self.w
         self._read_arguments()
         self._trips = w.variable("i32", i32(POLL_INTERVAL))
-        self._record = w.variable(f"[{mailbox.RECORD_WORDS} x i32]")
         self._units()
         w.end("ret i32 0")
-        w.start("fault")
-        self._post_fault()
         w.start("stop")
         w.end("ret i32 1")
         parameters = "ptr noalias %arguments, i64 %first, i64 %last, ptr noalias %scratch"
@@ -286,27 +306,16 @@ class _Kernel(Body):
             fails = w.any(failing)
         with w.when(fails, rarely=True):
             lane = w.lowest(w.bits(failing))
-            values = {
-                mailbox.TICKET: inputs.ticket,
-                **dict(enumerate(inputs.thread, mailbox.THREAD)),
-            }
-            values |= enumerate(check.values, mailbox.VALUES)
-            words = {n: w.extract(lanes.any_form(value), lane) for n, value in values.items()}
-            words[mailbox.SITE] = i32(self._program.sites[check.site])
-            for number, word in words.items():
-                w.store(word, w.advance(Register("ptr", self._record.name), 4 * number))
-            w.jump("fault")
-
-    def _post_fault(self) -> None:
-        w, box = self.w, self._bases[self._program.mailbox]
-        ticket = self.lanes.held(self._program.inputs.ticket)
-        w.store(ticket, w.advance(box, 4 * mailbox.ABANDONED))
-        flag = w.advance(box, 4 * mailbox.FAULTED)
-        taken = w.emit("i32", f"atomicrmw xchg {flag}, i32 1 monotonic")
-        w.jump_if(w.compare("icmp ne", taken, 0), "stop")
-        record, size = Register("ptr", self._record.name), i64(4 * mailbox.RECORD_WORDS)
-        place = w.advance(box, 4 * mailbox.FAULT)
-        w.intrinsic("memcpy", "void", place, record, size, Register("i1", "false"))
+            ticket, *thread_and_values = (
+                w.extract(lanes.any_form(value), lane)
+                for value in (inputs.ticket, *inputs.thread, *check.values)
+            )
+            words = [ticket, i32(self._program.sites[check.site]), *thread_and_values]
+            after_thread = mailbox.THREAD + self._program.rank
+            words[after_thread:after_thread] = [i32(0)] * (mailbox.VALUES - after_thread)
+            self.report_sizes.add(len(words))
+            w.call(f"report{len(words)}", "void", self._bases[self._program.mailbox], *words)
+            w.jump("stop")
 
     def _poll(self) -> None:
         w = self.w

@@ -1,4 +1,4 @@
-"""Writes the text of one LLVM function. Text is many times faster to make than llvmlite's objects."""
+"""Writes the text of one LLVM function. Text is far quicker to make than llvmlite's objects."""
 
 from __future__ import annotations
 

@@ -28,6 +28,8 @@ POLL_INTERVAL = 1024
 _BRIEF_THREAD = 1 << 24
 """Statements that one thread runs in well under a second on any device."""
 _BRIEF_LOOP = 1 << 13
+_CANARY_TRIPS = 8
+"""More than an optimiser peels off a loop."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def detect_cut_loops(program: Program, limit: int) -> Program:
     build = Builder()
     build.add(Block(program.label, program.body))
     count = Slot(I32, "trips")
-    wanted = build.op("add", build.op("and", program.inputs.grid[0], 1), 2)
+    wanted = build.op("add", build.op("and", program.inputs.grid[0], 1), _CANARY_TRIPS)
     build.set(count, 0)
     with build.region(Loop) as label:
         made = build.op("add", build.get(count), 1)
