@@ -39,7 +39,7 @@ _ATOMICS = {
     "or": "atomicOr", "xor": "atomicXor", "exchange": "atomicExch", "cas": "atomicCAS",
 }  # fmt: skip
 _MOST_UNROLLED = 32
-"""NVRTC takes minutes to unroll a hundred loops."""
+"""In a kernel with more loops, unrolling costs more compile time than it is worth."""
 _FIRST_POLL = 32
 """Early, so that the threads of a large grid that have yet to start end quickly too."""
 
@@ -72,9 +72,10 @@ __device__ __forceinline__ bool kb_claim(
     words[0] = ticket, words[1] = site, words[2] = i, words[3] = j, words[4] = k;
     return true;
 }}"""
+# With `||`, the time that NVRTC takes grows with the cube of the number of loops.
 _STOPPED = f"""
 __device__ __forceinline__ bool kb_stopped(volatile unsigned* mailbox, unsigned ticket) {{
-    return mailbox[{mailbox.STOP}] || mailbox[{mailbox.ABANDONED}] == ticket;
+    return (mailbox[{mailbox.STOP}] != 0) | (mailbox[{mailbox.ABANDONED}] == ticket);
 }}"""
 _UPDATE = """
 template <class Bits, class T, class F> __device__ T kb_update(T* place, F change) {

@@ -47,7 +47,7 @@ def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
 def check_size(grid: Shape, name: str) -> None:
     if max(grid) > MOST_EXTENT or math.prod(grid) > _MOST_THREADS:
         raise GridTooLarge(
-            f"the grid {grid} of kernel `{name}` is too large: `index()` is an i32, so one axis can "
+            f"the grid {grid} of kernel `{name}` is too large: `index()` is an i32, so an axis can "
             "have at most 2**31 - 1 threads. Use another axis, or loop in the kernel."
         )
 
