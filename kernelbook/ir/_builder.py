@@ -87,7 +87,8 @@ class Builder:
         return self.let("select", scalar, condition, *arms)
 
     def all(self, conditions: Sequence[Value]) -> Value:
-        return reduce(lambda a, b: self.op("and", a, b), conditions, self.const(BOOL, True))
+        true: Value = self.const(BOOL, True)
+        return reduce(lambda a, b: self.op("and", a, b), conditions, true)
 
     def cast(self, value: Value, to: Scalar) -> Value:
         if value.type is to:

@@ -81,6 +81,7 @@ i32 = TYPES["i32"]
 class Array:
     def __init__(self, element, shape, items):
         self.element, self.extents, self.items = element, shape, items
+        self.positions = set()
 
     def __class_getitem__(cls, _):
         return cls
@@ -97,6 +98,7 @@ class Array:
             if not 0 <= index < extent:
                 raise IndexError
             position = position * extent + index
+        self.positions.add(position)
         return position
 
     def __getitem__(self, key):
@@ -160,6 +162,8 @@ _BUILTINS = {
 class Outcome(NamedTuple):
     faults: set[type]
     arrays: dict[str, np.ndarray]
+    positions: dict[str, set[int]]
+    """The elements of each array that were touched."""
 
 
 def run(source, grid, group, arguments):
@@ -192,7 +196,7 @@ def run(source, grid, group, arguments):
         for name, value in arguments.items()
         if isinstance(value, np.ndarray)
     }
-    return Outcome(faults, arrays)
+    return Outcome(faults, arrays, {name: values[name].positions for name in arrays})
 
 
 def _converted(value):

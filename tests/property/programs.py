@@ -1,4 +1,4 @@
-"""Whole programs and their launches, from a seed. Every fourth seed gives one with groups."""
+"""Whole programs and their launches, from a seed. The seeds take turns among three families."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,7 +6,8 @@ from random import Random
 
 import numpy as np
 
-from tests.property.expressions import Helper, Name, Scope, Table, cast, edge_values
+from tests.property import plain
+from tests.property.expressions import COMPARISONS, Helper, Name, Scope, Table, cast, edge_values
 from tests.property.plain import TYPES
 from tests.property.statements import Statements
 
@@ -28,6 +29,9 @@ class Program:
 
 
 class Kernels(Statements):
+    more_parameters = ""
+    budgets = (2, 4, 6, 8)
+
     def helper(self, earlier):
         names = (
             Name("x", near=True, assignable=True),
@@ -56,17 +60,21 @@ class Kernels(Statements):
         with self.under(
             f"def kernel(n: i32, p: i32, q: {other}, a: Array[i32], b: Array[{other}], "
             f"c: Array[i32, 2], tally: Array[i32], out: Array[i32, {rank}], "
-            f"rows: Array[{other}, {rank + 1}])"
+            f"rows: Array[{other}, {rank + 1}]{self.more_parameters})"
         ):
             scope = self.prologue(rank, other)
-            self.budget = self.pick(2, 4, 6, 8)
+            self.budget = self.pick(*self.budgets)
             scope = self.block(replace(scope, helpers=helpers), self.random.randint(2, 6))
+            self.epilogue(scope)
             # Only some, because what is dead after a loop decides how its lanes are masked.
             results = [cast(n.text, n.type, "i32") for n in scope.names[3:] if self.chance(0.7)]
             results += ["w.x", "w.y", "w.z", *(f"i32({table.text}[1])" for table in scope.scratch)]
             for result in results:
                 self.emit(f"{scope.outputs[0].text} = {scope.outputs[0].text} * 31 + {result}")
         return "\n".join(self.lines) + "\n"
+
+    def epilogue(self, scope):
+        pass
 
     def prologue(self, rank, other):
         here = "i" if rank == 1 else "i, j"
@@ -173,21 +181,72 @@ class GroupKernels(Kernels):
         self.emit("total += s[0]")
 
 
+class ProbeKernels(Kernels):
+    """One index is unguarded, and its array is then cut to fit exactly, or to miss by one.
+
+    Among other faults, a check that was wrongly removed would seldom be noticed.
+    """
+
+    more_parameters = ", shift: i32, edge: Array[i32]"
+    budgets = (1, 2, 3)
+    probed = False
+
+    def kinds(self, scope):
+        wanted = scope.outputs and not self.probed and self.indent > 1
+        return super().kinds(scope) | {self.probe: 20 if wanted else 0}
+
+    def epilogue(self, scope):
+        if not self.probed:
+            self.probe(scope)
+
+    def probe(self, scope):
+        self.probed = True
+        near = [name for name in scope.names if name.near]
+        simple = replace(scope, names=tuple(near), vectors=(), helpers=())
+        x = self.pick(near[-1].text, self.near(scope), self.number(simple, "i32", 2))
+        limit = self.pick(self.near(scope), self.random.randint(0, 9))
+        guard = self.pick(None, f"{x} {self.pick(*COMPARISONS)} {limit}")
+        self.emit_if(guard, f"total += edge[{x} + shift]")
+
+
+def _at_the_edges(source, launch):
+    """The launch with an `edge` that just fits, then one too short at either end."""
+
+    def sized(shift, length):
+        more = {"shift": np.int32(shift), "edge": np.ones(length, np.int32)}
+        return Launch(launch.grid, launch.arguments | more)
+
+    roomy = sized(1000, 2000)
+    try:
+        outcome = plain.run(source, roomy.grid, None, roomy.arguments)
+    except plain.TooLongError:
+        return []
+    used = outcome.positions["edge"]
+    if outcome.faults or not used:
+        return [roomy]
+    shift, length = 1000 - min(used), max(used) - min(used) + 1
+    return [sized(shift, length), sized(shift, length - 1), sized(shift - 1, length)]
+
+
 def generate(seed):
     random = Random(seed)
     rare = random.choice([(), (), (), ("i8", "u8"), ("i16", "u16", "u8"), ("i64", "u64")])
     types = ("i32", "i32", "i32", "u32", *rare)
     rank, other = random.choice((1, 1, 2)), random.choice(rare or ("u32",))
     risk = random.choice((0, 0.05, 0.1, 0.2, 0.3))
-    writer = (GroupKernels if seed % 4 == 3 else Kernels)(random, types, risk)
+    family = (Kernels, ProbeKernels, Kernels, GroupKernels)[seed % 4]
+    writer = family(random, types, 0 if family is ProbeKernels else risk)
     group = None
-    if isinstance(writer, GroupKernels):
+    if family is GroupKernels:
         groups = (
             [(4,), (16,), (24,), (40,), (64,)] if rank == 1 else [(2, 16), (4, 4), (3, 5), (5, 8)]
         )
         group = writer.group = random.choice(groups)
     source = writer.kernel(rank, other)
-    return Program(source, group, [_launch(random, rank, group, other) for _ in range(LAUNCHES)])
+    launches = [_launch(random, rank, group, other) for _ in range(LAUNCHES)]
+    if family is ProbeKernels:
+        launches = [each for launch in launches[:2] for each in _at_the_edges(source, launch)]
+    return Program(source, group, launches)
 
 
 def _launch(random, rank, group, other):
