@@ -109,5 +109,6 @@ def test_a_counter_that_wraps_leaves_its_steps(backend):
 
 
 def test_whole_tiles_need_no_check():
-    assert "kb_claim" not in sum_tiles.source("vulkan", 0, 8, ints(32), ints(8), grid=8)
-    assert "kb_claim" in sum_tiles.source("vulkan", 0, 8, ints(31), ints(8), grid=8)
+    # A kernel that cannot fault binds no mailbox.
+    assert "mailbox" not in sum_tiles.source("vulkan", 0, 8, ints(32), ints(8), grid=8)
+    assert "mailbox" in sum_tiles.source("vulkan", 0, 8, ints(31), ints(8), grid=8)
