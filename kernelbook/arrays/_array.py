@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import owner_of
 from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._device import Device
@@ -25,8 +26,8 @@ class Array(Resident, ArrayAnnotation):
     __module__ = "kernelbook"
 
     @classmethod
-    def _holding(cls, host: np.ndarray[Any, Any], device: Device) -> Array:
-        array = cls(device._connection, host.shape, host.dtype)
+    def _holding(cls, host: np.ndarray[Any, Any], element: Type, device: Device) -> Array:
+        array = cls(device._connection, host.shape, element)
         array._write(host)
         return array
 
@@ -43,6 +44,9 @@ class Array(Resident, ArrayAnnotation):
             raise TypeError("an array without axes has no length")
         return self.shape[0]
 
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host. It waits for the launches before it, and raises their fault."""
         self._live()
@@ -58,7 +62,7 @@ class Array(Resident, ArrayAnnotation):
         """Another array with the same values, on the same device."""
         connection = self._layout.connection
         self._live()
-        copy = Array(connection, self.shape, self.dtype)
+        copy = Array(connection, self.shape, self._layout.element)
         with connection.held() as driver:
             driver.copy(copy._live(), self._live())
         return copy
@@ -75,7 +79,11 @@ class Array(Resident, ArrayAnnotation):
         """A copy on another device, or this array if it is there already."""
         target = find_device(device)
         self._live()
-        return self if target is self.device else Array._holding(self.numpy(), target)
+        return (
+            self
+            if target is self.device
+            else Array._holding(self.numpy(), self._layout.element, target)
+        )
 
     def free(self) -> None:
         """Gives back the memory once launches in flight are over. Any later use raises."""

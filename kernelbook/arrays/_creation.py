@@ -66,12 +66,13 @@ def array(data: Any, dtype: Any = None, device: _Where = None, memory: str = "de
     target = _device(device, memory)
     if isinstance(data, Array) and dtype is None:
         return data.copy() if data.device is target else data.to(target)
-    return Array._holding(_converted(as_host_array(data, "the data"), dtype), target)
+    host = _converted(as_host_array(data, "the data"), dtype)
+    return Array._holding(host, _element(host.dtype if dtype is None else dtype), target)
 
 
 def _blank(shape: Any, dtype: Any, device: Device, zeroed: bool) -> Array:
     element = F32 if dtype is None else _element(dtype)
-    return Array(device._connection, _shape(shape, element), element.dtype.base, zeroed=zeroed)
+    return Array(device._connection, _shape(shape, element), element, zeroed=zeroed)
 
 
 def zeros(shape: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
@@ -121,11 +122,13 @@ def arange(
 def _like(model: Any, dtype: Any, device: _Where) -> tuple[Any, Any, _Where]:
     """A device array's likeness lives where it does."""
     if isinstance(model, Array):
-        own, device = model.dtype, device or model.device
+        own, device = model._layout.element.dtype, device or model.device
     else:
         model = as_host_array(model, "the model")
         own = default_dtype(model.dtype)
-    return model.shape, own if dtype is None else dtype, device
+    if dtype is not None:
+        return model.shape, dtype, device
+    return model.shape[: model.ndim - own.ndim], own, device
 
 
 def zeros_like(a: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:

@@ -116,12 +116,12 @@ class Driver(ABC):
     def finish(self) -> None:  # noqa: B027  (a synchronous driver has nothing to wait for)
         """Waits for all work."""
 
+    @abstractmethod
     def stop(self, mailbox: Memory) -> bool:
         """Asks the launches that use this mailbox to end early, and says whether they will.
 
         The lock may not be held.
         """
-        return True
 
     def measure(self, work: Callable[[], None]) -> tuple[float, str]:
         """The seconds that the launches made by `work` take, and whose clock says so."""
@@ -135,8 +135,8 @@ class Driver(ABC):
         """The free and total bytes of the device, if it tells."""
         return None
 
-    def close(self) -> None:  # noqa: B027
-        """Called once all its memory is released. It is not used again."""
+    def trim(self) -> None:  # noqa: B027
+        """Gives back to the system the memory that it keeps for reuse."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from kernelbook.backends._contract import Bytes, Driver, Memory
+from kernelbook.ir._mailbox import STOP
 
 _ALIGNMENT = 128
 
@@ -45,6 +46,10 @@ class HostDriver(Driver):
 
     def download(self, memory: Memory, host: Bytes) -> None:
         ctypes.memmove(host.ctypes.data, memory.handle, len(host))
+
+    def stop(self, mailbox: Memory) -> bool:
+        ctypes.c_uint32.from_address(mailbox.handle + 4 * STOP).value = 1
+        return True
 
     def copy(self, to: Memory, source: Memory) -> None:
         ctypes.memmove(to.handle, source.handle, source.nbytes)

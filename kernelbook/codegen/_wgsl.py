@@ -262,9 +262,10 @@ class _Wgsl(Printer):
         return f"subgroup{_SUBGROUP.get(op, op.title())}({args[0]})"
 
     def _abandoned(self, together: bool) -> str:
-        """Whether another thread of this launch faulted; `together`, the same for a whole group."""
+        """Whether this launch is to end early; `together`, the same for a whole group."""
         ticket = self.text(self.program.inputs.ticket)
         test = f"atomicLoad(&kb_mailbox[{mailbox.ABANDONED}]) == {ticket}"
+        test = f"(({test}) | (atomicLoad(&kb_mailbox[{mailbox.STOP}]) != 0u))"
         if not together:
             return test
         self.helper(
@@ -281,6 +282,8 @@ class _Wgsl(Printer):
         with self.braces(f"if ({fuel} % {POLL_INTERVAL}u == 0u) {{"):
             with self.braces(f"if ({fuel} == 0u) {{"):
                 self.report(poll.site)
+                # The launches queued behind a runaway are mostly runaways too.
+                self.line(f"atomicStore(&kb_mailbox[{mailbox.STOP}], 1u);")
             ticket = self.text(self.program.inputs.ticket)
             self.line(
                 f"if (kb_faulted) {{ atomicStore(&kb_mailbox[{mailbox.ABANDONED}], {ticket}); }}"

@@ -16,7 +16,7 @@ from kernelbook.ir._types import F32, F64, U32, U64, Scalar
 FAULTED = 0
 """Set by the first thread that faults, which then owns the record at FAULT."""
 STOP = 1
-"""Set by the host to interrupt."""
+"""Set by the host to interrupt, and by a thread that has used up its loop budget."""
 PRINTED = 2
 """Lines printed, counting those that found no room."""
 ABANDONED = 3

@@ -69,6 +69,11 @@ def smoothstep(low: Any, high: Any, x: Any) -> Any:
     return t * t * (3 - 2 * t)
 
 
+def mod(x: Any, y: Any) -> Any:
+    """`x % y`, which has the sign of `y`, as in GLSL."""
+    return x % y
+
+
 def fract(x: Any) -> Any:
     """`x - floor(x)`."""
     return x - floor(x)

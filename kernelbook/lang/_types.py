@@ -46,6 +46,9 @@ class Composite(np.ndarray):
             return result[()]
         return result.view(type(self) if result.shape == self.shape else np.ndarray)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(str, np.asarray(self).flat))})"
+
     def __getitem__(self, key: Any) -> Any:
         part = np.asarray(self)[key]
         is_row = self.ndim == 2 and isinstance(key, int | np.integer)

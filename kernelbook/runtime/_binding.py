@@ -26,6 +26,7 @@ from kernelbook.lang._annotations import (
     Bundle,
     Declared,
     definition_of,
+    owner_of,
     struct_type,
     type_of_dtype,
 )
@@ -130,6 +131,9 @@ class Binding:
             data = as_host_array(value, name)
             dtype = default_dtype(data.dtype) if declared is None else data.dtype
         shape = data.shape
+        if declared is None and isinstance(data, Resident):
+            element = data._layout.element
+            declared = ArrayType(element, min(max(len(shape) - element.dtype.ndim, 1), MOST_AXES))
         declared = declared or ArrayType(type_of_dtype(dtype), min(max(len(shape), 1), MOST_AXES))
         wanted, components = declared.element.dtype.base, declared.element.dtype.shape
         if isinstance(value, list | tuple) and not value:
@@ -144,8 +148,13 @@ class Binding:
             check_kinds(data.dtype, wanted, name)
         elif dtype != wanted:
             what = declared.element if isinstance(declared.element, Scalar | Struct) else wanted
+            held = (
+                f"an earlier {owner.__name__}"
+                if (owner := owner_of(dtype)) and owner.__name__ == str(what)
+                else type_of_dtype(dtype)
+            )
             raise TypeError(
-                f"{name} is {declared}, but the device array holds {dtype}, and device arrays are "
+                f"{name} is {declared}, but the device array holds {held}, and device arrays are "
                 f"not converted; create it with `dtype={what}`"
             )
         self.arrays.append(ArrayArgument(path, name, value, data, declared.element, declared.ndim))

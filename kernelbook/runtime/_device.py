@@ -8,8 +8,9 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -39,18 +40,14 @@ class Connection:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.lock = device._lock
-        try:
-            self.driver: Driver = device._adapter.open()
-        except (RuntimeError, OSError) as error:
-            reason = " ".join(str(error).split())
-            raise BackendUnavailable(f"{device} could not be opened: {reason}") from error
+        self.driver = device._driver
         self.loop_budget = device._loop_budget
         self.local = threading.local()
         """Its `session` is the calling thread's."""
         self.arrays: weakref.WeakSet[Any] = weakref.WeakSet()
         self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
         self.is_open = True
-        self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+        self._sessions: dict[Session, threading.Thread] = {}
         self._interrupted: list[Session] = []
         self._running_on = False
         """An interrupted launch that could not be stopped may still hold the device."""
@@ -60,8 +57,12 @@ class Connection:
         session: Session | None = getattr(self.local, "session", None)
         if session is None:
             session = self.local.session = Session(self.driver)
-            self._sessions.add(session)
+            self._sessions[session] = threading.current_thread()
         return session
+
+    @property
+    def has_work(self) -> bool:
+        return not all(session.is_idle for session in list(self._sessions))
 
     @contextmanager
     def held(self) -> Iterator[Driver]:
@@ -103,6 +104,7 @@ class Connection:
         session = vars(self.local).pop("session", None)
         if session is not None and self.is_open:
             self._interrupted.append(session)
+            self._sessions.pop(session, None)
             if not self.driver.stop(session.mailbox):
                 self._running_on = True
             elif session.prints:
@@ -118,6 +120,21 @@ class Connection:
             session.collect()
             self.log.extend(launches)
             del self._interrupted[:ended]
+            if len(self._sessions) > 1:
+                self.report_abandoned(lambda thread: not thread.is_alive())
+
+    def report_abandoned(self, is_over: Callable[[threading.Thread], bool]) -> None:
+        """Shows what threads that will never wait again were left to be told."""
+        for session, thread in list(self._sessions.items()):
+            if is_over(thread):
+                del self._sessions[session]
+                try:
+                    session.collect()
+                    session.deliver()
+                except KernelError as fault:
+                    sys.stderr.write(
+                        f"KernelError, for which {thread.name} never waited: {fault}\n"
+                    )
 
     def wait(self) -> None:
         self.collect()
@@ -146,17 +163,22 @@ class Connection:
                     f"arrays hold {use.bytes:,} bytes there. `free()` those that are not needed."
                 ) from None
 
+    def stop_all(self) -> None:
+        """Needs no lock, which a thread in an endless launch would be holding."""
+        for session in list(self._sessions):
+            session.was_reset = True
+            with suppress(AttributeError):  # Another thread's reset has released the mailbox.
+                self.driver.stop(session.mailbox)
+
     def close(self) -> None:
-        for session in self._sessions:
-            self.driver.stop(session.mailbox)
-        with suppress(KernelError):  # A broken device has nothing left to wait for.
-            self.driver.finish()
         self.is_open = False
         for array in list(self.arrays):
             array._lose("was lost when its device was reset")
-        for session in self._sessions:
+        with suppress(KernelError):  # A broken device has nothing left to wait for.
+            self.driver.finish()
+        for session in list(self._sessions):
             session.mailbox.release()
-        self.driver.close()
+        self.driver.trim()
 
 
 class ArrayTooLarge(Unsupported, MemoryError):
@@ -178,6 +200,14 @@ class Device:
 
     def __repr__(self) -> str:
         return f"{self.backend} ({self.name})"
+
+    @cached_property
+    def _driver(self) -> Driver:
+        try:
+            return self._adapter.open()
+        except (RuntimeError, OSError) as error:
+            reason = " ".join(str(error).split())
+            raise BackendUnavailable(f"{self} could not be opened: {reason}") from error
 
     @property
     def _connection(self) -> Connection:
@@ -219,10 +249,13 @@ class Device:
 
     def reset(self) -> None:
         """Stops its launches and frees its memory. Its arrays raise from then on."""
+        if (connection := self._open) is None:
+            return
+        connection.stop_all()
         with self._lock:
-            if self._open is not None:
-                self._open.close()
+            if self._open is connection:
                 self._open = None
+                connection.close()
 
 
 opened: set[Device] = set()
@@ -250,4 +283,14 @@ def interrupt_launches() -> None:
         connection.interrupt()
 
 
-atexit.register(wait_for_launches)
+@atexit.register
+def _report_at_exit() -> None:
+    for device in list(opened):
+        connection = device._open
+        if (
+            connection
+            and connection.has_work
+            and connection.lock.acquire(timeout=_PATIENCE_SECONDS)
+        ):
+            connection.report_abandoned(lambda _: True)
+            connection.lock.release()

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from inspect import Parameter, Signature
+from types import FrameType
 from typing import Any
 
 from kernelbook.frontends.python._dependencies import MISSING, Dependency
@@ -35,7 +36,7 @@ def key_of(__grid, {parameters}):
     {prelude}
     return {key}
 
-def launch(__grid, /, {with_defaults}, *__more, **__others):
+def launch(__grid, /, {with_defaults}, *__more, __caller=None, **__others):
     try:
         {prelude}
         __plan = __plans[{key}]
@@ -46,7 +47,7 @@ def launch(__grid, /, {with_defaults}, *__more, **__others):
                 __pending = __session.pending
                 if __len(__pending) >= {most_in_flight}:
                     __on.collect()
-                __caller = __frame(1)
+                __caller = __caller or __frame(1)
                 __pending.append((__plan, __caller.f_code, __caller.f_lasti))
                 try:
                     return __plan.run(
@@ -59,7 +60,7 @@ def launch(__grid, /, {with_defaults}, *__more, **__others):
                     __pending.pop()
     except __unfamiliar:
         pass
-    __otherwise(__grid, *__as_given(({parameters},), __more, __others), __frame(1))
+    __route()(__grid, *__as_given(({parameters},), __more, __others), __caller or __frame(1))
 """
 
 
@@ -73,14 +74,14 @@ class FastPath:
         forms: Sequence[Form],
         watched: Sequence[int],
         dependencies: Sequence[Dependency],
-        otherwise: Callable[..., None],
+        route: Callable[[FastPath], Callable[..., None]],
         grid_array: str | None,
     ) -> None:
         """`grid_array` names the parameter that is also the grid; a key must not keep it alive."""
         self._plans: dict[Hashable, Plan] = {}
         self._names: dict[str, Any] = {
             "__plans": self._plans, "__state": state, "__frame": sys._getframe, "__len": len,
-            "__otherwise": otherwise, "__as_given": partial(_as_given, signature),
+            "__route": partial(route, self), "__as_given": partial(_as_given, signature),
             "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
             "__KeyboardInterrupt": KeyboardInterrupt, "__tracebackhide__": True,
         }  # fmt: skip
@@ -110,7 +111,13 @@ class FastPath:
         self.launch: Launcher = self._names["launch"]
         self.launch.__qualname__ = name
 
+    def take_over(self, grid: Any, args: Sequence[Any], kwargs: Any, caller: FrameType) -> None:
+        __tracebackhide__ = True
+        self.launch(grid, *args, **kwargs, **{"__caller": caller})
+
     def learn(self, grid: Any, values: Sequence[Any], plan: Plan) -> None:
+        if not all(kept.connection.is_open for kept in itertools.islice(self._plans.values(), 1)):
+            self._plans.clear()
         remember(self._plans, self._names["key_of"](grid, *values), plan)
 
     def _constant(self, value: Any) -> str:

@@ -27,7 +27,10 @@ def as_host_array(data: Any, name: str) -> Host:
         raise TypeError(f"{name} cannot be read as an array: {error}") from None
     if array.dtype.kind not in "biuf" and not array.dtype.names:
         what = f"holds {array.dtype}" if array.ndim else f"is {_kind_of(data)}"
-        raise TypeError(f"{name} {what}; it needs booleans, integers or real numbers")
+        hint = (
+            "; for a class, use @kb.struct" if hasattr(data, "__dict__") and not array.ndim else ""
+        )
+        raise TypeError(f"{name} {what}; it needs booleans, integers or real numbers{hint}")
     return array
 
 
@@ -92,6 +95,15 @@ def check_range(source: Host, to: np.dtype[Any], name: str) -> None:
             raise OutOfRange(
                 f"{name} holds {extreme}, which does not fit {to.name}; use a wider type"
             )
+
+
+def without_misfits(source: Host, to: np.dtype[Any]) -> Host:
+    """An output may hold what `np.empty` left; what does not fit becomes a rare value."""
+    if to.kind not in "iu" or np.can_cast(source.dtype, to):
+        return source
+    limits = np.iinfo(to)
+    fit = (limits.min <= source) & (source <= limits.max)
+    return np.where(fit, source.astype(to), to.type(limits.max // 7 * 5))
 
 
 class OutOfRange(OverflowError, ValueError):

@@ -19,6 +19,7 @@ from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Un
 from kernelbook.backends._contract import Shape
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._dependencies import Dependencies
+from kernelbook.frontends.python._names import note_local_types
 from kernelbook.frontends.python._signature import Form, Parameter, parameters_of
 from kernelbook.frontends.python._translate import Options
 from kernelbook.runtime._binding import Binding, placeholder
@@ -35,7 +36,7 @@ _USERS_ERRORS = (
     CompileError, KernelError, Unsupported, BackendUnavailable, TypeError, ValueError,
     OverflowError, MemoryError,
 )  # fmt: skip
-_MOST_SPECIALISATIONS = 64
+_MOST_SPECIALISATIONS = 128
 
 
 class _Compilations:
@@ -62,7 +63,9 @@ class Kernel:
         self._cell_device, self._cell_default = state.scope.cell_device, latest_use()
         self._compilations: _Compilations | None = None
         self._lock = threading.RLock()
+        self._fast_path: FastPath | None = None
         self._launcher: Launcher = self._first_launch
+        note_local_types(function)
         with suppress(CompileError):
             definition_of(function)  # Read now, before its file can change; launches complain.
 
@@ -129,8 +132,10 @@ class Kernel:
     def _current(self) -> _Compilations:
         with self._lock:
             compiled = self._compilations
-            if compiled is None or not compiled.dependencies.hold():
-                self._launcher = self._first_launch
+            # Starting afresh also lets go of the functions that earlier launches were passed.
+            is_full = compiled and len(compiled.specialisations) >= _MOST_SPECIALISATIONS
+            if compiled is None or is_full or not compiled.dependencies.hold():
+                self._fast_path, self._launcher = None, self._first_launch
                 compiled = self._compilations = _Compilations(self._function)
             return compiled
 
@@ -141,7 +146,8 @@ class Kernel:
             bound = compiled.signature.bind(*args, **kwargs)
         except TypeError as error:
             names = ", ".join(compiled.signature.parameters)
-            raise TypeError(f"kernel `{self.__name__}` takes ({names}): {error}") from None
+            hint = "; a kernel is not bound to an object" * names.startswith("self,")
+            raise TypeError(f"kernel `{self.__name__}` takes ({names}): {error}{hint}") from None
         bound.apply_defaults()
         return list(bound.arguments.values())
 
@@ -157,15 +163,15 @@ class Kernel:
             options = replace(options, fast_math=fast_math, checked=checked)
         if options.group and len(options.group) != rank:
             raise ValueError(
-                f"kernel `{self.__name__}` has group={shown(options.group)}, so its grid needs "
-                f"{len(options.group)} sizes too, not {rank}"
+                f"kernel `{self.__name__}` has group={shown(options.group)}, so its grid needs as "
+                f"many axes: {len(options.group)}, not {rank}"
             )
         with self._lock:
             if found := compiled.specialisations.get(key := (forms, rank, options)):
                 return found
             named = {p.name: form for p, form in zip(compiled.parameters, forms, strict=True)}
             made = Specialisation(self._function, named, rank, options, compiled.dependencies)
-            return remember(compiled.specialisations, key, made, _MOST_SPECIALISATIONS)
+            return compiled.specialisations.setdefault(key, made)
 
     def _device(self, binding: Binding) -> Device:
         remembered = self._cell_device if self._cell_default is latest_use() else None
@@ -173,7 +179,12 @@ class Kernel:
 
     def _first_launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
-        self._launch(grid, args, kwargs, sys._getframe(1))
+        self._route(None)(grid, args, kwargs, sys._getframe(1))
+
+    def _route(self, tried: FastPath | None) -> Callable[..., None]:
+        """A `kernel[grid]` that was kept in a variable may be older than the fast path."""
+        path = self._fast_path
+        return self._launch if path is None or path is tried else path.take_over
 
     def _launch(
         self, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
@@ -214,23 +225,32 @@ class Kernel:
         grid_array = next((n for n, v in named if v is grid and isinstance(v, Resident)), None)
         if grid_array is None and not isinstance(grid, int | tuple | np.integer):
             return
+        if any(map(_hides_its_type, values)):
+            return
         with self._lock:
-            key = specialisation, specialisation.watched, grid_array
+            key = specialisation, plan.watched, grid_array, compiled.dependencies.edition
             path = compiled.fast_paths.get(key)
             if path is None:
                 path = FastPath(
                     self.__name__,
                     compiled.signature,
                     forms,
-                    specialisation.watched,
+                    plan.watched,
                     compiled.dependencies.all,
-                    self._launch,
+                    self._route,
                     grid_array,
                 )
                 remember(compiled.fast_paths, key, path, _MOST_SPECIALISATIONS)
             path.learn(grid, values, plan)
             if compiled is self._compilations:
-                self._launcher = path.launch
+                self._fast_path, self._launcher = path, path.launch
+
+
+def _hides_its_type(value: Any) -> bool:
+    """The fast path goes by an argument's class, which for these says too little."""
+    if isinstance(value, tuple):
+        return any(map(_hides_its_type, value))
+    return isinstance(value, np.void | np.ndarray) and value.ndim == 0
 
 
 class _Groups:

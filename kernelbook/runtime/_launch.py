@@ -30,7 +30,7 @@ def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
     except TypeError:
         given = (
             "an array that is not an argument"
-            if hasattr(grid, "__len__") and not isinstance(grid, tuple | list | str)
+            if hasattr(grid, "shape") and hasattr(grid, "__len__")
             else repr(grid)
         )
         raise TypeError(
@@ -114,10 +114,12 @@ class Launch:
         return self.specialisation.plan(connection, self.grid, geometry, scalars, self._threads)
 
     def stage(self, connection: Connection, *, scratch: bool = False) -> list[Staged]:
-        return [
-            Staged(shared, connection, written=bool(self.written_in(number)), scratch=scratch)
-            for number, shared in enumerate(self.placement.buffers)
-        ]
+        program, staged = self.specialisation.program, []
+        for number, shared in enumerate(self.placement.buffers):
+            written = bool(self.written_in(number))
+            read = program.buffers[number] in program.read or not written
+            staged.append(Staged(shared, connection, read=read, written=written, scratch=scratch))
+        return staged
 
     def starter(self, plan: Plan, staged: Sequence[Staged]) -> Callable[[], None]:
         """A function that queues this launch. The connection's lock must be held."""

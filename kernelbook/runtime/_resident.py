@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook.backends._contract import Memory, Shape
-from kernelbook.lang._annotations import owner_of
+from kernelbook.ir._types import Type
 from kernelbook.runtime._device import Connection, Device
 
 
@@ -19,7 +19,7 @@ class Layout:
     """Equal layouts are one object, as each launch looks its arrays' up by identity."""
 
     connection: Connection
-    dtype: np.dtype[Any]
+    element: Type
     shape: Shape
 
 
@@ -30,10 +30,11 @@ class Resident:
     """A contiguous array in a device's memory."""
 
     def __init__(
-        self, connection: Connection, shape: Shape, dtype: np.dtype[Any], *, zeroed: bool = False
+        self, connection: Connection, shape: Shape, element: Type, *, zeroed: bool = False
     ) -> None:
-        key = connection, dtype, owner_of(dtype), shape
-        self._layout = _layouts.setdefault(key, Layout(connection, dtype, shape))
+        """`shape` includes the axes of the element."""
+        key, dtype = (connection, element, shape), element.dtype.base
+        self._layout = _layouts.setdefault(key, Layout(connection, element, shape))
         self._fate: str | None = None
         with connection.lock:
             what = f"an array of shape {shape} and type {dtype}"
@@ -46,7 +47,7 @@ class Resident:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._layout.dtype
+        return self._layout.element.dtype.base
 
     @property
     def device(self) -> Device:

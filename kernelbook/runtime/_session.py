@@ -50,8 +50,9 @@ class Session:
         driver.finish()  # An interrupt's flag must not be overtaken by the zeroing.
         self.pending: list[tuple[Launched, CodeType, int]] = []
         """A launch's ticket is its place here, counted from 1."""
+        self.was_reset = False
         self.last_faulted = False
-        """Whether the latest launch that was collected faulted."""
+        """Whether the latest launch that was collected faulted, or may have been cut short."""
         self._fault: KernelError | None = None
         self._lines: list[str] = []
         self._dropped = 0
@@ -72,10 +73,14 @@ class Session:
         elif (header := self._read(mailbox.HEADER_WORDS))[: mailbox.FAULT].any():
             if header[mailbox.FAULTED] and self._fault is None:
                 self._fault = self._error(header[mailbox.FAULT :].tolist())
-            self.last_faulted = header[mailbox.ABANDONED] == len(self.pending)
+            self.last_faulted = bool(
+                header[mailbox.STOP] or header[mailbox.ABANDONED] == len(self.pending)
+            )
             self._keep_lines(int(header[mailbox.PRINTED]))
             self.driver.upload(self.mailbox, np.zeros(4 * mailbox.FAULT, np.uint8))
         self.pending.clear()
+        if self.was_reset:
+            raise KernelError("the device was reset, which ended this thread's launches")
 
     def deliver(self) -> None:
         """Prints the lines, and raises the fault, that have been collected."""

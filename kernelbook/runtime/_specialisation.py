@@ -49,6 +49,8 @@ class Plan:
     run: Run
     connection: Connection
     loop_budget: int
+    watched: tuple[int, ...]
+    """The scalars whose values went into the proof of its checks."""
 
 
 class _Compiled:
@@ -79,15 +81,12 @@ class Specialisation:
         }
         self._compiled: dict[Connection, _Compiled] = {}
 
-    @property
-    def watched(self) -> tuple[int, ...]:
-        """The scalars whose values go into the proof of the checks, and so into a plan's key."""
-        return tuple(self._seen)
-
-    def _known(self, geometry: Sequence[int], scalars: Sequence[Number]) -> dict[Value, int]:
+    def _known(
+        self, geometry: Sequence[int], scalars: Sequence[Number], watched: Sequence[int]
+    ) -> dict[Value, int]:
         inputs = self.program.inputs
         known = dict(zip(inputs.geometry, geometry, strict=False))
-        return known | {inputs.scalars[n]: int(scalars[n]) for n in self.watched if scalars}
+        return known | {inputs.scalars[n]: int(scalars[n]) for n in watched if scalars}
 
     def plan(
         self,
@@ -106,7 +105,8 @@ class Specialisation:
         if connection not in self._compiled:
             self._compiled = {c: kept for c, kept in self._compiled.items() if c.is_open}
         compiled = self._compiled.setdefault(connection, _Compiled())
-        known, budget = self._known(geometry, scalars), connection.loop_budget
+        watched, budget = tuple(self._seen), connection.loop_budget
+        known = self._known(geometry, scalars, watched)
         key = grid, tuple(known.items()), threads, budget
         if plan := compiled.plans.get(key):
             return plan
@@ -123,7 +123,7 @@ class Specialisation:
             compiled.variants[variant, unit] = prepare, list(program.sites)
         prepare, sites = compiled.variants[variant, unit]
         run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else _nothing
-        plan = Plan(self.program.name, grid, sites, run, connection, budget)
+        plan = Plan(self.program.name, grid, sites, run, connection, budget, watched)
         return remember(compiled.plans, key, plan)
 
     def _check_grid(self, grid: Shape) -> None:
@@ -147,7 +147,7 @@ class Specialisation:
             generator = registry.generator(name)
         except Absent as reason:
             raise Unsupported(str(reason)) from None
-        known = self._known(geometry, scalars)
+        known = self._known(geometry, scalars, tuple(self._seen))
         variant, _ = self._lowering.choose(generator.target, grid, known, LOOP_BUDGET)
         program = self._lowering.lower(generator.target, variant)
         return generator.source(program, generator.unit(program, grid))

@@ -15,7 +15,14 @@ from kernelbook.backends._contract import Memory
 from kernelbook.frontends.python._signature import ArrayForm
 from kernelbook.runtime._binding import ArrayArgument
 from kernelbook.runtime._device import Connection
-from kernelbook.runtime._host_data import Host, check_kinds, copy_values, store_changes
+from kernelbook.runtime._host_data import (
+    Host,
+    check_kinds,
+    check_range,
+    copy_values,
+    store_changes,
+    without_misfits,
+)
 from kernelbook.runtime._resident import Resident, as_bytes
 
 _OVERLAP_EFFORT: Any = 10_000
@@ -49,7 +56,7 @@ class Shared:
         offset, *strides = (n * flat.itemsize for n in self.views[member])
         return np.ndarray(member.data.shape, flat.dtype, flat, offset, strides)
 
-    def gather(self, *, in_place: bool) -> Host:
+    def gather(self, *, in_place: bool, read: bool) -> Host:
         """The contents, flat and of the kernel's type; `in_place`, the user's own memory if fit."""
         first = self.members[0].data
         if isinstance(first, Resident):
@@ -59,7 +66,8 @@ class Shared:
         flat = (np.zeros if self.views or self.dtype.names else np.empty)(self.items, self.dtype)
         for member in self.members if self.views else self.members[:1]:
             assert not isinstance(member.data, Resident)
-            copy_values(self.view(flat, member), member.data, member.name)
+            source = member.data if read else without_misfits(member.data, self.dtype)
+            copy_values(self.view(flat, member), source, member.name)
         return flat
 
     @property
@@ -168,7 +176,7 @@ class Staged:
     """One buffer on the device for the length of a launch."""
 
     def __init__(
-        self, shared: Shared, connection: Connection, *, written: bool, scratch: bool
+        self, shared: Shared, connection: Connection, *, read: bool, written: bool, scratch: bool
     ) -> None:
         """With `scratch`, the launch's writes go to a copy."""
         self._shared, self._connection = shared, connection
@@ -182,7 +190,7 @@ class Staged:
                 self.memory = connection.allocate(shared.nbytes, f"a copy of {name}")
                 driver.copy(self.memory, resident._live(name))
             return
-        self._before = shared.gather(in_place=not (scratch and written))
+        self._before = shared.gather(in_place=not (scratch and written), read=read)
         in_place = not written or (not scratch and shared.is_direct)
         if in_place and (borrowed := driver.borrow(as_bytes(self._before))):
             self.memory, self._before = borrowed, None
@@ -208,3 +216,6 @@ class Staged:
             store_changes(
                 member.data, shared.view(before, member), shared.view(after, member), member.name
             )
+            if not member.data.dtype.names:
+                # A misfit that is still there was not overwritten, or was by the rare value.
+                check_range(member.data, shared.dtype, member.name)

@@ -237,11 +237,11 @@ def test_measure_does_the_work_and_names_its_clock(driver):
     assert (read(driver, digits.numbers, np.int32) % 10 == 9).all()
 
 
-def test_closing_one_driver_leaves_another_of_the_same_adapter_working(backend, driver):
+def test_trimming_one_driver_leaves_another_of_the_same_adapter_working(backend, driver):
     kept = holding(driver, noise(64))
     other = backend._adapter.open()
     memory = holding(other, noise(64, seed=1))
     np.testing.assert_array_equal(read(other, memory), noise(64, seed=1))
     memory.release()
-    other.close()
+    other.trim()
     np.testing.assert_array_equal(read(driver, kept), noise(64))

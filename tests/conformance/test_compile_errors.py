@@ -31,7 +31,10 @@ MISTAKES = {
     "missing component": ("x[i] = vec2(1).z  # here", r"\bvec2\b"),
     "too few components": ("x[i] = vec3(1, 2).x  # here", r"\bvec3\b"),
     "repeated swizzle target": ("v = vec2(1)\nv.xx = vec2(1, 2)  # here", r"\bx+\b"),
-    "variable changes kind": ("v = vec2(1)\nif i > 0:\n    v = vec3(1)\nx[i] = v.x  # here", r"one type"),
+    "variable changes kind": (
+        "v = vec2(1)\nif i > 0:\n    v = vec3(1)\nx[i] = v.x  # here",
+        r"one type",
+    ),
     "unpacking too many": ("a, b = 1, 2, 3  # here", r"\b(3|three)\b"),
     "wrong argument count": ("x[i] = clamp(x[i])  # here", r"\bclamp\b"),
     "returns a value": ("return x[i]  # here", r"return"),

@@ -13,6 +13,7 @@ from string import Template
 
 from kernelbook.backends._host import aligned_bytes
 from kernelbook.backends.cpu._jit import Library, lend_python_function
+from kernelbook.ir._mailbox import STOP
 
 MOST_THREADS = 1024
 JOB = struct.Struct("PPPqqqPq")
@@ -64,7 +65,7 @@ class Pool:
         names = {name: lend_python_function(name) for name in _PYTHON_FUNCTIONS.split()}
         text = Template(Path(__file__).with_name("pool.ll").read_text())
         self._library = Library(
-            text.substitute(names, platform=_platform_functions(), spins=_SPINS)
+            text.substitute(names, platform=_platform_functions(), spins=_SPINS, stop_word=STOP)
         )
         self._state = aligned_bytes(_FIRST_WORKER + MOST_THREADS * _LINE, zeroed=True)
         self.address = self._state.ctypes.data

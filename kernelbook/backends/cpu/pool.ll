@@ -10,8 +10,8 @@
 %Worker = type { ptr, i64, ptr, i64, [96 x i8] }
 ; pool, number, lock to sleep on, asleep
 %Pool = type { %Line, %Line, %Line, %Line, %Line, %Line, %Line, %Line, [0 x %Worker] }
-; generation, job, next unit, busy workers, stop, thread state, time of the last look for an
-; interrupt, interrupted, workers
+; generation, job, next unit, busy workers, stop and the job's mailbox, thread state, time of the
+; last look for an interrupt, interrupted, workers
 
 declare ptr @$PyEval_SaveThread()
 declare void @$PyEval_RestoreThread(ptr)
@@ -53,7 +53,12 @@ interrupt:
   store atomic i32 1, ptr %stop.p monotonic, align 4
   br label %answer
 answer:
-  %stop = load atomic i32, ptr %stop.p monotonic, align 4
+  %failed = load atomic i32, ptr %stop.p monotonic, align 4
+  %mailbox.p = getelementptr %Pool, ptr %pool, i32 0, i32 4, i32 1, i32 0
+  %mailbox = load ptr, ptr %mailbox.p
+  %asked.p = getelementptr i32, ptr %mailbox, i32 $stop_word
+  %asked = load atomic i32, ptr %asked.p monotonic, align 4
+  %stop = or i32 %failed, %asked
   ret i32 %stop
 }
 
@@ -107,6 +112,11 @@ entry:
   %state.p = getelementptr %Pool, ptr %pool, i32 0, i32 5
   %interrupted.p = getelementptr %Pool, ptr %pool, i32 0, i32 7
   %leader = getelementptr %Pool, ptr %pool, i32 0, i32 8, i64 0
+  %arguments.p = getelementptr %Job, ptr %job, i32 0, i32 2
+  %arguments = load ptr, ptr %arguments.p
+  %mailbox = load ptr, ptr %arguments
+  %mailbox.p = getelementptr %Pool, ptr %pool, i32 0, i32 4, i32 1, i32 0
+  store ptr %mailbox, ptr %mailbox.p
   store i64 0, ptr %next.p
   store i32 0, ptr %stop.p
   store i64 0, ptr %interrupted.p

@@ -144,6 +144,7 @@ class CudaDriver(Driver):
         # The copy engine gets through even when the kernel holds every multiprocessor.
         cu.cuCtxSetCurrent(self._context)
         cu.cuMemcpyHtoDAsync(box.handle + 4 * mailbox.STOP, self._one, 4, self._side_stream)
+        cu.cuStreamSynchronize(self._side_stream)
         return True
 
     def measure(self, work: Callable[[], None]) -> tuple[float, str]:
@@ -160,12 +161,10 @@ class CudaDriver(Driver):
         free, total = call(cu.cuMemGetInfo)
         return free, total
 
-    def close(self) -> None:
-        cu.cuCtxSetCurrent(self._context)
-        for stream in (self._stream, self._side_stream):
-            cu.cuStreamDestroy(stream)
+    def trim(self) -> None:
         if self._pool is not None:
-            cu.cuMemPoolDestroy(self._pool)
+            cu.cuStreamSynchronize(self._stream)
+            cu.cuMemPoolTrimTo(self._pool, 0)
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         block = ArgumentBlock(program, with_pointers=True)

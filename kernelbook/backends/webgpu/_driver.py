@@ -80,15 +80,13 @@ class WgpuDriver(Driver):
         pipeline = device.create_compute_pipeline(layout="auto", compute={"module": module})
         entries = [{"binding": 0, "resource": {"buffer": buffer}}]
         group = device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
-
-        def probe(encoder: Any) -> None:
-            compute_pass = encoder.begin_compute_pass()
-            compute_pass.set_pipeline(pipeline)
-            compute_pass.set_bind_group(0, group)
-            compute_pass.dispatch_workgroups(1)
-            compute_pass.end()
-
-        self._queue.flush(probe)
+        encoder = device.create_command_encoder()
+        compute_pass = encoder.begin_compute_pass()
+        compute_pass.set_pipeline(pipeline)
+        compute_pass.set_bind_group(0, group)
+        compute_pass.dispatch_workgroups(1)
+        compute_pass.end()
+        device.queue.submit([encoder.finish()])
         self._queue.read(buffer, words.view(np.uint8))
         # The optimiser peels off one iteration, which the driver does not count.
         return int(words[0]) - 1 if words[0] < _PROBE_TRIPS else None
@@ -122,7 +120,7 @@ class WgpuDriver(Driver):
 
     def copy(self, to: Memory, source: Memory) -> None:
         a, b = self._buffers[source.handle], self._buffers[to.handle]
-        self._queue.flush(lambda encoder: encoder.copy_buffer_to_buffer(a, 0, b, 0, a.size))
+        self._queue.flush(_native.copying(a, 0, b, a.size))
 
     def finish(self) -> None:
         self._queue.finish()
@@ -131,7 +129,7 @@ class WgpuDriver(Driver):
     def stop(self, mailbox: Memory) -> bool:
         return False  # Nothing reaches a running dispatch; its loop budget ends it.
 
-    def close(self) -> None:
+    def trim(self) -> None:
         self._collect()
 
     def measure(self, work: Callable[[], None]) -> tuple[float, str]:
@@ -143,7 +141,7 @@ class WgpuDriver(Driver):
         resolved = device.create_buffer(size=ticks.nbytes, usage=usage)
         with self._queue.timed(stamps):
             work()
-        self._queue.flush(lambda encoder: encoder.resolve_query_set(stamps, 0, 2, resolved, 0))
+        self._queue.flush(_native.resolving(stamps, resolved))
         self._queue.read(resolved, ticks.view(np.uint8))
         if ticks[1] <= ticks[0]:
             self._has_timestamps = False

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from wgpu.backends.wgpu_native import GPUShaderModule
 from wgpu.backends.wgpu_native._api import libf
@@ -15,6 +15,16 @@ from kernelbook.backends._waiting import wait_until
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
 """A pipeline, a bind group, and the groups along x, y and z."""
+Encode = Callable[[Any], None]
+_NO_STAMP = 0xFFFFFFFF
+
+
+class Stamps(NamedTuple):
+    """Asks for a timestamp at the start of a batch, at its end, or both."""
+
+    query_set: Any
+    first: bool
+    last: bool
 
 
 def shader_module(device: Any, source: str, *, clamp_indices: bool) -> Any:
@@ -31,20 +41,59 @@ def shader_module(device: Any, source: str, *, clamp_indices: bool) -> Any:
     return GPUShaderModule("", handle, device)
 
 
-def encode(compute_pass: Any, batch: Sequence[Dispatch], offsets: Sequence[int]) -> None:
-    """Mistakes are raised when the encoder finishes, before anything is submitted."""
-    handle, current = compute_pass._internal, None
-    offset = ffi.new("uint32_t[1]")
-    bind, dispatch = (
-        lib.wgpuComputePassEncoderSetBindGroup,
-        lib.wgpuComputePassEncoderDispatchWorkgroups,
+def submit(
+    device: Any, batch: list[tuple[Dispatch, int]], stamps: Stamps | None, more: Encode | None
+) -> None:
+    """Submits and empties the batch in one step, so that an interrupt neither loses nor repeats it.
+
+    wgpu-py's objects are avoided too because an interrupt in their finalisers would be swallowed.
+    """
+    queue = device.queue._internal
+    encoder = lib.wgpuDeviceCreateCommandEncoder(device._internal, ffi.NULL)
+    if batch:
+        _encode(encoder, batch, stamps)
+    if more is not None:
+        more(encoder)
+    # Checked, as submitting an invalid command buffer aborts the process.
+    commands = ffi.new("WGPUCommandBuffer[1]", [libf.wgpuCommandEncoderFinish(encoder, ffi.NULL)])
+    del batch[:]
+    lib.wgpuQueueSubmit(queue, 1, commands)
+    lib.wgpuCommandBufferRelease(commands[0])
+    lib.wgpuCommandEncoderRelease(encoder)
+
+
+def _encode(encoder: Any, batch: list[tuple[Dispatch, int]], stamps: Stamps | None) -> None:
+    descriptor, writes = (
+        ffi.new("WGPUComputePassDescriptor *"),
+        ffi.new("WGPUPassTimestampWrites *"),
     )
-    for (pipeline, group, (x, y, z)), offset[0] in zip(batch, offsets, strict=True):
+    if stamps is not None:
+        writes.querySet = stamps.query_set._internal
+        writes.beginningOfPassWriteIndex = 0 if stamps.first else _NO_STAMP
+        writes.endOfPassWriteIndex = 1 if stamps.last else _NO_STAMP
+        descriptor.timestampWrites = writes
+    handle, current = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor), None
+    offset = ffi.new("uint32_t[1]")
+    bind = lib.wgpuComputePassEncoderSetBindGroup
+    dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
+    for (pipeline, group, (x, y, z)), offset[0] in batch:
         if pipeline is not current:
             lib.wgpuComputePassEncoderSetPipeline(handle, pipeline._internal)
             current = pipeline
         bind(handle, 0, group._internal, 1, offset)
         dispatch(handle, x, y, z)
+    libf.wgpuComputePassEncoderEnd(handle)
+    lib.wgpuComputePassEncoderRelease(handle)
+
+
+def copying(source: Any, start: int, to: Any, size: int) -> Encode:
+    copy = libf.wgpuCommandEncoderCopyBufferToBuffer
+    return lambda encoder: copy(encoder, source._internal, start, to._internal, 0, size)
+
+
+def resolving(query_set: Any, to: Any) -> Encode:
+    resolve = libf.wgpuCommandEncoderResolveQuerySet
+    return lambda encoder: resolve(encoder, query_set._internal, 0, 2, to._internal, 0)
 
 
 class Completion:
@@ -67,9 +116,10 @@ class Completion:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._callbacks))
 
     def wait(self) -> None:
+        queue, request = self._device.queue._internal, self._done[0]
         # No call lies between the two, so no interrupt can leave the count wrong.
         self._outstanding += [None]
-        lib.wgpuQueueOnSubmittedWorkDone(self._device.queue._internal, self._done[0])
+        lib.wgpuQueueOnSubmittedWorkDone(queue, request)
         wait_until(self._poll)
 
     def _poll(self) -> bool:

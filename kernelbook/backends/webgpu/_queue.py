@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,7 +37,7 @@ class Queue:
         self._arguments = bytearray()
         self._batch: list[tuple[_native.Dispatch, int]] = []
         self._room: float = _FIRST_BATCH
-        self._stamps: dict[str, Any] | None = None
+        self._stamps: _native.Stamps | None = None
         self._staging: Any = None
 
     def slot_bytes(self, nbytes: int) -> int:
@@ -46,6 +46,8 @@ class Queue:
     def dispatch(self, dispatch: _native.Dispatch, arguments: bytes, work: int) -> None:
         if len(self._arguments) + len(arguments) > _RING_BYTES:
             self.flush()
+        if not self._batch:
+            self._arguments = bytearray()
         offset = len(self._arguments)
         self._arguments += arguments
         self._batch.append((dispatch, offset))
@@ -53,33 +55,21 @@ class Queue:
         if self._room < 0:
             self.flush()
 
-    def flush(self, more: Callable[[Any], None] | None = None) -> None:
+    def flush(self, more: _native.Encode | None = None) -> None:
         """Submits the batch, and then what `more` encodes."""
         if not self._batch and more is None:
             return
         self._make_way()
-        # Taken first, so that an interrupt can never lead to submitting it twice.
-        batch, arguments = self._batch, self._arguments
-        self._batch, self._arguments = [], bytearray()
+        if self._batch:
+            self._device.queue.write_buffer(self.ring, 0, self._arguments)
+        self._busy = True
+        _native.submit(self._device, self._batch, self._stamps, more)
+        self._stamps = None
         self._room = self._room if self._room == math.inf else _LATER_BATCH
-        encoder = self._device.create_command_encoder()
-        if batch:
-            self._device.queue.write_buffer(self.ring, 0, arguments)
-            stamps, self._stamps = self._stamps, None
-            compute_pass = encoder.begin_compute_pass(timestamp_writes=stamps)
-            _native.encode(compute_pass, *zip(*batch, strict=True))
-            compute_pass.end()
-        if more is not None:
-            more(encoder)
-        self._submit([encoder.finish()])
 
     def _make_way(self) -> None:
         if self._submit_blocks:
             self._wait()
-
-    def _submit(self, commands: list[Any]) -> None:
-        self._busy = True
-        self._device.queue.submit(commands)
 
     def _wait(self) -> None:
         if self._busy:
@@ -91,14 +81,10 @@ class Queue:
         """Writes timestamps around the dispatches made inside, in one submit if they fit."""
         self.flush()
         self._room = math.inf
-        self._stamps = {"query_set": stamps, "beginning_of_pass_write_index": 0}
+        self._stamps = _native.Stamps(stamps, first=True, last=False)
         try:
             yield
-            self._stamps = {
-                "query_set": stamps,
-                **(self._stamps or {}),
-                "end_of_pass_write_index": 1,
-            }
+            self._stamps = _native.Stamps(stamps, first=self._stamps is not None, last=True)
             self.flush()
         finally:
             self._stamps, self._room = None, _LATER_BATCH
@@ -117,7 +103,8 @@ class Queue:
             part = np.pad(part, (0, -len(part) % 4)) if len(part) % 4 else part
             self._make_way()
             self._device.queue.write_buffer(buffer, start, part)
-            self._submit([])
+            self._busy = True
+            _native.submit(self._device, [], None, None)
 
     def read(self, buffer: Any, host: Bytes) -> None:
         for start in range(0, len(host), _CHUNK):
@@ -130,7 +117,7 @@ class Queue:
         if staging is None or staging.size < size:
             usage = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
             staging = self._device.create_buffer(size=size, usage=usage)
-        self.flush(lambda encoder: encoder.copy_buffer_to_buffer(buffer, start, staging, 0, size))
+        self.flush(_native.copying(buffer, start, staging, size))
         self.finish()
         self._completion.read(staging, host)
         self._staging = staging

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 from kernelbook.codegen.llvm._lanes import Lanes
 from kernelbook.codegen.llvm._operations import across_lanes
-from kernelbook.codegen.llvm._writer import Register, filled, i32, type_of
+from kernelbook.codegen.llvm._writer import Register, filled, i32, i64, type_of
 from kernelbook.ir._nodes import Address, Atomic, Buffer, Load, Store, Value
 from kernelbook.ir._types import BOOL, Scalar
 
 _WIDEST_INTERLEAVE = 4
 _PREFETCH_BYTES = 2048
+_PREFETCH_TRIPS = 6
 _Way = Callable[[], Sequence[Register]]
 
 
@@ -77,11 +78,23 @@ class Memory:
         return w.either(w.none(strays), consecutive, apart)
 
     def _prefetch(self, at: Address, pointer: Register, size: int) -> None:
-        """The next vectors of threads go on from here, and hardware stops looking at each page."""
-        if at.buffer.space == "global" and not self.loop_depth:
-            for line in range(0, size * self._w.lanes, 64):
-                ahead = self._w.advance(pointer, _PREFETCH_BYTES + line)
-                self._w.intrinsic("prefetch", "void", ahead, i32(0), i32(3), i32(1))
+        """Hardware stops looking ahead at each page, and follows no stride longer than one."""
+        w = self._w
+        if at.buffer.space != "global":
+            return
+        distance = i64(_PREFETCH_BYTES)  # The next vectors of threads go on from here.
+        if self.loop_depth:
+            if self._lanes.stride(at.index) is None:
+                return  # A stencil's loop, which stays near its thread.
+            previous, here = (
+                w.variable("i64", zeroed=True),
+                w.emit("i64", f"ptrtoint {pointer} to i64"),
+            )
+            distance = w.binary("mul", w.binary("sub", here, w.get(previous)), _PREFETCH_TRIPS)
+            w.set(previous, here)
+        for line in range(0, size * w.lanes, 64):
+            ahead = w.advance(w.advance(pointer, distance), line)
+            w.intrinsic("prefetch", "void", ahead, i32(0), i32(3), i32(1))
 
     def load(self, load: Load) -> None:
         w, lanes, at = self._w, self._lanes, load.at
@@ -164,12 +177,13 @@ class Memory:
                 )
                 w.intrinsic("masked.scatter", "void", vector, pointers, mask)
         else:
-            with w.each_lane(mask) as lane:
-                own = w.extract(index, lane)
-                for offset, scalar, form in parts:
+
+            def store_lane(lane: Register, own: Register, *scalars: Register) -> None:
+                for offset, scalar, value in zip(at.offsets, types, scalars, strict=True):
                     pointer = self._pointer(at, own, offset, scalar)
-                    pointer = w.advance(pointer, lane, scalar.size) if is_local else pointer
-                    w.store(w.extract(form, lane), pointer)
+                    w.store(value, w.advance(pointer, lane, scalar.size) if is_local else pointer)
+
+            w.each_lane(mask, [index, *forms], store_lane)
 
     def atomic(self, atomic: Atomic) -> None:
         w, lanes, at, scalar = self._w, self._lanes, atomic.at, atomic.result.type
@@ -180,15 +194,16 @@ class Memory:
             self._update(atomic, self._pointer(at, index, at.offsets[0], scalar), [total])
             return
         results = w.variable(args[0].type, zeroed=True)
-        with w.each_lane(lanes.active) as lane:
-            pointer = self._pointer(at, w.extract(index, lane), at.offsets[0], scalar)
-            old = self._update(atomic, pointer, [w.extract(arg, lane) for arg in args])
+
+        def update_lane(lane: Register, own: Register, *scalars: Register) -> None:
+            old = self._update(atomic, self._pointer(at, own, at.offsets[0], scalar), scalars)
             if wanted:
-                so_far = w.get(results)
-                w.set(results, w.emit(so_far.type, f"insertelement {so_far}, {old}, {lane}"))
+                w.store(old, w.lane_of(results, lane))
+
+        w.each_lane(lanes.active, [index, *map(lanes.any_form, atomic.args)], update_lane)
         lanes.registers[atomic.result] = w.get(results)
 
-    def _update(self, atomic: Atomic, pointer: Register, args: list[Register]) -> Register:
+    def _update(self, atomic: Atomic, pointer: Register, args: Sequence[Register]) -> Register:
         w, op, scalar, value = self._w, atomic.op, atomic.result.type, args[-1]
         if op == "cas":
             expected, new = (w.cast("bitcast", arg, f"i{scalar.bits}") for arg in args)

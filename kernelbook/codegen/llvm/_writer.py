@@ -227,13 +227,37 @@ class Writer:
     def lowest(self, bits: Register) -> Register:
         return self.intrinsic("cttz", bits.type, bits, Register("i1", "true"))
 
-    @contextmanager
-    def each_lane(self, mask: Register) -> Iterator[Register]:
-        """A scalar loop over the lanes of a mask that is not empty."""
-        left, head = self.variable(f"i{self.lanes}", self.bits(mask)), self.label("lane")
-        self.start(head)
-        bits = self.get(left)
-        yield self.lowest(bits)
-        rest = self.binary("and", bits, self.binary("add", bits, -1))
-        self.set(left, rest)
-        self.jump_if(self.compare("icmp ne", rest, 0), head)
+    def each_lane(
+        self, mask: Register, values: Sequence[Register], body: Callable[..., None]
+    ) -> None:
+        """Calls `body(lane, *scalars)` in a loop over the lanes of a mask that is not empty."""
+        cells = [self.variable(value.type, value) if value.is_vector else value for value in values]
+
+        def visit(lane: Register) -> None:
+            body(
+                lane,
+                *(self.load(c.element, self.lane_of(c, lane)) if c.is_vector else c for c in cells),
+            )
+
+        def every_lane() -> list[Register]:
+            counter, head = self.variable("i32", i32(0)), self.label("lane")
+            self.start(head)
+            visit(lane := self.get(counter))
+            self.set(counter, self.binary("add", lane, 1))
+            self.jump_if(self.compare("icmp ult", lane, self.lanes - 1), head)
+            return []
+
+        def some_lanes() -> list[Register]:
+            left, head = self.variable(f"i{self.lanes}", self.bits(mask)), self.label("lane")
+            self.start(head)
+            bits = self.get(left)
+            visit(self.cast("zext", self.lowest(bits), "i32"))
+            rest = self.binary("and", bits, self.binary("add", bits, -1))
+            self.set(left, rest)
+            self.jump_if(self.compare("icmp ne", rest, 0), head)
+            return []
+
+        self.either(self.all(mask), every_lane, some_lanes)
+
+    def lane_of(self, cell: Register, lane: Register) -> Register:
+        return self.emit("ptr", f"getelementptr {cell.element}, ptr {cell.name}, {lane}")

@@ -7,7 +7,7 @@ import ast
 from kernelbook.frontends.python._construction import items_of, type_named
 from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._expressions import SYMBOLS, evaluate, locate
-from kernelbook.frontends.python._memory import load, store
+from kernelbook.frontends.python._memory import load, row_elements, store
 from kernelbook.frontends.python._overloading import operate_in_place
 from kernelbook.frontends.python._terms import (
     Array,
@@ -21,7 +21,7 @@ from kernelbook.frontends.python._terms import (
 )
 from kernelbook.frontends.python._unsupported import refuse
 from kernelbook.frontends.python._variables import assign, declare_variable
-from kernelbook.ir._types import Scalar
+from kernelbook.ir._types import Scalar, Vector
 from kernelbook.lang._types import TYPE_NAMES
 
 
@@ -35,15 +35,28 @@ def assign_to(ctx: Context, target: ast.expr, term: Term) -> None:
         elif isinstance(target, ast.Starred):
             refuse(ctx, target)
         else:
-            store(ctx, _place(ctx, target, locate(ctx, target)), term, _named(target))
+            _store(ctx, target, locate(ctx, target), term)
+
+
+def _store(ctx: Context, target: ast.expr, found: Term, term: Term) -> None:
+    is_sequence = isinstance(term, Tuple) or isinstance(getattr(term, "type", None), Vector)
+    items = items_of(ctx, term, "a row") if is_sequence and isinstance(found, Row) else []
+    if items and (elements := row_elements(ctx, found, len(items))):
+        for element, item in zip(elements, items, strict=True):
+            _store(ctx, target, element, item)
+    else:
+        store(ctx, _place(ctx, target, found), term, _named(target))
 
 
 def unpack(ctx: Context, term: Term, count: int) -> list[Term]:
+    if elements := row_elements(ctx, term, count):
+        return [load(ctx, element) for element in elements]
     items = items_of(ctx, term, f"unpacking into {count} names")
     if len(items) != count:
         ctx.fail(
             f"{describe(term)} cannot be unpacked into {count} names",
-            f"Write {len(items)} names. `index()` gives one number for each axis of the grid.",
+            f"Write {len(items)} names. `index()` has a number for each axis of the grid, and "
+            "`a.shape` one for each axis that is not a vector's, as in `Array[vec3, 2]`.",
         )
     return items
 

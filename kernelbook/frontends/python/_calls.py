@@ -31,7 +31,7 @@ from kernelbook.frontends.python._terms import (
 )
 from kernelbook.frontends.python._unsupported import F_STRING
 from kernelbook.ir._types import Matrix, Struct, Vector
-from kernelbook.lang._annotations import ArrayType, declared_type
+from kernelbook.lang._annotations import ArrayType, declared_type, definition_of
 from kernelbook.lang._types import swizzle
 
 _signature = cache(inspect.signature)
@@ -87,6 +87,10 @@ def _instead_of_calling(target: Any) -> str:
         return "Move what both kernels do into a plain function, without @kb.kernel."
     if target in (str, repr, format):
         return F_STRING
+    if hasattr(target, "__wrapped__") or hasattr(target, "py_func"):
+        return "Remove its decorator: a kernel compiles the plain Python functions that it calls."
+    if isinstance(target, type) and target.__module__ != "builtins":
+        return "Declare a class of your own with @kb.struct."
     if target is complex:
         return "Keep a complex number in a `vec2`."
     if target in (list, dict, set) or getattr(target, "__name__", "") in (
@@ -122,7 +126,10 @@ def attribute(ctx: Context, whole: Term, name: str) -> Term:
                 picked = type_.item if len(picks) == 1 else Vector(type_.item, len(picks))
                 return part(whole, picked, picks)
             letters = "xyzw"[: type_.length]
-            ctx.fail(f"{type_} has no `{name}`", f"Its components are {', '.join(letters)}.")
+            ctx.fail(
+                f"{type_} has no `{name}`",
+                f"Its components are {', '.join(letters)}. Use functions, as in `length(v)`.",
+            )
         if isinstance(type_, Matrix) and name == "T":
             value = load(ctx, whole)
             assert isinstance(value, Data)
@@ -135,7 +142,11 @@ def attribute(ctx: Context, whole: Term, name: str) -> Term:
         return method
     known = [*known, *vars(_owner(whole) or object)]
     is_array = isinstance(whole, Array | Row)
-    otherwise = "Work on its elements in a loop." if is_array else "Check its type."
+    otherwise = (
+        "Work on its elements in a loop." if is_array else "Convert with a type, as in `f32(x)`."
+    )
+    if not is_array and (public := [each for each in known if each[0] != "_" and each != "dtype"]):
+        otherwise = f"It has {', '.join(public)}."
     ctx.fail(f"{describe(whole)} has no `{name}`", suggestion(name, known, otherwise))
 
 
@@ -159,6 +170,11 @@ def _owner(whole: Term) -> Any:
 def method_of(ctx: Context, whole: Term, name: str) -> Term | None:
     """What a struct's class defines under this name."""
     owner = _owner(whole)
+    if definition := definition_of(owner):
+        # An array made before its struct was redefined takes the new methods, if they fit.
+        newer = ctx.dependencies.name(definition.namespace, owner.__name__)
+        if definition_of(newer) and getattr(newer, "dtype", 0) == getattr(owner, "dtype", 1):
+            owner = newer
     found = vars(owner).get(name, MISSING) if owner else MISSING
     if found is MISSING:
         return None

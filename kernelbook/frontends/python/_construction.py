@@ -9,9 +9,9 @@ from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._inlining import conform
 from kernelbook.frontends.python._intrinsics import intrinsic
 from kernelbook.frontends.python._math import cast_to
-from kernelbook.frontends.python._memory import member
+from kernelbook.frontends.python._memory import load, member, row_elements
 from kernelbook.frontends.python._names import from_python
-from kernelbook.frontends.python._numbers import cast, numeric, typed, with_scalar
+from kernelbook.frontends.python._numbers import cast, integer, numeric, typed, with_scalar
 from kernelbook.frontends.python._terms import (
     Array,
     Data,
@@ -24,7 +24,7 @@ from kernelbook.frontends.python._terms import (
     describe,
 )
 from kernelbook.ir._nodes import Value
-from kernelbook.ir._types import BOOL, Matrix, Repeated, Scalar, Struct, Type, Vector
+from kernelbook.ir._types import BOOL, U32, Matrix, Repeated, Scalar, Struct, Type, Vector
 from kernelbook.lang._annotations import ArrayType, Bundle, declared_type, definition_of
 from kernelbook.lang._struct import fields_given
 
@@ -55,7 +55,12 @@ def construct(
     if not args:
         return zero(ctx, type_)
     if isinstance(type_, Scalar):
+        spelled = args[0].value if isinstance(args[0], Static) else None
+        if type_.is_float and str(spelled).lower().lstrip("+-") in ("inf", "infinity", "nan"):
+            return Literal(float(str(spelled)))
         return cast_to(ctx, type_, args[0])
+    if len(args) == 1 and (elements := row_elements(ctx, args[0], len(type_.leaves))):
+        args = [load(ctx, element) for element in elements]
     scalar, count = type_.leaves[0].type, len(type_.leaves)
     leaves = _flattened(ctx, args, scalar, f"{type_}()")
     if len(leaves) == 1 and isinstance(type_, Matrix):
@@ -105,6 +110,20 @@ def _struct(
     return Data(
         type_, tuple(x for field in fields if isinstance(field, Data) for x in field.leaves)
     )
+
+
+@intrinsic(lang.Rng)
+def _rng(ctx: Context, seed: Term, stream: Term | None = None, counter: Term | None = None) -> Term:
+    """`Rng(seed, index())` works on any grid, by numbering its points in order."""
+    build, grid = ctx.build, ctx.inputs.grid
+    if isinstance(stream, Tuple) and len(stream.items) == len(grid):
+        number: Value = build.const(U32, 0)
+        for item, extent in zip(stream.items, grid, strict=True):
+            index = build.cast(integer(ctx, item, "a stream"), U32)
+            number = build.op("add", build.op("mul", number, build.cast(extent, U32)), index)
+        stream = data(number)
+    fields = [seed, stream or Literal(0), counter or Literal(0)]
+    return construct(ctx, type_named(ctx, Static(lang.Rng), "Rng"), fields, {})
 
 
 @intrinsic(lang.bitcast)

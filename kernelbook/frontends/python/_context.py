@@ -53,6 +53,7 @@ class Frame:
     """None where control cannot reach."""
     storage: dict[Hashable, Term] = field(default_factory=dict)
     last_read: dict[str, int] = field(default_factory=dict)
+    arrays_named: set[str] = field(default_factory=set)
     loops: list[LoopTargets] = field(default_factory=list)
     returns: list[Flow] = field(default_factory=list)
     result: Term | None = None

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ast
+import dis
 import linecache
+import os
+import time
 import warnings
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -15,6 +18,8 @@ from kernelbook._errors import CompileError
 from kernelbook.frontends._places import read_source
 from kernelbook.ir._source import Source, Span
 
+_STARTED = time.time()
+_TELLING = ("LOAD_FAST", "LOAD_CONST", "LOAD_SMALL", "STORE", "BINARY", "COMPARE", "UNARY")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -61,7 +66,7 @@ def _find(function: FunctionType) -> Definition:
     except (RecursionError, MemoryError):
         raise CompileError(f"`{function.__name__}` nests too deeply; split it up") from None
     matches = [node for node in candidates if is_code_of(node, code)]
-    if not matches:
+    if not matches or _was_edited(source, code):
         raise CompileError(
             f"{source.label} has changed since `{function.__name__}` was defined\n"
             "Run or import it again."
@@ -104,3 +109,32 @@ def is_code_of(node: _Function, code: CodeType) -> bool:
     end = node.body.end_lineno or 0, node.body.end_col_offset or 0
     places = [(p[0], p[2]) for p in code.co_positions() if p[0] and p[2]]
     return code.co_name == "<lambda>" and (not places or any(start <= p <= end for p in places))
+
+
+def _was_edited(source: Source, code: CodeType) -> bool:
+    """Whether a file that was saved while Python ran no longer holds the code that Python has."""
+    path = code.co_filename
+    if not (
+        source.label.startswith("File")
+        and os.path.isfile(path)
+        and os.path.getmtime(path) > _STARTED
+    ):
+        return False
+    return _gist(code) not in _gists("".join(source.lines))
+
+
+@lru_cache(maxsize=8)
+def _gists(text: str) -> set[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        codes = [compile(text, "", "exec", dont_inherit=True)]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    return set(map(_gist, codes))
+
+
+def _gist(code: CodeType) -> str:
+    """The names, numbers and operators of a function, without what tools compile differently."""
+    steps = [step for step in dis.get_instructions(code) if step.opname.startswith(_TELLING)]
+    parts = [(s.opname, "" if isinstance(s.argval, CodeType) else s.argval) for s in steps]
+    return repr((code.co_name, code.co_names, parts))

@@ -29,13 +29,24 @@ def _same(a: Any, b: Any) -> bool:
 class Dependencies:
     def __init__(self) -> None:
         self._found: dict[Hashable, Dependency] = {}
+        self.edition = 0
+        """Rises when a name is bound to another object of the same value."""
 
     @property
     def all(self) -> list[Dependency]:
         return list(self._found.values())
 
     def hold(self) -> bool:
-        return all(_same(read(), value) for read, value in self.all)
+        for key, (read, value) in list(self._found.items()):
+            now = read()
+            if now is value:
+                continue
+            if not _same(now, value):
+                return False
+            if not isinstance(now, bytes):
+                self._found[key] = Dependency(read, now)
+                self.edition += 1
+        return True
 
     def _note(self, owner: Any, name: str, read: Callable[[], Any]) -> Any:
         key = id(owner), name

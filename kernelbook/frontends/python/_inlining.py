@@ -16,7 +16,6 @@ from kernelbook.frontends.python._numbers import convert
 from kernelbook.frontends.python._terms import (
     Array,
     Data,
-    Literal,
     Place,
     Row,
     Static,
@@ -117,14 +116,13 @@ def _signature(term: Term) -> Hashable:
         case Tuple(items):
             return tuple(map(_signature, items))
         case Array():
-            return term.element
-        case Row(array):
-            return array.element
+            return term.element, len(term.shape)
+        case Row(array, indices):
+            return array.element, len(array.shape) - len(indices)
         case Static(value):
             return id(value)
-        case Literal(value):
-            return type(value).__name__
-    return getattr(term, "type", None)
+    # Constants decide which branches are compiled, and so which types the variables take.
+    return getattr(term, "type", None), repr(constant_of(term))
 
 
 def inline(

@@ -22,6 +22,7 @@ from kernelbook.frontends.python._terms import (
     Variable,
     data,
 )
+from kernelbook.frontends.python._unsupported import ONE_ARRAY
 from kernelbook.frontends.python._variables import assign, merge, new_variable, stored
 from kernelbook.ir._nodes import Block, Const, Label, Loop, Slot, Value
 from kernelbook.ir._types import I32, Scalar
@@ -61,9 +62,10 @@ def _loop(
         for name, binding in entry.items():
             changed = frame.flow is not None and frame.flow.get(name) is not binding
             if changed and frame.last_read.get(name, 0) > began:
+                fix = f"Start `{name}` as what it becomes, such as `vec3(0)`, or use a second name."
                 ctx.fail(
                     f"`{name}` is of another type, or another array, after one trip of this loop",
-                    f"Start `{name}` as what it becomes, such as `vec3(0)`, or use a second name.",
+                    ONE_ARRAY if name in frame.arrays_named else fix,
                 )
         frame.flow = None if always else merge([frame.flow, None if runs else entry])
         ctx.execute(ctx, node.orelse)
@@ -90,6 +92,8 @@ def for_loop(ctx: Context, node: ast.For) -> None:
             bounds = _range(ctx, [evaluate(ctx, arg) for arg in source.args])
         _counted(ctx, node, bounds, data)
         return
+    if isinstance(source, ast.List):
+        source = ast.copy_location(ast.Tuple(source.elts, ast.Load()), source)
     whole = evaluate(ctx, source)
     if isinstance(whole, Array | Row):
 
@@ -123,7 +127,8 @@ def _range(ctx: Context, args: list[Term]) -> tuple[Value, Value, Value, Value]:
         args.insert(0, Literal(0))
     *_, step = [integer(ctx, arg, "range()") for arg in (*args, Literal(1))[:3]]
     ends = [numeric(ctx, arg, "range()") for arg in args[:2]]
-    scalar = common_scalar(ctx, ends, compares=True)
+    unsigned_step = [] if step.type.is_signed else [data(step)]
+    scalar = common_scalar(ctx, [*ends, *unsigned_step], compares=True)
     scalar = I32 if scalar.bits < 32 else scalar
     start, stop = (leaves_as(ctx, end, scalar, 1)[0] for end in ends)
     if step.type.bits > scalar.bits:

@@ -117,8 +117,16 @@ def _whole_number(op: str, ctx: Context, x: Term, /) -> Term:
     return rounded
 
 
-for _op, _rounding in zip(_ROUNDINGS, (math.floor, math.ceil, math.trunc, round), strict=True):
-    intrinsic(_rounding)(partial(_whole_number, _op))
+for _op in ("floor", "ceil", "trunc"):
+    intrinsic(getattr(math, _op))(partial(_whole_number, _op))
+
+
+@intrinsic(round)
+def _round(ctx: Context, x: Term, digits: Term | None = None, /) -> Term:
+    if digits is None:
+        return _whole_number("rint", ctx, x)
+    scale = binary(ctx, "**", Literal(10.0), digits)
+    return binary(ctx, "/", _float_function("rint", ctx, binary(ctx, "*", x, scale)), scale)
 
 
 @intrinsic(abs, np.abs)
@@ -180,8 +188,9 @@ def _extreme_or_nan(op: str, ctx: Context, a: Term, b: Term, /) -> Term:
 
 intrinsic(min, np.fmin)(partial(_extreme, "min"))
 intrinsic(max, np.fmax)(partial(_extreme, "max"))
-intrinsic(np.min)(lambda ctx, v: _extreme("min", ctx, v))
-intrinsic(np.max)(lambda ctx, v: _extreme("max", ctx, v))
+# `from numpy import *` puts these in the place of Python's.
+intrinsic(np.min)(partial(_extreme, "min"))
+intrinsic(np.max)(partial(_extreme, "max"))
 intrinsic(np.minimum)(partial(_extreme_or_nan, "min"))
 intrinsic(np.maximum)(partial(_extreme_or_nan, "max"))
 

@@ -106,7 +106,7 @@ def subscript(ctx: Context, whole: Term, indices: Sequence[Term], name: str) -> 
 
 def _array_subscript(ctx: Context, whole: Array | Row, given: Sequence[Term]) -> Term:
     array = whole if isinstance(whole, Array) else whole.array
-    indices = list(whole.indices) if isinstance(whole, Row) else []
+    indices = [load(ctx, index) for index in whole.indices] if isinstance(whole, Row) else []
     for index in given:
         if isinstance(index, Data) and isinstance(index.type, Vector):
             indices += [data(leaf) for leaf in index.leaves]
@@ -121,10 +121,24 @@ def _array_subscript(ctx: Context, whole: Array | Row, given: Sequence[Term]) ->
         ctx.fail(
             f"`{array.name}` has {ndim} {'axis' if ndim == 1 else 'axes'}, "
             f"but got {len(indices)} indices",
-            f"For more axes, annotate it as `Array[{array.element}, {len(indices)}]`.",
+            f"`index()` is a tuple here, as the grid has {rank} axes. `k[n]` launches n threads in "
+            "a row, and `k.groups[n]` n groups."
+            if any(isinstance(index, Tuple) for index in given)
+            and (rank := len(ctx.inputs.grid)) > 1
+            else f"For more axes, annotate it as `Array[{array.element}, {len(indices)}]`.",
         )
     checked = _checked(ctx, indices[:ndim], array.shape, array.name)
     return subscript(ctx, element_at(ctx, array, checked), indices[ndim:], array.name)
+
+
+def row_elements(ctx: Context, whole: Term, count: int) -> list[Term] | None:
+    """The places in an array's last axis, such as a pixel's channels, if `whole` is that axis."""
+    if not (isinstance(whole, Row) and len(whole.indices) == len(whole.array.shape) - 1):
+        return None
+    length, name = whole.array.shape[-1], whole.array.name
+    message = f"a row of `{name}` has {{}} items, where {count} are needed"
+    ctx.check(ctx.build.op("eq", length, count), lambda values: message.format(*values), [length])
+    return [_array_subscript(ctx, whole, [Literal(number)]) for number in range(count)]
 
 
 def element_at(ctx: Context, array: Array, indices: Sequence[Value]) -> Element:
@@ -179,7 +193,9 @@ def _item(ctx: Context, whole: Term, index: Term, name: str) -> Term:
     else:
         ctx.fail(
             f"`{name}` is {describe(whole)}, which cannot be indexed",
-            "If it is meant to be an array, annotate its parameter as `Array[…]`.",
+            "Name a field, as in `p.mass`."
+            if isinstance(getattr(whole, "type", None), Struct)
+            else "If it is meant to be an array, annotate its parameter as `Array[…]`.",
         )
     known = constant_of(index)
     if isinstance(index, FromTheEnd):

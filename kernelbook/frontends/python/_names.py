@@ -5,8 +5,11 @@ from __future__ import annotations
 import ast
 import builtins
 import enum
+import re
+import sys
+from contextlib import suppress
 from functools import partial
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ from kernelbook.frontends.python._definitions import Definition
 from kernelbook.frontends.python._dependencies import MISSING, Dependencies
 from kernelbook.frontends.python._numbers import convert
 from kernelbook.frontends.python._terms import Data, Literal, Static, Term, Tuple, data
+from kernelbook.frontends.python._unsupported import FOREIGN_NAMES, ONE_ARRAY
 from kernelbook.frontends.python._variables import Reference
 from kernelbook.ir._types import BOOL, Struct, scalar_of
 from kernelbook.lang import _annotations
@@ -24,6 +28,7 @@ from kernelbook.lang._types import TYPE_NAMES, Composite, Const
 
 BUILT_INS: dict[str, Any] = {name: getattr(lang, name) for name in lang.__all__}
 _FIXED_PACKAGES = ("math", "numpy", "kernelbook", "operator")
+_LOCAL_TYPES = "_kernelbook_local_types"
 _LONGEST_TUPLE = 4096
 
 
@@ -39,6 +44,11 @@ def look_up(ctx: Context, name: str, *, called: bool = False) -> Term:
         if called and not is_function and (built_in := _built_in(name)) is not MISSING:
             return Static(built_in)
         if bound is None:
+            if name in frame.function.__globals__ and not frame.definition.bindings[name]:
+                fix = "Keep it in an array, as in `atomic_add(counts, 0, 1)`."
+                ctx.fail(f"`{name}` is a global, which is a constant to a kernel", fix)
+            if name in frame.arrays_named:
+                ctx.fail(f"a kernel cannot choose as it runs which array `{name}` is", ONE_ARRAY)
             ctx.fail(
                 f"`{name}` is not set, to one type, on every path that leads here",
                 f"Give `{name}` a value before the branch or loop that sets it.",
@@ -50,7 +60,8 @@ def look_up(ctx: Context, name: str, *, called: bool = False) -> Term:
         value = _built_in(name)
     if value is MISSING:
         known = [*code.co_varnames, *BUILT_INS, *frame.function.__globals__, "range", "len"]
-        fix = suggestion(name, known, "Define it before the launch, or make it a parameter.")
+        usual = "Define it before the launch, or make it a parameter."
+        fix = FOREIGN_NAMES.get(name) or suggestion(name, known, usual)
         ctx.fail(f"`{name}` is not defined", fix)
     return from_python(ctx, value, name)
 
@@ -118,7 +129,7 @@ def from_python(ctx: Context, value: Any, name: str) -> Term:
             return Data(declared, tuple(leaf for field in fields for leaf in field.leaves))
     if hasattr(type(value), "__len__") and not isinstance(value, str | type):
         ctx.fail(
-            f"`{name}` is a Python {type(value).__name__} from outside the kernel",
+            f"`{name}` is a Python `{type(value).__name__}` from outside the kernel",
             "Pass arrays as arguments, through an `Array[…]` parameter. A short table of "
             "constants can be a tuple.",
         )
@@ -145,6 +156,18 @@ def annotation_of(
     return evaluate_annotation(function, evaluated, dependencies)
 
 
+def note_local_types(function: FunctionType) -> None:
+    """Annotations that are still text may name locals of a function that will have returned."""
+    frame: FrameType | None = sys._getframe(1) if "<locals>" in function.__qualname__ else None
+    while frame is not None and not any(c is function.__code__ for c in frame.f_code.co_consts):
+        frame = frame.f_back
+    if frame is not None:
+        with suppress(NameError):
+            texts = " ".join(a for a in function.__annotations__.values() if isinstance(a, str))
+            named = set(re.findall(r"\w+", texts)) & frame.f_locals.keys()
+            vars(function)[_LOCAL_TYPES] = {name: frame.f_locals[name] for name in named}
+
+
 def evaluate_annotation(function: FunctionType, annotation: Any, dependencies: Dependencies) -> Any:
     """Evaluates an annotation that is still text, with the type names winning over the user's."""
     while isinstance(annotation, str):
@@ -154,6 +177,8 @@ def evaluate_annotation(function: FunctionType, annotation: Any, dependencies: D
         for name in code.co_names:
             if name in TYPE_NAMES:
                 names[name] = TYPE_NAMES[name]
+            elif name in vars(function).get(_LOCAL_TYPES, ()):
+                names[name] = vars(function)[_LOCAL_TYPES][name]
             elif name in cells:
                 names[name] = cells[name].cell_contents
             elif (value := dependencies.name(function.__globals__, name)) is not MISSING:

@@ -10,6 +10,7 @@ from kernelbook.frontends.python._terms import (
     Data,
     Either,
     Literal,
+    Row,
     Static,
     Term,
     Text,
@@ -51,6 +52,8 @@ def numeric(ctx: Context, term: Term, user: str) -> Numeric:
         fix = F_STRING
     elif isinstance(term, Static) and isinstance(term.value, complex):
         fix = "Keep a complex number in a `vec2`."
+    elif isinstance(term, Row):
+        fix = "Give an index for each axis, or make a vector of the row, as in `vec3(a[i, j])`."
     else:
         fix = "Index an array, as in `a[i]`, or call a function, to get a number from it."
     ctx.fail(f"{user} needs a number, not {describe(term)}", fix)
@@ -82,7 +85,7 @@ def as_value(ctx: Context, term: Untyped, scalar: Scalar) -> Value:
         ctx.doubts.append(
             ctx.error(
                 f"{describe(term)} does not fit {scalar}, the type that it meets",
-                f"Use a wider type, as in `{wider}(…)`, or cast it: `{scalar}({term.value})`.",
+                f"Convert what it meets first, as in `{wider}(a[i])`.",
             )
         )
     return constant
@@ -186,7 +189,8 @@ def convert(ctx: Context, term: Term, to: Type, target: str) -> Data:
     if (is_float and not scalar.is_float) or (scalar is BOOL and not is_bool):
         ctx.fail(
             f"{target} is {to}, and cannot take {describe(term)} without a cast",
-            f"Write `{to}(…)` to convert the value, or give {target} a type that holds it.",
+            f"Write `{to}(…)` to convert the value, divide with `//`, or give {target} a type "
+            "that holds it.",
         )
     return Data(to, tuple(leaves_as(ctx, term, scalar, len(to.leaves))))
 

@@ -23,6 +23,7 @@ from kernelbook.frontends.python._terms import (
     Literal,
     Term,
     Tuple,
+    Untyped,
     constant_of,
     data,
     describe,
@@ -42,6 +43,7 @@ BINARY: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
 _BITWISE = ("and", "or", "xor", "shl", "shr")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _LARGEST_LITERAL_EXPONENT = 1100
+_MOST_CHOICES = 8
 
 
 def elementwise(
@@ -75,6 +77,16 @@ def binary(ctx: Context, symbol: str, left: Term, right: Term) -> Term:
     op = BINARY[symbol][0]
     if isinstance(a, Literal) and isinstance(b, Literal):
         return _fold(ctx, symbol, a, b)
+    if isinstance(a, Untyped):
+        if isinstance(b, Untyped):
+            if (
+                op in ("add", "sub", "mul")
+                and (_is_float(a) or _is_float(b))
+                and len(a.values) * len(b.values) <= _MOST_CHOICES
+            ):
+                return _on_each_choice(ctx, symbol, a, b)
+        elif op in ("shl", "shr", "pow") and b.scalar.is_integer and b.scalar.bits < 32:
+            b = elementwise(ctx, user, (b,), I32, lambda count: count)
     if op in _COMPARISONS:
         return _compare(ctx, op, user, a, b)
     if op == "pow":
@@ -96,6 +108,19 @@ def binary(ctx: Context, symbol: str, left: Term, right: Term) -> Term:
         if op in ("floordiv", "mod") and scalar.is_integer:
             _check_divisor(ctx, b)
     return elementwise(ctx, user, (a, b), scalar, lambda x, y: build.op(op, x, y))
+
+
+def _on_each_choice(ctx: Context, symbol: str, a: Untyped, b: Untyped) -> Untyped:
+    """Keeps a choice between literals free of a type, and so of rounding."""
+    if isinstance(a, Either):
+        return Either(
+            a.condition, *(_on_each_choice(ctx, symbol, x, b) for x in (a.then, a.otherwise))
+        )
+    if isinstance(b, Either):
+        return Either(
+            b.condition, *(_on_each_choice(ctx, symbol, a, x) for x in (b.then, b.otherwise))
+        )
+    return Literal(BINARY[symbol][1](a.value, b.value))
 
 
 def _is_float(term: Numeric) -> bool:

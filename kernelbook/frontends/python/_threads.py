@@ -142,7 +142,8 @@ def _local(ctx: Context, element: Term, shape: Term) -> Term:
 
 def _atomic(op: str, ctx: Context, array: Term, index: Term, *operands: Term) -> Term:
     user = f"atomic_{op}()"
-    usage = f"Write `atomic_{op}(a, i, {'expected, ' * (op == 'cas')}v)`; `i` may be a tuple."
+    usage = f"Write `atomic_{op}(a, i, {'expected, ' * (op == 'cas')}v)`; `i` may be a tuple. "
+    usage += "A struct's field needs an array of its own."
     if len(operands) != 1 + (op == "cas") or not isinstance(array, Array | Row):
         ctx.fail(f"{user} needs an array, an index and a value", usage)
     place = subscript(ctx, array, [index], "the array")

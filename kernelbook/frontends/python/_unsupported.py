@@ -9,6 +9,20 @@ from kernelbook.frontends.python._context import Context
 
 F_STRING = 'Strings can only be printed; write an f-string, as in `print(f"{x:.3f}")`.'
 _LOOP = "Write a `for` loop; `local(T, n)` gives it an array to fill."
+ONE_ARRAY = "Do the work in each branch, or swap the arrays between launches."
+FOREIGN_NAMES = dict.fromkeys(
+    (
+        "prange",
+        "tid",
+        "threadIdx",
+        "blockIdx",
+        "gl_GlobalInvocationID",
+        "gl_FragCoord",
+        "fragCoord",
+    ),
+    "The kernel runs once for each point of its grid; `i = index()` gives this thread's.",
+) | {"lerp": "It is called `mix`.", "inversesqrt": "It is called `rsqrt`."}
+"""What users of other tools type, for which the nearest spelling would mislead."""
 _ADVICE: dict[tuple[type, ...], tuple[str, str]] = {
     (ast.List,): ("lists", "Use a tuple, a vector, or `local(T, n)` for an array."),
     (ast.Dict, ast.Set): ("dictionaries or sets", "Use a @kb.struct, a tuple or an array."),

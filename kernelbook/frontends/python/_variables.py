@@ -60,7 +60,7 @@ def assign(ctx: Context, name: str, term: Term, declared: Variable | None = None
         and _is_constant(term)
     ):
         # It stays a constant, so that it can be a shape or decide a branch at compile time.
-        frame.flow[name] = typed(ctx, term)
+        frame.flow[name] = term if isinstance(term, Tuple) else typed(ctx, term)
     else:
         current = frame.flow.get(name)
         if isinstance(current, Reference) and getattr(term, "type", None) == current.own.type:
@@ -113,6 +113,7 @@ def stored(ctx: Context, path: tuple[Hashable, ...], term: Term) -> Term:
         case Static(value):
             return storage.setdefault((path, id(value)), term)
         case Array():
+            ctx.frame.arrays_named.add(name)
             if term.name == term.buffer.space and name != RESULT:
                 term.name = term.buffer.name = name
             return term
@@ -125,7 +126,9 @@ def stored(ctx: Context, path: tuple[Hashable, ...], term: Term) -> Term:
     if not (isinstance(variable, Variable) and _family(variable.type) == _family(type_)):
         variable = storage.get((path, _family(type_)))
     if not isinstance(variable, Variable):
-        widens = isinstance(type_, Scalar) and (name == RESULT or isinstance(term, Untyped))
+        widens = isinstance(type_, Scalar) and (
+            name == RESULT or isinstance(term, Untyped) or type_.is_float
+        )
         if widens:
             variable = new_variable(ctx.widened.get(hint, type_), name, "widen")
         else:
@@ -134,6 +137,12 @@ def stored(ctx: Context, path: tuple[Hashable, ...], term: Term) -> Term:
     if isinstance(variable.type, Scalar) and isinstance(type_, Scalar):
         if variable.rule == "widen":
             _widen(ctx, variable, hint, term, type_)
+        if variable.rule == "strict" and variable.type.is_integer and type_.is_float:
+            ctx.fail(
+                f"`{name}` is {variable.type}, and cannot take {type_} without a cast",
+                f"Give the float a name of its own, or start `{name}` as `f32(…)`. To keep an "
+                f"integer, write `//` or `{variable.type}(…)`.",
+            )
         if variable.rule != "store" and isinstance(term, Data):
             _keep_integer_bits(ctx, name, variable.type, type_)
     store(ctx, variable, term, "the result" if name == RESULT else f"`{name}`")
