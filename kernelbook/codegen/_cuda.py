@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
+from functools import cached_property
 
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._names import plain
 from kernelbook.codegen._printer import INFIX, Printer, scaled, threads_in
 from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._divergence import Divergence
 from kernelbook.ir._nodes import (
     Address,
     Atomic,
@@ -21,6 +23,7 @@ from kernelbook.ir._nodes import (
     Poll,
     Slot,
     Store,
+    Subgroup,
     Value,
 )
 from kernelbook.ir._program import Program
@@ -297,10 +300,20 @@ class _Cuda(Printer):
             text = self._bits(scalar, f"{_ATOMICS[op]}(({_TYPES[bits]}*){place}, {operands})")
         self.define(atomic.result, text)
 
-    def subgroup(self, op: str, scalar: Scalar, args: list[str]) -> str:
+    @cached_property
+    def _partial_subgroups(self) -> set[Subgroup]:
+        program = self.program
+        ids = dict.fromkeys((*program.inputs.thread, *program.inputs.local))
+        return Divergence(program.body, program.label, ids).partial_subgroups
+
+    def subgroup(self, statement: Subgroup, args: list[str]) -> str:
+        op, scalar = statement.op, statement.result.type
         self.helper(_LANES)
         if op in ("size", "lane"):
             return "32" if op == "size" else "kb_lane()"
+        if statement not in self._partial_subgroups:
+            # A warp need not come together again after a branch unless it is told to.
+            self.line("__syncwarp();")
         if op in ("any", "all", "shuffle"):
             return f"__{op.replace('shuffle', 'shfl')}_sync(__activemask(), {', '.join(args)})"
         if op == "scan":

@@ -38,7 +38,7 @@ from kernelbook.ir._nodes import (
     walk,
 )
 from kernelbook.ir._program import Program
-from kernelbook.ir._types import I32, U32, Scalar
+from kernelbook.ir._types import I32, U32
 from kernelbook.ir.passes._exits import single_level_exits
 
 INFIX = {
@@ -88,7 +88,7 @@ class Printer(ABC):
     @abstractmethod
     def atomic(self, atomic: Atomic) -> None: ...
     @abstractmethod
-    def subgroup(self, op: str, scalar: Scalar, args: list[str]) -> str: ...
+    def subgroup(self, statement: Subgroup, args: list[str]) -> str: ...
     @abstractmethod
     def poll(self, poll: Poll) -> None: ...
     @abstractmethod
@@ -214,8 +214,8 @@ class Printer(ABC):
                 self.store(statement)
             case Atomic():
                 self.atomic(statement)
-            case Subgroup(result, op, args):
-                self.define(result, self.subgroup(op, result.type, [self.text(a) for a in args]))
+            case Subgroup(result, _, args):
+                self.define(result, self.subgroup(statement, [self.text(a) for a in args]))
             case If(condition, then, otherwise):
                 with self.braces(f"if ({self.text(condition)}) {{"):
                     self._body(then)

@@ -21,6 +21,7 @@ from kernelbook.ir._nodes import (
     Poll,
     Slot,
     Store,
+    Subgroup,
     Value,
 )
 from kernelbook.ir._program import Program
@@ -254,7 +255,8 @@ class _Wgsl(Printer):
         else:
             self.define(atomic.result, text)
 
-    def subgroup(self, op: str, scalar: Scalar, args: list[str]) -> str:
+    def subgroup(self, statement: Subgroup, args: list[str]) -> str:
+        op = statement.op
         if op in ("size", "lane"):
             return f"i32(kb_subgroup_{op})"
         if op == "shuffle":

@@ -65,6 +65,8 @@ class Divergence:
         self.blended: set[Set] = set()
         self.partial_exits: set[Exit] = set()
         """Exits past lanes that are waiting inside the region that they leave."""
+        self.partial_subgroups: set[Subgroup] = set()
+        """Those that some lanes skip, other than by having ended."""
         self.divergent_barriers: dict[Barrier, If] = {}
         self._strides: dict[Value | Slot, Stride] = {v: s for v, s in inputs.items()}
         self._left_from: dict[Label, dict[Label, If]] = {}
@@ -96,6 +98,8 @@ class Divergence:
                 case Subgroup(result, op):
                     same = op == "size" or (op in _UNIFORM_IN_A_SUBGROUP and not self._whole_group)
                     self._strides[result] = 0 if same else None
+                    if any(wait.cause for wait in waits[1:]):
+                        self.partial_subgroups.add(statement)
                 case If(condition) if self.stride(condition) == 0:
                     self._body(statement.then, waits)
                     self._body(statement.otherwise, waits)
