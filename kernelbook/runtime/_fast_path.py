@@ -30,7 +30,7 @@ _PACKED_AS_THEY_ARE = (I32, U32, I64, U64, F32, F64)
 _UNFAMILIAR = (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error)
 
 # The parameters have the kernel's own names, so that Python binds keywords and defaults. Every
-# other name starts with two underscores and so cannot be one of those.
+# other name starts with two underscores.
 _TEMPLATE = """
 def key_of(__grid, {parameters}):
     {prelude}
@@ -110,6 +110,10 @@ class FastPath:
         exec(compile(text, "<kernelbook launch>", "exec"), self._names)
         self.launch: Launcher = self._names["launch"]
         self.launch.__qualname__ = name
+
+    @staticmethod
+    def can_name(signature: Signature) -> bool:
+        return not any(name.startswith("__") for name in signature.parameters)
 
     def take_over(self, grid: Any, args: Sequence[Any], kwargs: Any, caller: FrameType) -> None:
         __tracebackhide__ = True

@@ -225,7 +225,7 @@ class Kernel:
         grid_array = next((n for n, v in named if v is grid and isinstance(v, Resident)), None)
         if grid_array is None and not isinstance(grid, int | tuple | np.integer):
             return
-        if any(map(_hides_its_type, values)):
+        if any(map(_hides_its_type, values)) or not FastPath.can_name(compiled.signature):
             return
         with self._lock:
             key = specialisation, plan.watched, grid_array, compiled.dependencies.edition
