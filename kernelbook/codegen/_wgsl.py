@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._printer import INFIX, Printer, threads_in
@@ -36,6 +37,13 @@ _BARRIER_COST = 64
 """An iteration with a barrier takes far longer than one without, so it spends more budget."""
 
 
+@dataclass(frozen=True)
+class Quirks:
+    float_atomics: bool = False
+    misfolds_widening: bool = False
+    """Mesa 22.3 gets `i64(x) < 2` wrong for an i32 `x`, unless its origin is hidden."""
+
+
 def bindings(program: Program) -> list[tuple[Buffer, bool]]:
     """The storage buffers from binding 1 on, and whether each is written. 0 holds the arguments."""
     used = [(b, b in program.written) for b in program.buffers if b in program.accessed]
@@ -51,10 +59,8 @@ def can_fault(program: Program) -> bool:
     return any(site.kind != "print" for site in program.sites)
 
 
-def emit_wgsl(
-    program: Program, group: Sequence[int], block: ArgumentBlock, float_atomics: bool
-) -> str:
-    return _Wgsl(program, group, block, float_atomics).module()
+def emit_wgsl(program: Program, group: Sequence[int], block: ArgumentBlock, quirks: Quirks) -> str:
+    return _Wgsl(program, group, block, quirks).module()
 
 
 class _Wgsl(Printer):
@@ -63,7 +69,7 @@ class _Wgsl(Printer):
     BARRIER = "workgroupBarrier();"
 
     def __init__(
-        self, program: Program, group: Sequence[int], block: ArgumentBlock, float_atomics: bool
+        self, program: Program, group: Sequence[int], block: ArgumentBlock, quirks: Quirks
     ) -> None:
         super().__init__(program, group, block)
         accesses: dict[Buffer, list[Access]] = defaultdict(list)
@@ -71,10 +77,11 @@ class _Wgsl(Printer):
             if isinstance(statement, Access):
                 accesses[statement.at.buffer].append(statement)
         self._storage = {
-            buffer: choose_storage(self.name(buffer), buffer, found, float_atomics)
+            buffer: choose_storage(self.name(buffer), buffer, found, quirks.float_atomics)
             for buffer, found in accesses.items()
         }
         self._storage[program.mailbox] = Storage("kb_mailbox", U32, atomic=True)
+        self._quirks = quirks
         self._runs_on = can_fault(program)
         self._record_words = 0
         if any(
@@ -184,7 +191,16 @@ class _Wgsl(Printer):
         if op == "bitcast":
             return _bitcast(a, scalar, result)
         if op in ("cast", "convert", "widen_index"):
-            return _wrapped(_conversion(a, scalar, result), result)
+            text = _wrapped(_conversion(a, scalar, result), result)
+            if (
+                self._quirks.misfolds_widening
+                and result.bits == 64
+                and scalar.is_signed
+                and result.is_integer
+            ):
+                zero = f"kb_arguments.{self.name(self.program.inputs.ticket)} >> 31u"
+                return f"({text} ^ {result}({zero}))"
+            return text
         if definition := FLOAT_FUNCTIONS.get((op, scalar)):
             for text in definition:
                 self.helper(text)

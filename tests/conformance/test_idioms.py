@@ -268,3 +268,16 @@ def test_a_device_array_remembers_its_vectors(backend):
     for points in (kb.zeros(2, vec3), kb.empty_like(kb.array(np.ones((2, 3)), vec3).copy())):
         place[points](points)
         assert points.numpy().tolist() == [[0, 1, 2], [1, 1, 2]]
+
+
+def test_a_widened_integer_compares_with_a_constant(backend):
+    if "i64" not in backend.features:
+        pytest.skip("this device has no 64-bit integers")
+
+    @kb.kernel
+    def small(a: Array[i32], out: Array[bool]):
+        out[index()] = kb.i64(a[index()]) < 2
+
+    a, out = np.array([-5, 0, 1, 2, 70_000], i32), np.zeros(5, bool)
+    small[5](a, out)
+    assert_array_equal(out, a < 2)

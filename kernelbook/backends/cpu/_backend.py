@@ -7,6 +7,7 @@ import math
 import os
 import platform
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,14 +23,33 @@ from kernelbook.backends._host import HostDriver, aligned_bytes, physical_memory
 from kernelbook.backends.cpu._jit import Library, processor
 from kernelbook.backends.cpu._pool import JOB, MOST_THREADS, pool, usable_cores
 from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen.llvm._machine import Machine
 from kernelbook.codegen.llvm._module import emit_llvm, works_in_groups
 from kernelbook.ir._lowering import Target
+from kernelbook.ir._nodes import Loop
 from kernelbook.ir._program import Program
 from kernelbook.ir._types import F32, F64
 
 # In statements on whole vectors, each of which takes a fraction of a nanosecond.
 _WORTH_SHARING = 1 << 15
 _CHUNK = 1 << 17
+_SHORT_KERNEL = 120
+_LONG_AXIS = 128
+
+
+def _is_tight_loop(program: Program) -> bool:
+    """Such a kernel waits on its own results, and gains from two registers for each value."""
+    statements = program.statements
+    return (
+        len(statements) <= _SHORT_KERNEL
+        and any(isinstance(statement, Loop) for statement in statements)
+        and not (program.has_subgroups or program.nbytes("local"))
+    )
+
+
+def _machine(program: Program, unit: Shape) -> Machine:
+    machine = processor().machine
+    return machine if works_in_groups(program) else replace(machine, lanes=math.prod(unit))
 
 
 class _Generator(Generator):
@@ -39,14 +59,16 @@ class _Generator(Generator):
     def unit(self, program: Program, grid: Shape) -> Shape:
         if program.group is not None and works_in_groups(program):
             return program.group
-        lanes = processor().machine.lanes
         long_axes = [axis for axis, extent in enumerate(grid) if extent > 4]
         along = long_axes[-1] if long_axes else len(grid) - 1
+        machine = processor().machine
+        doubles = machine.mask_registers and grid[along] >= _LONG_AXIS and _is_tight_loop(program)
+        lanes = machine.lanes * (1 + doubles)
         return tuple(lanes if axis == along else 1 for axis in range(len(grid)))
 
     def source(self, program: Program, unit: Shape) -> str:
         block = ArgumentBlock(program, with_pointers=True)
-        return emit_llvm(program, unit, block, processor().machine).text
+        return emit_llvm(program, unit, block, _machine(program, unit)).text
 
 
 generator = _Generator
@@ -65,7 +87,7 @@ class _Driver(HostDriver):
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         block = ArgumentBlock(program, with_pointers=True)
-        machine = processor().machine
+        machine = _machine(program, unit)
         module = emit_llvm(program, unit, block, machine)
         library = Library(module.text)
 

@@ -12,7 +12,7 @@ from typing import Any
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
 from kernelbook.backends._tiling import gpu_group
 from kernelbook.codegen._arguments import ArgumentBlock
-from kernelbook.codegen._wgsl import emit_wgsl
+from kernelbook.codegen._wgsl import Quirks, emit_wgsl
 from kernelbook.ir._lowering import Target
 from kernelbook.ir._program import Program
 from kernelbook.ir._types import F64
@@ -47,7 +47,8 @@ class WgslGenerator(Generator):
 
     def source(self, program: Program, unit: Shape) -> str:
         block = ArgumentBlock(program, with_pointers=False)
-        return emit_wgsl(program, unit, block, self.float_atomics)
+        quirks = Quirks(self.float_atomics, misfolds_widening=self.cuts_loops_after is not None)
+        return emit_wgsl(program, unit, block, quirks)
 
 
 generator = WgslGenerator
