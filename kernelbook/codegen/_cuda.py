@@ -63,6 +63,13 @@ __device__ __forceinline__ unsigned short kb_to_half(float f) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f));
     return h;
 }"""
+# In assembly, so that nothing is narrowed to 16-bit instructions, where -(-32768) is 32768.
+_SIGNED = """
+template <int Bits> __device__ __forceinline__ int kb_signed(unsigned bits) {
+    int value;
+    asm("bfe.s32 %0, %1, 0, %2;" : "=r"(value) : "r"(bits), "n"(Bits));
+    return value;
+}"""
 _CLAIM = f"""
 __device__ __forceinline__ bool kb_claim(
     unsigned* mailbox, unsigned ticket, unsigned site, int i, int j, int k
@@ -251,6 +258,9 @@ class _Cuda(Printer):
         else:
             templates = {"neg": f"(0 - {x})", "abs": f"({a} < 0 ? 0 - {x} : {x})", "not": f"(~{a})"}
             text = templates.get(op) or f"{op}({a}, {b})"
+        if wraps and scalar in (I8, I16):
+            self.helper(_SIGNED)
+            text = f"kb_signed<{scalar.bits}>({text})"
         exact = result is BOOL or scalar is wide or (scalar.bits >= 32 and not wraps)
         return text if exact else f"(({_TYPES[scalar]}){text})"
 

@@ -83,7 +83,7 @@ class _Wgsl(Printer):
         self._storage[program.mailbox] = Storage("kb_mailbox", U32, atomic=True)
         self._quirks = quirks
         self._runs_on = can_fault(program)
-        self._record_words = 0
+        self._record_words = mailbox.VALUES
         if any(
             b.space == "global" and b in program.read & program.written for b in program.buffers
         ):

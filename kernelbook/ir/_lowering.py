@@ -53,6 +53,8 @@ class Variant:
     polled: frozenset[Label] = frozenset()
     may_be_cut: bool = False
     long_launch: bool = False
+    hidden: frozenset[Statement] = frozenset()
+    """Counters to hide from optimisers: NVIDIA's miscount the trips of a loop near -2**31."""
 
 
 class Lowering:
@@ -86,7 +88,7 @@ class Lowering:
             effort.bounded and effort.iterations < limit // _RETRIES
         )
         long_launch = effort.statements * math.prod(grid) > _LONG_LAUNCH
-        return Variant(proof.proven, polled, may_be_cut, long_launch), effort
+        return Variant(proof.proven, polled, may_be_cut, long_launch, proof.near_limits), effort
 
     def lower(self, target: Target, variant: Variant) -> Program:
         program = replace(self.program, long_launch=variant.long_launch)
@@ -97,9 +99,12 @@ class Lowering:
         def rule(build: Builder, statement: Statement, old: Statement) -> Sequence[Value] | None:
             if old in needless:
                 return ()
-            return lower_arithmetic(
-                build, statement, old in variant.proven, target.saturating_casts
-            )
+            proven = old in variant.proven
+            results = lower_arithmetic(build, statement, proven, target.saturating_casts)
+            if results and old in variant.hidden:
+                zero = build.op("shift_right", program.inputs.ticket, 31)
+                return [build.op("xor", results[0], build.cast(zero, results[0].type))]
+            return results
 
         body = insert_polls(rewrite(program.body, rule), variant.polled)
         program = replace(program, body=body)

@@ -54,6 +54,8 @@ class Proof:
     negative; shifts by less than the width; choices of a condition that take their first arm."""
     trips: Mapping[Label, int]
     """The most iterations of each loop that is known to end."""
+    near_limits: frozenset[Statement]
+    """The steps of counters that run close to an end of their type."""
 
 
 class RangeAnalysis:
@@ -81,7 +83,7 @@ class RangeAnalysis:
             run = _Run(self, inputs, wrong_guesses, checks_stop)
             run.body(self._body)
             if len(wrong_guesses) == before:
-                return Proof(frozenset(run.proven), run.trips)
+                return Proof(frozenset(run.proven), run.trips, frozenset(run.near_limits))
 
     def step_of(self, statement: Set) -> Let | None:
         """The operation, if this is `slot = slot <op> something`."""
@@ -171,6 +173,7 @@ class _Run:
         self._checks_stop = checks_stop
         self.proven: set[Statement] = set()
         self.trips: dict[Label, int] = {}
+        self.near_limits: set[Statement] = set()
         self._analysis = analysis
         self._wrong_guesses = wrong_guesses
         self._known: ScopedDict[Value | Slot, Interval] = ScopedDict()
@@ -316,6 +319,10 @@ class _Run:
         if not repeats:
             self.trips[label] = 1
             return
+        for slot, step in self._analysis.steps[label].items():
+            low, high = self._of(step.args[0])
+            if high < slot.type.min // 2 < 0 or low > slot.type.max // 2:
+                self.near_limits.add(step)
         for slot, guess in guesses.items():
             if not within(self._of(slot), guess):
                 self._wrong_guesses.add((label, slot))

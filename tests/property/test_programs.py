@@ -26,3 +26,9 @@ def test_a_program_agrees_with_python(backend, seed):
         pytest.fail(f"seed {seed}: {problem}", pytrace=False)
     if not (launches["finished"] or launches["faulted"]):
         pytest.skip(f"no launch could be compared: {', '.join(launches)}")
+
+
+@pytest.mark.parametrize("seed", [68, 202, 348])
+def test_a_program_that_once_disagreed(backend, seed):
+    """Two whose checks all fold away late, and one that counts down to the least i32."""
+    assert disagreement(generate(seed), Counter()) is None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -69,6 +70,13 @@ def _all_adapters() -> list[Any]:
             del os.environ["XDG_RUNTIME_DIR"]
 
 
+def _computes(adapter: Any) -> bool:
+    """An OpenGL before 4.3 is listed too, though wgpu cannot open it."""
+    version = re.match(r"(\d+)\.(\d+)", adapter.info["description"])
+    is_gl = adapter.info["backend_type"] == "OpenGL"
+    return not (is_gl and version and tuple(map(int, version.groups())) < (4, 3))
+
+
 def adapters(backend: str) -> list[Adapter]:
     if backend in _ONLY_ON and sys.platform != _ONLY_ON[backend][0]:
         raise Absent(f"{_WGPU_NAMES[backend]} exists only on {_ONLY_ON[backend][1]}")
@@ -76,13 +84,7 @@ def adapters(backend: str) -> list[Adapter]:
         found = [a for a in _all_adapters() if a.info["backend_type"] == _WGPU_NAMES[backend]]
     except (ImportError, OSError, RuntimeError) as error:
         raise Absent(f"wgpu could not be loaded ({error}); try `pip install wgpu`") from None
-    # An old OpenGL is listed too, though it has no compute shaders.
-    found = [
-        a
-        for a in found
-        if a.limits["max-compute-invocations-per-workgroup"] >= 256
-        and a.limits["max-storage-buffers-per-shader-stage"] > 1
-    ]
+    found = [adapter for adapter in found if _computes(adapter)]
     if not found:
         raise Absent(_NO_DRIVER.get(backend, f"wgpu found no {_WGPU_NAMES[backend]} adapter"))
     from kernelbook.backends.webgpu._driver import WgpuDriver

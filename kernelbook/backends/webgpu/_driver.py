@@ -64,8 +64,11 @@ class WgpuDriver(Driver):
                 limits["max-compute-workgroup-size-x"],
             ),
             limits["max-compute-workgroup-storage-size"] - 16,  # Long loops may need a word.
-            (1 if is_software else 16) << 10,  # lavapipe takes minutes to compile a larger one.
-            limits["max-storage-buffers-per-shader-stage"] - 1,  # And the mailbox a binding.
+            # lavapipe takes minutes to compile a larger one, and NVIDIA's driver fails at 16 KiB.
+            (1 if is_software else 4) << 10,
+            min(
+                limits["max-storage-buffers-per-shader-stage"] - 1, 256
+            ),  # And the mailbox a binding.
             4096,
         )
         self.generator = generator(
