@@ -198,8 +198,8 @@ class _Wgsl(Printer):
                 and scalar.is_signed
                 and result.is_integer
             ):
-                zero = f"kb_arguments.{self.name(self.program.inputs.ticket)} >> 31u"
-                return f"({text} ^ {result}({zero}))"
+                hidden_zero = f"kb_arguments.{self.name(self.program.inputs.ticket)} >> 31u"
+                return f"({text} ^ {result}({hidden_zero}))"
             return text
         if definition := FLOAT_FUNCTIONS.get((op, scalar)):
             for text in definition:
