@@ -19,7 +19,7 @@ from kernelbook.frontends.python._signature import (
     ValueForm,
 )
 from kernelbook.ir._nodes import Number
-from kernelbook.ir._types import Scalar, Struct, Type
+from kernelbook.ir._types import I32, Scalar, Struct, Type
 from kernelbook.lang._annotations import (
     MOST_AXES,
     ArrayType,
@@ -40,7 +40,7 @@ from kernelbook.runtime._host_data import (
 )
 from kernelbook.runtime._resident import Resident
 
-_MOST_EXTENT = (1 << 31) - 1
+MOST_EXTENT = I32.max
 
 
 @dataclass(eq=False)
@@ -142,7 +142,7 @@ class Binding:
             axes = ", ".join([*"nmkl"[: declared.ndim], *map(str, components)])
             got = f"an array of shape {shape}" if shape else f"the number {value!r}"
             raise TypeError(f"{name} is {declared}, which takes the shape ({axes}), not {got}")
-        if max(data.shape) > _MOST_EXTENT:
+        if max(data.shape) > MOST_EXTENT:
             raise ValueError(f"{name} has the shape {shape}; one axis can have at most 2**31 - 1")
         if not isinstance(data, Resident):
             check_kinds(data.dtype, wanted, name)

@@ -22,10 +22,10 @@ from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._names import note_local_types
 from kernelbook.frontends.python._signature import Form, Parameter, parameters_of
 from kernelbook.frontends.python._translate import Options
-from kernelbook.runtime._binding import Binding, placeholder
+from kernelbook.runtime._binding import MOST_EXTENT, Binding, placeholder
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
-from kernelbook.runtime._launch import MOST_EXTENT, Launch, check_size, grid_of, home_of
+from kernelbook.runtime._launch import Launch, check_size, grid_of, home_of
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import default_device, latest_use, state
 from kernelbook.runtime._session import shown

@@ -10,14 +10,13 @@ from typing import Any
 
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Shape
-from kernelbook.runtime._binding import ArrayArgument, Binding
+from kernelbook.runtime._binding import MOST_EXTENT, ArrayArgument, Binding
 from kernelbook.runtime._device import Connection, Device
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, Specialisation
 from kernelbook.runtime._staging import Placement, Staged
 
-MOST_EXTENT = (1 << 31) - 1
 _MOST_THREADS = 1 << 62
 
 
