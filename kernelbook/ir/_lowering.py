@@ -12,7 +12,7 @@ from kernelbook.ir._nodes import Label, Let, Statement, Value, walk
 from kernelbook.ir._ops import ELEMENTARY
 from kernelbook.ir._program import Program, Routine
 from kernelbook.ir._ranges import RangeAnalysis
-from kernelbook.ir._types import Scalar
+from kernelbook.ir._types import I8, I16, I32, Scalar
 from kernelbook.ir._validate import validate
 from kernelbook.ir.passes._arithmetic import lower_arithmetic
 from kernelbook.ir.passes._long_loops import Effort, LoopCosts, detect_cut_loops, insert_polls
@@ -39,6 +39,10 @@ class Target:
     """The elementary functions that it lacks for every type."""
     saturating_casts: bool = False
     cuts_loops_after: int | None = None
+    misjudges_wrapping_counters: bool = False
+    """NVIDIA's compilers test `i + step < limit + step` for `i < limit`, even where that wraps."""
+    misfuses_clamps: bool = False
+    """For sm_90, NVRTC 13.0 makes one wrong instruction of `max(min(x, n), 0) == n`."""
     checks_stop: bool = True
     """A thread that faults ends there."""
     interprets: bool = False
@@ -53,8 +57,6 @@ class Variant:
     polled: frozenset[Label] = frozenset()
     may_be_cut: bool = False
     long_launch: bool = False
-    hidden: frozenset[Statement] = frozenset()
-    """Counters to hide from optimisers: NVIDIA's miscount the trips of a loop near -2**31."""
 
 
 class Lowering:
@@ -88,22 +90,23 @@ class Lowering:
             effort.bounded and effort.iterations < limit // _RETRIES
         )
         long_launch = effort.statements * math.prod(grid) > _LONG_LAUNCH
-        return Variant(proof.proven, polled, may_be_cut, long_launch, proof.near_limits), effort
+        return Variant(proof.proven, polled, may_be_cut, long_launch), effort
 
     def lower(self, target: Target, variant: Variant) -> Program:
         program = replace(self.program, long_launch=variant.long_launch)
         if target.interprets:
             return lower_reports(program)
         needless = needless_checks(program, variant.proven)
+        hidden = self._hidden(target, variant)
 
         def rule(build: Builder, statement: Statement, old: Statement) -> Sequence[Value] | None:
             if old in needless:
                 return ()
             proven = old in variant.proven
             results = lower_arithmetic(build, statement, proven, target.saturating_casts)
-            if results and old in variant.hidden:
-                zero = build.op("shift_right", program.inputs.ticket, 31)
-                return [build.op("xor", results[0], build.cast(zero, results[0].type))]
+            if results and old in hidden:
+                unknown_zero = build.op("shift_right", program.inputs.ticket, 31)
+                return [build.op("xor", results[0], build.cast(unknown_zero, results[0].type))]
             return results
 
         body = insert_polls(rewrite(program.body, rule), variant.polled)
@@ -115,6 +118,21 @@ class Lowering:
         program = replace(program, body=body, routines=self._routines(body, target))
         validate(program)
         return program
+
+    def _hidden(self, target: Target, variant: Variant) -> set[Statement]:
+        """The operations whose results the target's optimiser must not see through."""
+        hidden: set[Statement] = set()
+        if target.misjudges_wrapping_counters:
+            hidden |= self._ranges.tested_steps - variant.proven
+        if target.misfuses_clamps:
+            hidden.update(
+                let
+                for let in self.program.statements
+                if isinstance(let, Let)
+                and let.op in ("min", "max")
+                and let.result.type in (I8, I16, I32)
+            )
+        return hidden
 
     def _routines(self, body: list[Statement], target: Target) -> dict[tuple[str, Scalar], Routine]:
         wanted = {

@@ -54,8 +54,6 @@ class Proof:
     negative; shifts by less than the width; choices of a condition that take their first arm."""
     trips: Mapping[Label, int]
     """The most iterations of each loop that is known to end."""
-    near_limits: frozenset[Statement]
-    """The steps of counters that run close to an end of their type."""
 
 
 class RangeAnalysis:
@@ -72,6 +70,8 @@ class RangeAnalysis:
                 self._sets[statement.slot].append(statement)
             elif isinstance(statement, Loop):
                 self.steps[statement.label] = self._counters(statement)
+        self.tested_steps = self._tested_steps(program)
+        """The sums and differences that advance a counter which is also compared."""
         self.relevant = self._relevant(program)
         self._body = self._pruned(program.body)
 
@@ -83,7 +83,7 @@ class RangeAnalysis:
             run = _Run(self, inputs, wrong_guesses, checks_stop)
             run.body(self._body)
             if len(wrong_guesses) == before:
-                return Proof(frozenset(run.proven), run.trips, frozenset(run.near_limits))
+                return Proof(frozenset(run.proven), run.trips)
 
     def step_of(self, statement: Set) -> Let | None:
         """The operation, if this is `slot = slot <op> something`."""
@@ -104,6 +104,20 @@ class RangeAnalysis:
             for slot, step in steps.items()
             if step is not None and self.definitions[step.args[0]] in own
         }
+
+    def _tested_steps(self, program: Program) -> frozenset[Statement]:
+        tested: set[Value | Slot] = set()
+        for statement in program.statements:
+            if isinstance(statement, Let) and statement.op in (*_COMPARISONS, "add_overflows"):
+                for arg in statement.args:
+                    source = self.definitions.get(arg)
+                    tested.add(source.slot if isinstance(source, Get) else arg)
+        return frozenset(
+            step
+            for steps in self.steps.values()
+            for slot, step in steps.items()
+            if step.op in ("add", "sub") and (slot in tested or step.result in tested)
+        )
 
     def _relevant(self, program: Program) -> set[Value | Slot]:
         pending: list[Value | Slot] = [slot for steps in self.steps.values() for slot in steps]
@@ -173,7 +187,6 @@ class _Run:
         self._checks_stop = checks_stop
         self.proven: set[Statement] = set()
         self.trips: dict[Label, int] = {}
-        self.near_limits: set[Statement] = set()
         self._analysis = analysis
         self._wrong_guesses = wrong_guesses
         self._known: ScopedDict[Value | Slot, Interval] = ScopedDict()
@@ -319,10 +332,6 @@ class _Run:
         if not repeats:
             self.trips[label] = 1
             return
-        for slot, step in self._analysis.steps[label].items():
-            low, high = self._of(step.args[0])
-            if high < slot.type.min // 2 < 0 or low > slot.type.max // 2:
-                self.near_limits.add(step)
         for slot, guess in guesses.items():
             if not within(self._of(slot), guess):
                 self._wrong_guesses.add((label, slot))

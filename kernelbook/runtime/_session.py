@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import sys
 from collections.abc import Sequence
+from operator import attrgetter, itemgetter
 from types import CodeType
 from typing import NamedTuple, Protocol
 
@@ -19,6 +20,7 @@ from kernelbook.ir._source import Span
 
 MOST_IN_FLIGHT = 500
 """A driver whose queue is full blocks beyond an interrupt's reach; CUDA's holds 1,024."""
+_plan_of, _sites_of = itemgetter(0), attrgetter("sites")
 
 
 class Launched(Protocol):
@@ -68,7 +70,7 @@ class Session:
     def collect(self) -> None:
         """Waits for the device, and keeps what the pending launches reported."""
         self.last_faulted = False
-        if not any(plan.sites for plan, _, _ in self.pending):
+        if not any(map(_sites_of, map(_plan_of, self.pending))):
             self.driver.finish()
         elif (header := self._read(mailbox.HEADER_WORDS))[: mailbox.FAULT].any():
             if header[mailbox.FAULTED] and self._fault is None:

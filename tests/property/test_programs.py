@@ -28,7 +28,7 @@ def test_a_program_agrees_with_python(backend, seed):
         pytest.skip(f"no launch could be compared: {', '.join(launches)}")
 
 
-@pytest.mark.parametrize("seed", [68, 202, 348])
+@pytest.mark.parametrize("seed", [4, 68, 202, 348])
 def test_a_program_that_once_disagreed(backend, seed):
-    """Two whose checks all fold away late, and one that counts down to the least i32."""
+    """A count down past the least i32, checks that all fold away late, and a tested clamp."""
     assert disagreement(generate(seed), Counter()) is None

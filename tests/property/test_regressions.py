@@ -5,7 +5,7 @@ import pytest
 
 import kernelbook as kb
 from kernelbook import Array, i32, i64, u8, u32, vec4
-from kernelbook.lang import index, local
+from kernelbook.lang import atomic_add, index, local
 from tests.conformance.support import floats, ints, ramp
 
 
@@ -112,3 +112,22 @@ def test_whole_tiles_need_no_check():
     # A kernel that cannot fault binds no mailbox.
     assert "mailbox" not in sum_tiles.source("vulkan", 0, 8, ints(32), ints(8), grid=8)
     assert "mailbox" in sum_tiles.source("vulkan", 0, 8, ints(31), ints(8), grid=8)
+
+
+def test_a_clamped_integer_can_be_compared_with_its_ends(backend):
+    @kb.kernel
+    def classify(values: Array[i32], top: i32, out: Array[i32]):
+        i = index()
+        fixed, given = max(min(values[i], 4), 0), max(min(values[i], top), 0)
+        if fixed == 0:
+            return
+        if fixed == 4:
+            atomic_add(out, i, 1)
+        if given == top:
+            atomic_add(out, i, 2)
+        if given == values[i]:
+            atomic_add(out, i, 4)
+
+    values, out = np.arange(-3, 10), np.zeros(13, np.int32)
+    classify[13](values, 6, out)
+    assert out.tolist() == [(v >= 4) + 2 * (v >= 6) + 4 * (v <= 6) if v > 0 else 0 for v in values]

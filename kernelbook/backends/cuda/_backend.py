@@ -16,7 +16,7 @@ _INSTALL = 'in kernelbook\'s folder, run `pip install ".[cuda]"` or `python run.
 
 
 class CudaGenerator(Generator):
-    target = Target(saturating_casts=True)
+    target = Target(saturating_casts=True, misjudges_wrapping_counters=True, misfuses_clamps=True)
     language = "cuda"
 
     def unit(self, program: Program, grid: Shape) -> Shape:

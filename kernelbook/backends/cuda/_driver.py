@@ -6,7 +6,7 @@ import ctypes
 import sys
 import weakref
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -33,7 +33,6 @@ from kernelbook.ir._program import Program
 
 _MOST_GROUPS = ((1 << 31) - 1, 65535, 65535)
 _KEPT_IN_THE_POOL = 256 << 20
-_BUFFER_POINTER, _BUFFER_SIZE = 1, 2
 
 
 class _LaunchConfig(ctypes.Structure):
@@ -200,21 +199,28 @@ class CudaDriver(Driver):
     ) -> Run:
         fixed = block.fixed_part(origin, 0, work.grid, work.geometry)
         arguments = ctypes.create_string_buffer(bytes(block.changing.size) + fixed, block.size)
-        size = ctypes.c_size_t(block.size)
-        extra = (ctypes.c_void_p * 5)(
-            _BUFFER_POINTER, ctypes.addressof(arguments), _BUFFER_SIZE, ctypes.addressof(size), None
+        start = ctypes.addressof(arguments)
+        pointers = (ctypes.c_void_p * len(block.offsets))(
+            *(start + offset for offset in block.offsets.values())
         )
         config = ctypes.byref(_LaunchConfig(groups, (threads, 1, 1), 0, int(self._stream)))
-        function, options = ctypes.c_void_p.from_param(module.function), ctypes.byref(extra)
-        pack = partial(block.changing.pack_into, memoryview(arguments).cast("B"), 0)
-        launch = partial(self._launch, config, function, None, options)
+        function = ctypes.c_void_p.from_param(module.function)
+        launch = partial(self._launch, config, function, ctypes.byref(pointers), None)
 
-        def run(*values: object) -> None:
-            pack(*values)
-            if launch():
-                # This thread may have no context yet, or another library's.
-                self._enter()
-                raise_for(launch())
+        def retry() -> None:
+            self._enter()  # This thread may have no context yet, or another library's.
+            raise_for(launch())
 
-        vars(run)["keeps_alive"] = module, size
+        view = memoryview(arguments).cast("B")
+        run = _runner(block.changing_count)(block.changing.pack_into, view, launch, retry)
+        vars(run)["keeps_alive"] = module
         return run
+
+
+@cache
+def _runner(count: int) -> Callable[..., Run]:
+    """Makes functions of exactly `count` values, as `*values` adds 4% to a launch."""
+    values = ", ".join(f"v{n}" for n in range(count))
+    run = f"lambda {values}: pack(view, 0, {values}) or (retry() if launch() else None)"
+    maker: Callable[..., Run] = eval(f"lambda pack, view, launch, retry: {run}")
+    return maker

@@ -40,7 +40,11 @@ class WgslGenerator(Generator):
     def target(self) -> Target:  # type: ignore[override]
         # Drivers' own f64 functions, where they compile at all, give garbage.
         return Target(
-            (F64,), _LEFT_TO_THE_LIBRARY, cuts_loops_after=self.cuts_loops_after, checks_stop=False
+            (F64,),
+            _LEFT_TO_THE_LIBRARY,
+            cuts_loops_after=self.cuts_loops_after,
+            checks_stop=False,
+            misjudges_wrapping_counters=True,
         )
 
     def unit(self, program: Program, grid: Shape) -> Shape:
