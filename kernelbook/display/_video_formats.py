@@ -138,9 +138,11 @@ def _write_mp4(path: Path, clip: Clip) -> None:
             "libx264", clip.fps.limit_denominator(10_000), {"crf": "18", "preset": "fast"}
         )
         stream.pix_fmt = "yuv420p"
-        # Untagged, players guess the colours from the size. 1 is BT.709, and the 16 to 235 range.
+        # Without these tags, players guess the colours from the size.
         encoder = stream.codec_context
-        encoder.colorspace = encoder.color_primaries = encoder.color_trc = encoder.color_range = 1
+        encoder.colorspace = encoder.color_primaries = 1  # BT.709
+        encoder.color_trc = 13  # sRGB
+        encoder.color_range = 1  # 16 to 235
         for number, frame in enumerate(clip.frames):
             # 4:2:0 has one colour for 2 × 2 pixels, so an odd side repeats its last line.
             even = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
