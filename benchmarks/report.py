@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 
-from benchmarks.row import OURS, Row
+from benchmarks.row import OURS, Figure, Row
 
 _COLUMNS = {
     "suite": "---",
@@ -44,7 +44,8 @@ def as_json(facts: Mapping[str, str], rows: Sequence[Row]) -> str:
 
 def progress(row: Row) -> str:
     times = ", ".join(f"{name} {_duration(time)}" for name, time in row.seconds.items())
-    return f"{row.suite} {row.name}: {row.verdict}. {times}"
+    figure = f"{_amount(row.figure)}. " if row.figure else ""
+    return f"{row.suite} {row.name}: {row.verdict}. {figure}{times}"
 
 
 def _cells(row: Row) -> list[str]:
@@ -57,14 +58,26 @@ def _cells(row: Row) -> list[str]:
         row.suite,
         row.name,
         row.size,
-        ours,
+        _amount(row.figure) if row.figure else ours,
         peer,
         theirs,
         "" if row.ratio is None else f"{row.ratio:.3f}",
-        "" if row.target is None else f"<= {row.target:.3f}",
+        _target(row),
         f"**{row.verdict}**" if row.verdict in ("missed", "failed") else row.verdict,
         "; ".join([*others, *row.notes, *row.errors]),
     ]
+
+
+def _amount(figure: Figure) -> str:
+    return f"{round(figure.value, 1):,.10g} {figure.unit}"
+
+
+def _target(row: Row) -> str:
+    if row.figure and row.figure.at_least is not None:
+        return f">= {row.figure.at_least:g}"
+    if row.figure and row.figure.at_most is not None:
+        return f"<= {row.figure.at_most:g}"
+    return "" if row.target is None else f"<= {row.target:.3f}"
 
 
 def _line(cells: Iterable[str]) -> str:

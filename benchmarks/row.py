@@ -12,6 +12,24 @@ from benchmarks.workload import AbsentError
 OURS = "kernelbook"
 
 
+@dataclass(frozen=True)
+class Figure:
+    """A result that is judged by itself, and not against a peer's."""
+
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        if self.at_least is not None:
+            return "met" if self.value >= self.at_least else "missed"
+        if self.at_most is not None:
+            return "met" if self.value <= self.at_most else "missed"
+        return "no target"
+
+
 @dataclass
 class Row:
     suite: str
@@ -22,6 +40,8 @@ class Row:
     samples: dict[str, list[float]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    figure: Figure | None = None
+    """It takes the place of our time in the table, and decides the verdict."""
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -43,6 +63,8 @@ class Row:
     def verdict(self) -> str:
         if self.errors:
             return "failed"
+        if self.figure:
+            return self.figure.verdict
         if self.ratio is None or self.target is None:
             return "not compared"
         return "met" if self.ratio <= self.target else "missed"
