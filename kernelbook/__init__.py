@@ -20,7 +20,10 @@ from kernelbook.arrays._creation import (
     zeros,
     zeros_like,
 )
+from kernelbook.display._controls import color, slider
+from kernelbook.display._inputs import Mouse
 from kernelbook.display._show import show
+from kernelbook.display._view import View, live
 from kernelbook.lang import (
     Const,
     Image,
@@ -49,6 +52,7 @@ from kernelbook.lang import (
     vec3,
     vec4,
 )
+from kernelbook.lang._camera import Camera
 from kernelbook.lang._struct import struct
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._discovery import devices
@@ -57,12 +61,12 @@ from kernelbook.runtime._scope import device, use
 
 __version__ = "0.1.0"
 __all__ = [
-    "Array", "BackendUnavailable", "CompileError", "Const", "Device", "Image", "Kernel",
-    "KernelError", "Rng", "Unsupported", "arange", "array", "device", "devices", "empty",
-    "empty_like", "f16", "f32", "f64", "full", "full_like", "i8", "i16", "i32", "i64", "ivec2",
-    "ivec3", "ivec4", "kernel", "mat2", "mat3", "mat4", "ones", "ones_like", "show", "struct", "u8",
-    "u16", "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2", "vec3", "vec4", "zeros",
-    "zeros_like",
+    "Array", "BackendUnavailable", "Camera", "CompileError", "Const", "Device", "Image", "Kernel",
+    "KernelError", "Mouse", "Rng", "Unsupported", "View", "arange", "array", "color", "device",
+    "devices", "empty", "empty_like", "f16", "f32", "f64", "full", "full_like", "i8", "i16", "i32",
+    "i64", "ivec2", "ivec3", "ivec4", "kernel", "live", "mat2", "mat3", "mat4", "ones", "ones_like",
+    "show", "slider", "struct", "u8", "u16", "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2",
+    "vec3", "vec4", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

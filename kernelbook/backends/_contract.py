@@ -69,6 +69,18 @@ class Work:
     threads: int | None
 
 
+class Readback(ABC):
+    """Brings one allocation to the host again and again, while the device goes on working."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """Follows earlier work. It ends the life of the bytes that `wait` gave before."""
+
+    @abstractmethod
+    def wait(self) -> Bytes:
+        """Needs no lock. While its result is in use, keep this, and leave the allocation alone."""
+
+
 class Generator(ABC):
     """The half of a backend that needs no device."""
 
@@ -105,6 +117,9 @@ class Driver(ABC):
     @abstractmethod
     def download(self, memory: Memory, host: Bytes) -> None:
         """Waits for earlier work, and reads from the start."""
+
+    @abstractmethod
+    def readback(self, memory: Memory) -> Readback: ...
 
     @abstractmethod
     def copy(self, to: Memory, source: Memory) -> None: ...

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelbook.backends._contract import Bytes, Driver, Memory
+from kernelbook.backends._contract import Bytes, Driver, Memory, Readback
 from kernelbook.ir._mailbox import STOP
 
 _ALIGNMENT = 128
@@ -31,6 +31,23 @@ def physical_memory() -> int:
         return installed
 
 
+class _HostMemory(Memory):
+    def __init__(self, host: Bytes) -> None:
+        owners = self.owners = [host]
+        super().__init__(host.ctypes.data, len(host), lambda _: owners.clear())
+
+
+class _InPlace(Readback):
+    def __init__(self, host: Bytes) -> None:
+        self._host = host
+
+    def start(self) -> None:
+        """Launches are over when they return."""
+
+    def wait(self) -> Bytes:
+        return self._host
+
+
 class HostDriver(Driver):
     features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups"})
 
@@ -38,14 +55,17 @@ class HostDriver(Driver):
         return self.borrow(aligned_bytes(nbytes, zeroed=zeroed))
 
     def borrow(self, host: Bytes) -> Memory:
-        owners = [host]
-        return Memory(host.ctypes.data, len(host), lambda _: owners.clear())
+        return _HostMemory(host)
 
     def upload(self, memory: Memory, host: Bytes) -> None:
         ctypes.memmove(memory.handle, host.ctypes.data, len(host))
 
     def download(self, memory: Memory, host: Bytes) -> None:
         ctypes.memmove(host.ctypes.data, memory.handle, len(host))
+
+    def readback(self, memory: Memory) -> Readback:
+        assert isinstance(memory, _HostMemory)
+        return _InPlace(memory.owners[0])
 
     def stop(self, mailbox: Memory) -> bool:
         ctypes.c_uint32.from_address(mailbox.handle + 4 * STOP).value = 1

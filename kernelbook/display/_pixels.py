@@ -21,65 +21,73 @@ class Pixels(NamedTuple):
     """`(h, w)`. These pixels have `NAN_COLOUR`."""
 
 
-def pixels_of(
-    array: Any,
-    cmap: ColourMap | None = None,
-    limits: tuple[float, float] | None = None,
-    tonemap: bool = False,
-) -> Pixels:
-    data = _with_channels(array)
-    channels = data.shape[2]
-    if cmap is not None and channels > 1:
-        raise ValueError(
-            f"`cmap` colours an array of shape (h, w), but this one has the shape {data.shape}\n"
-            "Leave `cmap` out, or pick a channel, as in `image[..., 0]`."
-        )
-    table = table_of("grey" if cmap is None else cmap)
+class Look:
+    """The options of `show` and `live`, checked."""
+
+    def __init__(self, cmap: ColourMap | None, limits: Any, tonemap: bool) -> None:
+        self.has_cmap = cmap is not None
+        self.table = table_of("grey" if cmap is None else cmap)
+        self.tonemap = bool(tonemap)
+        self._limits = None if limits is None else _checked(limits)
+
+    def channels_of(self, array: Any, given: Any) -> int:
+        """Checks a host or device array that was made from `given`."""
+        shape, kind = array.shape, array.dtype.kind
+        if kind not in "buif":
+            what = f"an array of {array.dtype}" if shape else f"a {type(given).__name__}"
+            fix = "; show its `abs(…)` or its `.real`" if kind == "c" else ""
+            raise TypeError(f"a picture is an array of real numbers, not {what}{fix}")
+        if len(shape) != 2 and not (len(shape) == 3 and shape[2] in (1, 3, 4)):
+            fix = ""
+            if len(shape) == 1:
+                fix = "\nGive it rows with `.reshape(h, w)`."
+            elif len(shape) == 3 and shape[0] in (1, 3, 4):
+                fix = "\nPut the channels last with `np.moveaxis(image, 0, -1)`."
+            raise ValueError(
+                f"a picture has the shape (h, w), (h, w, 3) or (h, w, 4), not {shape}{fix}"
+            )
+        if not all(shape):
+            raise ValueError(f"an array of shape {shape} has no pixels to show")
+        channels = math.prod(shape[2:])
+        if self.has_cmap and channels > 1:
+            raise ValueError(
+                f"`cmap` colours an array of shape (h, w), but this one has the shape {shape}\n"
+                "Leave `cmap` out, or pick a channel, as in `image[..., 0]`."
+            )
+        return int(channels)
+
+    def limits_for(self, dtype: np.dtype[Any], channels: int) -> tuple[float, float] | None:
+        """None stands for the least and greatest finite values."""
+        # Counts and indices have no natural white, unlike floats and bytes.
+        are_counts = channels == 1 and dtype.kind in "iu" and dtype != np.uint8
+        return self._limits or (None if self.has_cmap or are_counts else (0, white_of(dtype)))
+
+
+def pixels_of(array: Any, look: Look) -> Pixels:
+    data = np.asarray(array)
+    channels = look.channels_of(data, array)
+    data = np.atleast_3d(data)
     is_nan = np.asarray(np.isnan(data).any(axis=2))
-    low, high = _default_limits(data, cmap) if limits is None else _checked(limits)
+    low, high = look.limits_for(data.dtype, channels) or _extremes(data)
     with np.errstate(all="ignore"):
         levels = _scaled(data[..., :3], low, high)
-        colours = _quantised(_tone_mapped(levels) if tonemap else levels)
+        colours = _quantised(tone_mapped(levels) if look.tonemap else levels)
         if channels == 1:
-            colours = table[colours[..., 0]]
+            colours = look.table[colours[..., 0]]
         elif channels == 4:
-            alpha = _quantised(_scaled(data[..., 3:], 0, _white(data.dtype)))
+            alpha = _quantised(_scaled(data[..., 3:], 0, white_of(data.dtype)))
             colours = np.concatenate([colours, alpha], axis=2)
     colours[is_nan] = NAN_COLOUR[: colours.shape[2]]
     return Pixels(colours, is_nan)
 
 
-def _with_channels(array: Any) -> NDArray[Any]:
-    data = np.asarray(array)
-    if data.dtype.kind not in "buif":
-        given = f"an array of {data.dtype}" if data.ndim else f"a {type(array).__name__}"
-        fix = "; show its `abs(…)` or its `.real`" if data.dtype.kind == "c" else ""
-        raise TypeError(f"a picture is an array of real numbers, not {given}{fix}")
-    if data.ndim != 2 and not (data.ndim == 3 and data.shape[2] in (1, 3, 4)):
-        fix = ""
-        if data.ndim == 1:
-            fix = "\nGive it rows with `.reshape(h, w)`."
-        elif data.ndim == 3 and data.shape[0] in (1, 3, 4):
-            fix = "\nPut the channels last with `np.moveaxis(image, 0, -1)`."
-        raise ValueError(
-            f"a picture has the shape (h, w), (h, w, 3) or (h, w, 4), not {data.shape}{fix}"
-        )
-    if not data.size:
-        raise ValueError(f"an array of shape {data.shape} has no pixels to show")
-    return np.atleast_3d(data)
-
-
-def _white(dtype: np.dtype[Any]) -> int:
+def white_of(dtype: np.dtype[Any]) -> int:
     if dtype.kind in "bf":
         return 1
     return 65535 if (dtype.kind, dtype.itemsize) == ("u", 2) else 255
 
 
-def _default_limits(data: NDArray[Any], cmap: ColourMap | None) -> tuple[float, float]:
-    # Counts and indices have no natural white, unlike floats and bytes.
-    are_counts = data.shape[2] == 1 and data.dtype.kind in "iu" and data.dtype != np.uint8
-    if cmap is None and not are_counts:
-        return 0, _white(data.dtype)
+def _extremes(data: NDArray[Any]) -> tuple[float, float]:
     finite = data[np.isfinite(data)]
     return (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
 
@@ -102,12 +110,12 @@ def _scaled(data: NDArray[Any], low: float, high: float) -> _Floats:
     return levels
 
 
-def _tone_mapped(radiance: _Floats) -> _Floats:
+def tone_mapped(radiance: Any) -> Any:
     """Krzysztof Narkowicz's fit of the ACES film curve, and then the sRGB encoding."""
-    x = radiance.clip(0, 100)
+    x = np.clip(radiance, 0, 100)  # Kernels call this too.
     linear = x * (2.51 * x + 0.03) / (x * (2.43 * x + 0.59) + 0.14)
     curve = 1.055 * linear ** (1 / 2.4) - 0.055
-    return np.asarray(np.where(linear <= 0.0031308, 12.92 * linear, curve))
+    return np.where(linear <= 0.0031308, 12.92 * linear, curve)
 
 
 def _quantised(levels: _Floats) -> NDArray[np.uint8]:

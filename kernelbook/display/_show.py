@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook.display._colour_maps import ColourMap
-from kernelbook.display._pixels import NAN_COLOUR, Pixels, pixels_of
+from kernelbook.display._pixels import NAN_COLOUR, Look, Pixels, pixels_of
 
 _LONGEST_SIDE = 2048
 """More would not fit on a screen, and would add tens of megabytes to a notebook."""
@@ -44,7 +44,7 @@ def show(
     than uint8, it defaults to the least and greatest finite values.
     `tonemap=True` takes linear radiance through a film curve to sRGB.
     """
-    still = still_of(pixels_of(array, cmap, range, tonemap))
+    still = still_of(pixels_of(array, Look(cmap, range, tonemap)))
     (viewers[-1] if viewers else _save)(still)
 
 

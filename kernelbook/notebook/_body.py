@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import ast
 import inspect
+import sys
 from collections.abc import Iterator
+from functools import partial
 from types import CodeType
 from typing import Any
 
+from kernelbook.display._pixels import Look
+from kernelbook.display._view import View, open_view
 from kernelbook.notebook._cells import CellText, Shell
 from kernelbook.notebook._usage import UsageError
 from kernelbook.runtime._kernel import Kernel
@@ -71,22 +75,39 @@ class Body:
 
     def launch_last_kernel(self, flag: str, expression: str) -> None:
         """For `--grid` and `--groups`."""
-        if not (kernels := self.kernels()):
-            raise UsageError(
-                f"`{flag}` launches the cell's last kernel, but this cell defines none\n"
-                "Put `@kb.kernel` above a function."
-            )
-        kernel, shell = kernels[-1], self._shell
+        kernel, shell = self._last_kernel(flag), self._shell
         try:
             size = eval(expression, shell.user_global_ns, shell.user_ns)
         except Exception as error:
             raise UsageError(f"`{flag} {expression}`: {type(error).__name__}: {error}") from None
         arguments = self._arguments_for(kernel, flag)
         launch = (kernel.groups if flag == "--groups" else kernel)[size]
-        # Made from the magic's line, which is the place that errors and `%gpu log` then give.
-        call = "\n" * (self._text.magic_line - 1) + "launch(*given.args, **given.kwargs)"
+        self._call_from_the_magic(launch, *arguments.args, **arguments.kwargs)
+
+    def view_last_kernel(self, size: tuple[int, ...]) -> Any:
+        """For `--live`."""
+        kernel, variables = self._last_kernel("--live"), self._shell.user_ns
+
+        def live() -> View:
+            look = Look(None, None, False)
+            return open_view(kernel, size or None, look, False, {}, variables, sys._getframe(1))
+
+        return self._call_from_the_magic(live)
+
+    def _last_kernel(self, flag: str) -> Kernel:
+        if not (kernels := self.kernels()):
+            raise UsageError(
+                f"`{flag}` launches the cell's last kernel, but this cell defines none\n"
+                "Put `@kb.kernel` above a function."
+            )
+        return kernels[-1]
+
+    def _call_from_the_magic(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The magic's line is then the place that errors and `%gpu log` give."""
+        call = "\n" * (self._text.magic_line - 1) + "call()"
+        code = compile(call, self._text.filename, "eval")
         try:
-            eval(compile(call, self._text.filename, "eval"), {"launch": launch, "given": arguments})
+            return eval(code, {"call": partial(function, *args, **kwargs)})
         except (TypeError, ValueError, OverflowError, MemoryError) as error:
             raise error.with_traceback(None) from None
 

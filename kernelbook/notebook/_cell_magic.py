@@ -10,6 +10,7 @@ from kernelbook.notebook._body import Body, awaits
 from kernelbook.notebook._cells import Cells, Shell
 from kernelbook.notebook._comparison import Comparison
 from kernelbook.notebook._flags import Flags, check_language, parse
+from kernelbook.notebook._output import show_object
 from kernelbook.notebook._reports import Listings, Report, Timings
 from kernelbook.runtime._device import Device, interrupt_launches, wait_for_launches
 from kernelbook.runtime._discovery import find_device
@@ -47,6 +48,8 @@ async def _run(flags: Flags, body: Body) -> Any:
                 if expression is not None:
                     body.launch_last_kernel(flag, expression)
             wait_for_launches()
+            if flags.live is not None:
+                value = _after(value, body.view_last_kernel(flags.live))
             if listings is not None:
                 listings.add_unlaunched(body.kernels(), current_device().backend)
         except KeyboardInterrupt:
@@ -61,6 +64,13 @@ async def _run(flags: Flags, body: Body) -> Any:
     if comparison is not None and comparison.failure is not None:
         raise comparison.failure
     return value
+
+
+def _after(value: Any, view: Any) -> Any:
+    """The view becomes the cell's value, and what would have been is displayed above it."""
+    if value is not None:
+        show_object(value)
+    return view
 
 
 def _named_device(flags: Flags) -> Device | None:

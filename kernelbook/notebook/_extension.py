@@ -10,10 +10,13 @@ from types import ModuleType
 from typing import Any
 
 from kernelbook.display._show import viewers
+from kernelbook.display._view import hosts
 from kernelbook.frontends._places import cell_namers
 from kernelbook.lang._types import TYPE_NAMES
+from kernelbook.notebook import _completion, _lab, _viewer
 from kernelbook.notebook._after_cell import forget_displayed_arrays, settle_launches
 from kernelbook.notebook._body import await_if_needed
+from kernelbook.notebook._cell_views import CellViews
 from kernelbook.notebook._cells import Cells, Shell
 from kernelbook.notebook._magics import magics_for
 from kernelbook.notebook._output import show_still
@@ -27,22 +30,29 @@ def attach(shell: Shell) -> None:
     if shell in _attached:
         return
     undo = _attached[shell] = ExitStack()
-    cells = Cells(shell)
+    cells, views = Cells(shell), CellViews(shell)
+    undo.callback(views.close_all)
 
     def add(hooks: list[Any], hook: Any) -> None:
         hooks.append(hook)
         undo.callback(hooks.remove, hook)
 
+    def before_cell(info: Any) -> None:
+        cells.before(info)
+        views.before(info)
+
     def after_cell(result: Any) -> None:
         settle_launches(shell, result)
         cells.after(result)
+        views.after(result)
         forget_displayed_arrays(shell, result)
 
+    add(hosts, views)
     add(cell_namers, cells.name)
     add(shell.input_transformers_post, partial(await_if_needed, shell))
     if not _is_terminal(shell):
         add(viewers, show_still)
-    for event, hook in (("pre_run_cell", cells.before), ("post_run_cell", after_cell)):
+    for event, hook in (("pre_run_cell", before_cell), ("post_run_cell", after_cell)):
         shell.events.register(event, hook)
         undo.callback(shell.events.unregister, event, hook)
     undo.callback(setattr, shell, "showtraceback", shell.showtraceback)
@@ -50,6 +60,8 @@ def attach(shell: Shell) -> None:
     for kind, magic in magics_for(shell, cells).items():
         shell.register_magic_function(magic, kind, "gpu")
         undo.callback(shell.magics_manager.magics[kind].pop, "gpu", None)
+    for part in (_completion, _lab, _viewer):
+        part.attach(shell, undo)
 
 
 def detach(shell: Shell) -> None:

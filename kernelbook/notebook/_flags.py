@@ -18,11 +18,14 @@ _EXAMPLES = {
 """The flags that need a value."""
 _SWITCHES = ("--timeit", "--fast-math", "--unchecked")
 _EXPRESSIONS = ("--grid", "--groups")
-_NOT_BUILT = ("--live", "--profile", "--profile-lines", "--ranks")
+_NOT_BUILT = ("--profile", "--profile-lines", "--ranks")
 _SHORT = {"-b": "--backend", "-d": "--device"}
-_AVAILABLE = (*_EXAMPLES, "--emit", *_SWITCHES)
+_AVAILABLE = (*_EXAMPLES, "--emit", "--live", *_SWITCHES)
 _KNOWN = (*_AVAILABLE, *_NOT_BUILT)
-_EXCLUSIVE = (("--grid", "--groups"), ("--compare", "--backend"))
+_EXCLUSIVE = (
+    ("--grid", "--groups"), ("--compare", "--backend"), ("--live", "--grid"),
+    ("--live", "--groups"),
+)  # fmt: skip
 
 _FLAG = r"(?<!\S)(?P<flag>--?[A-Za-z][\w-]*)(?:=|(?!\S))"
 _STRING = r""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' """
@@ -49,6 +52,8 @@ class Flags:
     compare: tuple[str, ...] = ()
     emit: str | None = None
     """Empty for the backend that each kernel runs on."""
+    live: tuple[int, ...] | None = None
+    """The view's width and height; empty for the usual size."""
     timeit: bool = False
     fast_math: bool = False
     unchecked: bool = False
@@ -74,6 +79,7 @@ def parse(line: str) -> Flags:
         groups=given.get("--groups"),
         compare=_backends_to_compare(given["--compare"]) if "--compare" in given else (),
         emit=emit and backend_name(unquoted(emit), "ir"),
+        live=_view_size(given["--live"]) if "--live" in given else None,
         timeit="--timeit" in given,
         fast_math="--fast-math" in given,
         unchecked="--unchecked" in given,
@@ -142,6 +148,14 @@ def _backends_to_compare(value: str) -> tuple[str, ...]:
     if len(names) < 2:
         raise UsageError(f"`--compare` needs two backends or more, as in `--compare {value},debug`")
     return names
+
+
+def _view_size(value: str) -> tuple[int, ...]:
+    if not value:
+        return ()
+    if not (match := re.fullmatch(r"([0-9]{1,9}) ?[xX×] ?([0-9]{1,9})", unquoted(value))):
+        raise UsageError(f"`--live` takes a size such as `1280x720`, or nothing, not `{value}`")
+    return int(match[1]), int(match[2])
 
 
 def _thread_count(value: str) -> int:

@@ -11,7 +11,8 @@ from kernelbook.backends import _registry as registry
 from kernelbook.notebook._flags import unquoted
 from kernelbook.notebook._output import show_table, size_in_bytes
 from kernelbook.notebook._usage import UsageError, did_you_mean
-from kernelbook.runtime._device import Connection, Device, opened
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._device import Device, opened
 from kernelbook.runtime._discovery import find_device, survey
 from kernelbook.runtime._scope import default_device, use
 from kernelbook.runtime._session import shown

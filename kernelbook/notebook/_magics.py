@@ -36,6 +36,8 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
             --grid EXPR           launch the cell's last kernel with that many threads; its
                                   arguments are the variables of the same names
             --groups EXPR         the same, with that many groups
+            --live [WxH]          show the cell's last kernel as a moving picture, with
+                                  controls for its parameters; see `kb.live?`
             --timeit              show each launch's time on the device, warmed up
             --compare A,B…        run on A, repeat each launch on B…, show the differences
             --emit [TARGET]       show the generated code, for `ir` or any backend; it

@@ -28,9 +28,11 @@ _CODE_STYLE = (
 _FRAME = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
 
 
+show_object: Any = display.display
+
+
 def _publish(bundle: dict[str, str]) -> None:
-    publish: Any = display.display
-    publish(bundle, raw=True)
+    show_object(bundle, raw=True)
 
 
 def _marked_up(text: str) -> str:

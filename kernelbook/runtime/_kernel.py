@@ -50,6 +50,10 @@ class _Compilations:
         self.specialisations: dict[Hashable, Specialisation] = {}
         self.fast_paths: dict[Hashable, FastPath] = {}
 
+    def is_current(self) -> bool:
+        # Starting afresh also lets go of the functions that earlier launches were passed.
+        return len(self.specialisations) < _MOST_SPECIALISATIONS and self.dependencies.hold()
+
 
 class Kernel:
     """A function that runs once for each point of a grid: `kernel[grid](arguments)`."""
@@ -130,11 +134,13 @@ class Kernel:
         raise next((error for error in errors if "unpack" not in str(error)), errors[0])
 
     def _current(self) -> _Compilations:
+        pins = state.scope.pins
+        return self._latest() if pins is None else pins.kept(self, self._function, self._latest)
+
+    def _latest(self) -> _Compilations:
         with self._lock:
             compiled = self._compilations
-            # Starting afresh also lets go of the functions that earlier launches were passed.
-            is_full = compiled and len(compiled.specialisations) >= _MOST_SPECIALISATIONS
-            if compiled is None or is_full or not compiled.dependencies.hold():
+            if compiled is None or not compiled.is_current():
                 self._fast_path, self._launcher = None, self._first_launch
                 compiled = self._compilations = _Compilations(self._function)
             return compiled
@@ -180,6 +186,12 @@ class Kernel:
     def _first_launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
         self._route(None)(grid, args, kwargs, sys._getframe(1))
+
+    def _launch_from(self, caller: Any, grid: Shape, values: Mapping[str, Any]) -> None:
+        """A launch on somebody else's behalf, with every argument by name."""
+        code, rest = self._function.__code__, dict(values)
+        args = [rest.pop(name) for name in code.co_varnames[: code.co_posonlyargcount]]
+        self._route(None)(grid, args, rest, caller)
 
     def _route(self, tried: FastPath | None) -> Callable[..., None]:
         """A `kernel[grid]` that was kept in a variable may be older than the fast path."""

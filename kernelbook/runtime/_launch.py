@@ -11,7 +11,8 @@ from typing import Any
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.runtime._binding import MOST_EXTENT, ArrayArgument, Binding
-from kernelbook.runtime._device import Connection, Device
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._device import Device
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, Specialisation

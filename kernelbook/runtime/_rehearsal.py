@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from kernelbook.runtime._device import Connection, Device
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host
 from kernelbook.runtime._launch import Launch
 

@@ -10,7 +10,7 @@ from kernelbook.ir._nodes import Atomic, Statement, Subgroup, walk
 from kernelbook.ir._program import Program
 from kernelbook.ir._source import Span
 from kernelbook.ir._types import F16, F64, I64, U64
-from kernelbook.runtime._device import Connection
+from kernelbook.runtime._connection import Connection
 
 _FEATURES_OF_TYPES = {F16: "f16", F64: "f64", I64: "i64", U64: "i64"}
 _MEANINGS = {

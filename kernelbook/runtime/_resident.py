@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from kernelbook.backends._contract import Memory, Shape
 from kernelbook.ir._types import Type
-from kernelbook.runtime._device import Connection, Device
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._device import Device
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,10 @@ class Layout:
 _layouts: weakref.WeakValueDictionary[tuple[Any, ...], Layout] = weakref.WeakValueDictionary()
 
 
+def _layout(connection: Connection, element: Type, shape: Shape) -> Layout:
+    return _layouts.setdefault((connection, element, shape), Layout(connection, element, shape))
+
+
 class Resident:
     """A contiguous array in a device's memory."""
 
@@ -33,11 +38,10 @@ class Resident:
         self, connection: Connection, shape: Shape, element: Type, *, zeroed: bool = False
     ) -> None:
         """`shape` includes the axes of the element."""
-        key, dtype = (connection, element, shape), element.dtype.base
-        self._layout = _layouts.setdefault(key, Layout(connection, element, shape))
+        self._layout = _layout(connection, element, shape)
         self._fate: str | None = None
         with connection.lock:
-            what = f"an array of shape {shape} and type {dtype}"
+            what = f"an array of shape {shape} and type {self.dtype}"
             self._memory = connection.allocate(self.nbytes, what, zeroed=zeroed)
             connection.arrays.add(self)
 
@@ -56,6 +60,12 @@ class Resident:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def _regarded_as(self, shape: Shape, element: Type) -> Self:
+        """The same memory under another layout. It must not outlive a check of `_live`."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _layout=_layout(self._layout.connection, element, shape))
+        return twin
 
     def _live(self, name: str = "this array") -> Memory:
         if self._fate is not None:

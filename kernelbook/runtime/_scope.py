@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import FrameType
@@ -17,6 +17,7 @@ from typing import Any
 from kernelbook._errors import BackendUnavailable
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._discovery import find_device
+from kernelbook.runtime._pins import Pins
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,9 @@ class Scope:
     threads: int | None = None
     observer: Callable[[Any], None] | None = None
     """Sees each `Launch` before it runs."""
+    default: Device | None = None
+    """Stands in for the process's default, which a live view must not follow."""
+    pins: Pins | None = None
 
 
 _WITH = ("BEFORE_WITH", "LOAD_SPECIAL")
@@ -53,9 +57,13 @@ def _changed(**changes: Any) -> Scope:
     return scope if scope.observer else _interned(**vars(scope))
 
 
+def scoped(**changes: Any) -> AbstractContextManager[None]:
+    return entered(_changed(**changes))
+
+
 @contextmanager
-def scoped(**changes: Any) -> Iterator[None]:
-    outer, state.scope = state.scope, _changed(**changes)
+def entered(scope: Scope) -> Iterator[None]:
+    outer, state.scope = state.scope, scope
     try:
         yield
     finally:
@@ -63,6 +71,8 @@ def scoped(**changes: Any) -> Iterator[None]:
 
 
 def default_device() -> Device:
+    if state.scope.default is not None:
+        return state.scope.default
     if latest := latest_use():
         return latest.device
     chosen = os.environ.get("KERNELBOOK_BACKEND")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dis
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from operator import attrgetter, itemgetter
 from types import CodeType
 from typing import NamedTuple, Protocol
@@ -43,6 +44,14 @@ class Ticket(NamedTuple):
     def place(self) -> Span:
         starts = [n for at, n in dis.findlinestarts(self.code) if at <= self.instruction and n]
         return Span(read_source(self.code.co_filename), starts[-1] if starts else 1)
+
+
+class _Background(threading.local):
+    write: Callable[[str], None] | None = None
+    """Takes what kernels print on a thread that no cell waits for. Its launches are not logged."""
+
+
+background = _Background()
 
 
 class Session:
@@ -92,7 +101,7 @@ class Session:
                 f"[{dropped:,} more lines were dropped; {mailbox.MOST_LINES:,} are shown]\n"
             )
         if lines:
-            sys.stdout.write("".join(lines))
+            (background.write or sys.stdout.write)("".join(lines))
         self.raise_fault()
 
     def raise_fault(self) -> None:

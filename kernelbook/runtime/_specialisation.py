@@ -21,7 +21,8 @@ from kernelbook.frontends.python._translate import (
 )
 from kernelbook.ir._lowering import Lowering
 from kernelbook.ir._nodes import Number, Site, Value
-from kernelbook.runtime._device import LOOP_BUDGET, Connection
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._device import LOOP_BUDGET
 from kernelbook.runtime._discovery import backend_name
 from kernelbook.runtime._requirements import check_requirements
 from kernelbook.runtime._session import shown

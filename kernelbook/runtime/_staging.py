@@ -14,7 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 from kernelbook.backends._contract import Memory
 from kernelbook.frontends.python._signature import ArrayForm
 from kernelbook.runtime._binding import ArrayArgument
-from kernelbook.runtime._device import Connection
+from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._host_data import (
     Host,
     check_kinds,

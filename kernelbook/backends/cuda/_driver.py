@@ -17,6 +17,7 @@ from kernelbook.backends._contract import (
     Generator,
     Limits,
     Memory,
+    Readback,
     Run,
     Shape,
     Work,
@@ -25,6 +26,7 @@ from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.cuda._api import attribute, call, raise_for
 from kernelbook.backends.cuda._nvrtc import compile_cuda
+from kernelbook.backends.cuda._readback import PinnedReadback
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import emit_cuda, entry_name
 from kernelbook.codegen._printer import threads_in
@@ -68,7 +70,9 @@ class CudaDriver(Driver):
         self._one = call(cu.cuMemAllocHost, 4)
         ctypes.c_uint32.from_address(self._one).value = 1
         self._pool = self._new_pool() if attribute(device, "MEMORY_POOLS_SUPPORTED") else None
-        self._unused_modules: list[Any] = []
+        self._copy_stream = call(cu.cuStreamCreate, independent)
+        self._clean_ups: list[Callable[[], Any]] = []
+        """They would block behind running work, so they wait for the next `finish`."""
         # The driver reserves a local array's size for every thread that can be resident.
         self.limits = Limits(call(cu.cuDeviceTotalMem, device), 1024, 48 << 10, 32 << 10, 256, 4096)
         # Through ctypes, with arguments prepared, a launch skips the bindings' conversions.
@@ -121,6 +125,12 @@ class CudaDriver(Driver):
             call(copy, to, source, nbytes, self._stream)
             call(cu.cuStreamSynchronize, self._stream)
 
+    def readback(self, memory: Memory) -> Readback:
+        self.finish()
+        readback = PinnedReadback(memory, self._enter, self._stream, self._copy_stream)
+        weakref.finalize(readback, self._clean_ups.extend, readback.clean_ups)
+        return readback
+
     def copy(self, to: Memory, source: Memory) -> None:
         self._enter()
         if source.nbytes:
@@ -136,8 +146,8 @@ class CudaDriver(Driver):
     def finish(self) -> None:
         self._enter()
         wait_until(self._is_idle)
-        while self._unused_modules:
-            cu.cuModuleUnload(self._unused_modules.pop())
+        while self._clean_ups:
+            self._clean_ups.pop()()
 
     def stop(self, box: Memory) -> bool:
         # The copy engine gets through even when the kernel holds every multiprocessor.
@@ -172,7 +182,7 @@ class CudaDriver(Driver):
         self.finish()  # Loading a module may block behind earlier work too.
         handle = call(cu.cuModuleLoadData, code)
         module = _Module(handle, entry_name(program))
-        weakref.finalize(module, self._unused_modules.append, handle)
+        weakref.finalize(module, self._clean_ups.append, partial(cu.cuModuleUnload, handle))
 
         def prepare(work: Work) -> Run:
             parts = [

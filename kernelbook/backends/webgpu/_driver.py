@@ -11,11 +11,21 @@ import numpy as np
 import wgpu
 
 from kernelbook._errors import CompileError, Unsupported
-from kernelbook.backends._contract import Bytes, Driver, Generator, Limits, Memory, Run, Shape, Work
+from kernelbook.backends._contract import (
+    Bytes,
+    Driver,
+    Generator,
+    Limits,
+    Memory,
+    Readback,
+    Run,
+    Shape,
+    Work,
+)
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
-from kernelbook.backends.webgpu._queue import Queue, padded
+from kernelbook.backends.webgpu._queue import MappedReadback, Queue, padded
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
 from kernelbook.ir._nodes import If, Statement, leaves
@@ -120,6 +130,9 @@ class WgpuDriver(Driver):
 
     def download(self, memory: Memory, host: Bytes) -> None:
         self._queue.read(self._buffers[memory.handle], host)
+
+    def readback(self, memory: Memory) -> Readback:
+        return MappedReadback(self._queue, lambda: self._buffers[memory.handle], memory.nbytes)
 
     def copy(self, to: Memory, source: Memory) -> None:
         a, b = self._buffers[source.handle], self._buffers[to.handle]

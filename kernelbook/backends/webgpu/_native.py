@@ -10,7 +10,6 @@ from wgpu.backends.wgpu_native import GPUShaderModule
 from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
-from kernelbook.backends._contract import Bytes
 from kernelbook.backends._waiting import wait_until
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
@@ -126,9 +125,8 @@ class Completion:
         libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
         return not self._outstanding
 
-    def read(self, staging: Any, host: Bytes) -> None:
-        """The queue must be idle. If this raises, the buffer may still be mapped."""
-        size = len(host) + -len(host) % 4
+    def map(self, staging: Any, size: int) -> Any:
+        """The queue must be idle. If this raises, the buffer may be mapped all the same."""
         self._statuses.clear()
         libf.wgpuBufferMapAsync(staging._internal, lib.WGPUMapMode_Read, 0, size, self._mapped[0])
         libf.wgpuDevicePoll(self._device._internal, True, ffi.NULL)
@@ -136,8 +134,11 @@ class Completion:
             raise RuntimeError(
                 "the device could not be read; it may have been lost. Try `reset()`."
             )
-        ffi.memmove(host, lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), len(host))
-        libf.wgpuBufferUnmap(staging._internal)
+        return ffi.buffer(lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), size)
+
+
+def unmap(staging: Any) -> None:
+    libf.wgpuBufferUnmap(staging._internal)
 
 
 def _request(kind: str, callback: Any) -> Any:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import wgpu
 
-from kernelbook.backends._contract import Bytes
+from kernelbook.backends._contract import Bytes, Readback
 from kernelbook.backends.webgpu import _native
 
 _RING_BYTES = 1 << 16
@@ -113,11 +113,35 @@ class Queue:
     def _read_part(self, buffer: Any, start: int, host: Bytes) -> None:
         # Submitting with a mapped buffer aborts the process, so it is kept only after a success.
         staging, self._staging = self._staging, None
-        size = padded(len(host))
+        staging, mapped = self.stage(buffer, start, len(host), staging)
+        host[:] = mapped
+        _native.unmap(staging)
+        self._staging = staging
+
+    def stage(self, buffer: Any, start: int, nbytes: int, spare: Any) -> tuple[Any, Bytes]:
+        """A mapped copy, in `spare` if that will do, and its bytes."""
+        staging, size = spare, padded(nbytes)
         if staging is None or staging.size < size:
             usage = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
             staging = self._device.create_buffer(size=size, usage=usage)
         self.flush(_native.copying(buffer, start, staging, size))
         self.finish()
-        self._completion.read(staging, host)
-        self._staging = staging
+        return staging, np.frombuffer(self._completion.map(staging, size), np.uint8, nbytes)
+
+
+class MappedReadback(Readback):
+    """The one queue cannot copy beside a dispatch, but the reader is spared a second copy."""
+
+    def __init__(self, queue: Queue, buffer: Callable[[], Any], nbytes: int) -> None:
+        self._queue, self._buffer, self._nbytes = queue, buffer, nbytes
+        self._mapped: tuple[Any, Bytes] | None = None
+
+    def start(self) -> None:
+        spare, self._mapped = self._mapped and self._mapped[0], None
+        if spare is not None:
+            _native.unmap(spare)
+        self._mapped = self._queue.stage(self._buffer(), 0, self._nbytes, spare)
+
+    def wait(self) -> Bytes:
+        assert self._mapped is not None
+        return self._mapped[1]

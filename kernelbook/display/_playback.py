@@ -1,0 +1,328 @@
+"""A view's state: its clock, its inputs, its error, and whether it needs another frame."""
+
+from __future__ import annotations
+
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from kernelbook.display._controls import Settings
+from kernelbook.display._darkroom import Exposure
+from kernelbook.display._failures import explained
+from kernelbook.display._inputs import Clock, Inputs, Orbit, Pointer
+from kernelbook.display._renderer import Renderer
+from kernelbook.display._screen import ControlValue, Probe, Status
+
+STEP_SECONDS = 1 / 60
+_FPS_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Legacy:
+    """What a view hands down to the one that replaces it."""
+
+    seconds: float
+    settings: Settings
+    orbit: Orbit | None
+
+
+class Playback:
+    everyone: ClassVar[weakref.WeakSet[Playback]] = weakref.WeakSet()
+    cell_is_running = False
+
+    def __init__(self, renderer: Renderer, legacy: Legacy | None) -> None:
+        self._renderer: Renderer | None = renderer
+        self._changed = threading.Condition()
+        """Guards the state. It is never held during a frame, or a call to a screen."""
+        self._turn = threading.RLock()
+        """Held while the renderer is in use."""
+        self._queued_callers = 0
+        self._is_rendering = False
+        self.is_closed = False
+        self.description = renderer.description
+        self._clock, self._pointer = Clock(legacy.seconds if legacy else 0), Pointer()
+        self._settings = legacy.settings if legacy else Settings(())
+        self._orbit = legacy.orbit if legacy else None
+        self._adopt_source()
+        function = getattr(renderer.given, "_function", renderer.given)
+        namespace, name = getattr(function, "__globals__", {}), renderer.source.title
+        self._binding = (namespace, name) if namespace.get(name) is renderer.given else None
+        self._definition = renderer.given
+        self._is_stale = True
+        """An input has changed since the latest frame began."""
+        self._arrays_may_differ = self._restarts = False
+        self._steps = 0
+        self._error: str | None = None
+        self._resumes = True
+        """It plays as soon as a frame succeeds."""
+        self._latest: Exposure | None = None
+        self._shown = (0, self._clock.seconds, 0.0)
+        """The latest frame's number, time and cost."""
+        self._probe: Probe | None = None
+        self._printed = ""
+        self.frames = 0
+        self._ends: deque[float] = deque(maxlen=64)
+
+    def _open(self) -> Renderer:
+        if self._renderer is None:
+            raise ValueError(
+                f"the view of `{self.description.title}` is closed; running its cell again, "
+                "`close()` and a device's `reset()` each do that\nMake another with `kb.live`."
+            )
+        return self._renderer
+
+    def _adopt_source(self) -> None:
+        source = self._open().source
+        orbit = Orbit(source.camera) if source.camera else None
+        with self._changed:
+            self._settings = Settings(source.controls, self._settings)
+            if not (orbit and self._orbit and orbit.home == self._orbit.home):
+                self._orbit = orbit
+
+    @property
+    def legacy(self) -> Legacy:
+        return Legacy(self._clock.seconds, self._settings, self._orbit)
+
+    @property
+    def values(self) -> dict[str, ControlValue]:
+        return dict(self._settings.values)
+
+    @property
+    def status(self) -> Status:
+        latest, renderer, (frame, seconds, cost) = self._latest, self._renderer, self._shown
+        accumulated = frame + 1 if renderer and renderer.accumulates else None
+        odd = (latest.nan_pixels, latest.infinite_pixels) if latest else (0, 0)
+        state = self._clock.is_running, frame, seconds, cost, accumulated
+        return Status(*state, *odd, self._probe, self._printed, self._error)
+
+    @property
+    def fps(self) -> float:
+        since = time.monotonic() - _FPS_SECONDS
+        ends = [end for end in list(self._ends) if end > since]
+        return (len(ends) - 1) / (ends[-1] - ends[0]) if ends and ends[-1] > ends[0] else 0.0
+
+    def _announce(self, *, controls: bool = False) -> None:
+        """The status has changed; with `controls`, the description or their values too."""
+
+    @contextmanager
+    def _changing(self, *, stale: bool = True) -> Iterator[None]:
+        with self._changed:
+            yield
+            self._is_stale |= stale
+            self._changed.notify_all()
+
+    def play(self) -> None:
+        with self._changing(stale=self._error is not None):
+            self._resumes = self._arrays_may_differ = True
+            self._run_clock(self._error is None and not self.is_closed)
+        self._announce()
+
+    def pause(self) -> None:
+        with self._changing(stale=False):
+            self._resumes = False
+            self._run_clock(False)
+        self._announce()
+
+    def _run_clock(self, running: bool) -> None:
+        if running != self._clock.is_running:
+            # A picture that is drawn again while paused must be of the same moment.
+            seconds = self._clock.seconds
+            is_recent = not running and seconds - self._shown[1] < _FPS_SECONDS / 8
+            self._clock.set(self._shown[1] if is_recent else seconds, running=running)
+
+    def step(self) -> None:
+        self.pause()
+        with self._changing(stale=False):
+            self._steps += 1
+
+    def restart(self) -> None:
+        with self._changing():
+            self._restarts = True
+
+    def set_control(self, name: str, value: Any) -> None:
+        self.set_controls({name: value})
+
+    def set_controls(self, values: dict[str, Any]) -> None:
+        with self._changed:
+            if changes := self._settings.changes(values):
+                with self._changing():
+                    self._settings.values.update(changes)
+
+    def move_mouse(self, x: float, y: float, down: bool) -> None:
+        with self._changed:
+            matters = self._clock.is_running or down or self._pointer.is_down
+            with self._changing(stale=matters and self.description.takes_mouse):
+                self._pointer.move(x, y, down)
+
+    def _move_camera(self, move: Any, *amounts: float) -> None:
+        if self._orbit is not None:
+            with self._changing():
+                move(self._orbit, *amounts)
+
+    def orbit(self, dx: float, dy: float) -> None:
+        self._move_camera(Orbit.turn, dx, dy)
+
+    def pan(self, dx: float, dy: float) -> None:
+        self._move_camera(Orbit.pan, dx, dy)
+
+    def zoom(self, factor: float) -> None:
+        self._move_camera(Orbit.zoom, factor)
+
+    def reset_camera(self) -> None:
+        self._move_camera(Orbit.reset)
+
+    def take_up_redefinitions(self) -> None:
+        if (renderer := self._renderer) is None:
+            return
+        is_stale = renderer.release_stale()
+        namespace, name = self._binding or ({}, "")
+        newer = namespace.get(name)
+        if newer is not self._definition and callable(newer):
+            if any(other._definition is newer for other in list(self.everyone)):
+                self._binding = None  # The name was used again, for another view.
+            else:
+                self._definition, is_stale = newer, True
+        if is_stale:
+            with self._changing():
+                pass
+
+    def cell_began(self) -> None:
+        with self._changing(stale=False):
+            pass
+
+    def cell_ended(self, *, was_interrupted: bool) -> None:
+        self.take_up_redefinitions()
+        with self._changing(stale=self._error is not None and not was_interrupted):
+            self._arrays_may_differ = True
+
+    @property
+    def _owes_frame(self) -> bool:
+        return self._is_stale or self._steps > 0
+
+    @property
+    def _is_moving(self) -> bool:
+        renderer = self._renderer
+        if renderer is None or not self._clock.is_running:
+            return False
+        exposed = self._arrays_may_differ or self.cell_is_running
+        return renderer.moves or (exposed and renderer.source.watches_arrays)
+
+    def _take_inputs(self, renderer: Renderer) -> Inputs:
+        with self._changed:
+            if self._restarts or (self._is_stale and renderer.accumulates):
+                renderer.frame = 0
+            if self._restarts:
+                self._clock.set(0, running=self._clock.is_running)
+            elif self._steps:
+                self._clock.set(self._clock.seconds + STEP_SECONDS, running=self._clock.is_running)
+            mouse, (width, height) = self._pointer.take(), renderer.size
+            self._is_stale = self.description.takes_mouse and not self._pointer.is_settled
+            self._arrays_may_differ = self._restarts = False
+            self._steps = max(self._steps - 1, 0)
+            camera = self._orbit.camera(width / height) if self._orbit else None
+            return Inputs(self._clock.seconds, mouse, camera, self.values)
+
+    def _advance(self, *, shrink: int = 1, budget: float = 0, observer: Any = None) -> Exposure:
+        """The turn must be held. An accumulating view goes on for `budget` seconds."""
+        renderer, deadline = self._open(), time.monotonic() + budget
+        if self._is_rendering:
+            raise RuntimeError("a view's own function cannot ask it for a frame")
+        self._is_rendering = True
+        try:
+            if renderer.given is not self._definition:
+                renderer.redefine(self._definition)
+                self._adopt_source()
+            if self._restarts:
+                renderer.source.clear()
+            while True:
+                inputs = self._take_inputs(renderer)
+                renderer.render(inputs, observer)
+                self.frames += 1
+                is_late = time.monotonic() + renderer.seconds > deadline
+                if is_late or self._owes_frame or not (renderer.accumulates and self._is_moving):
+                    break
+            exposure = renderer.develop(shrink)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        finally:
+            self._is_rendering = False
+        self._succeed(renderer, exposure, inputs.time)
+        return exposure
+
+    def _succeed(self, renderer: Renderer, exposure: Exposure, seconds: float) -> None:
+        for device in renderer.devices:
+            device._dependants.add(self)
+        description = renderer.description
+        with self._changed:
+            if self._renderer is None:
+                return
+            self._latest, self._shown = exposure, (renderer.frame - 1, seconds, renderer.seconds)
+            self._ends.append(time.monotonic())
+            is_news = self._error is not None or description != self.description
+            self._error, self.description = None, description
+            self._run_clock(self._resumes and not self.is_closed)
+        if is_news:
+            self._announce(controls=True)
+
+    def _fail(self, error: BaseException) -> None:
+        text = explained(error)
+        with self._changed:
+            self._error, self._is_stale, self._steps = text, False, 0
+            self._run_clock(False)
+        self._announce()
+
+    @contextmanager
+    def on_this_thread(self) -> Iterator[None]:
+        """Takes the renderer, ahead of a stream that would never let go of it."""
+        self._open()
+        with self._changed:
+            self._queued_callers += 1
+        try:
+            with self._turn:
+                self.take_up_redefinitions()
+                yield
+        finally:
+            with self._changing(stale=False):
+                self._queued_callers -= 1
+
+    def start(self, observer: Any) -> None:
+        with self.on_this_thread():
+            self._advance(observer=observer)
+        self.everyone.add(self)
+
+    def bring_up_to_date(self) -> Exposure:
+        """A picture of the present, with all its pixels."""
+        with self.on_this_thread():
+            self._arrays_may_differ = True
+            if self._owes_frame or self._is_moving or self._error is not None:
+                self._advance()
+            return self._in_full()
+
+    def _in_full(self) -> Exposure:
+        if self._latest is None or self._latest.shrink > 1:
+            self._latest = self._open().develop()
+        return self._latest
+
+    @contextmanager
+    def timed_by_hand(self) -> Iterator[Any]:
+        """Gives a function that renders the frame so many seconds from now."""
+        with self.on_this_thread():
+            resumes, start = self._resumes, self._clock.seconds
+            self.pause()
+
+            def render(seconds: float) -> Any:
+                with self._changed:
+                    self._clock.set(start + seconds, running=False)
+                return self._advance().pixels().copy()
+
+            try:
+                yield render
+            finally:
+                if resumes:
+                    self.play()

@@ -1,0 +1,310 @@
+"""Streams a view to a screen. While one frame renders, those before it download and encode."""
+
+from __future__ import annotations
+
+import atexit
+import io
+import itertools
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from kernelbook.display._darkroom import Exposure
+from kernelbook.display._link import Link
+from kernelbook.display._pixels import Pixels
+from kernelbook.display._playback import Legacy, Playback
+from kernelbook.display._renderer import Renderer
+from kernelbook.display._screen import Picture, Screen
+from kernelbook.display._show import Still, still_of
+from kernelbook.display._workers import Encoders, RenderThread
+from kernelbook.runtime._session import background
+
+_SETTLING_SECONDS = 0.25
+"""A picture that has stood for this long is sent without loss."""
+_ACCUMULATING_SECONDS = 0.012
+_STUCK_SECONDS = 2
+_CLOSING_SECONDS = 1
+_MOST_PRINTED_LINES = 12
+
+_Job = Callable[[], None]
+
+
+def _rest(unchanged_seconds: float, is_watched: bool) -> float:
+    """The pause between frames that come out the same. Their source may yet have hidden state."""
+    if unchanged_seconds < 1:
+        return 1 / 60
+    return min(unchanged_seconds / 4, 0.25 if is_watched else 2)
+
+
+class Player(Playback):
+    def __init__(self, renderer: Renderer, legacy: Legacy | None) -> None:
+        super().__init__(renderer, legacy)
+        self._screen: Screen | None = None
+        self._workers: tuple[RenderThread, Encoders] | None = None
+        self._link, self._numbers = Link(), itertools.count(1)
+        self.acknowledges_while_busy = False
+        self.sent = 0
+        self._is_visible = self._wants_lossless = self._has_lossless = False
+        self._offered: Exposure | None = None
+        """The latest that went to an encoder."""
+        self._resends = False
+        self._newest_shown = self._encoding = 0
+        self._differed_at = self._began_at = 0.0
+        self._repeats = False
+        self._hover: tuple[int, int] | None = None
+        self._owes_probe = False
+
+    def attach(self, screen: Screen) -> None:
+        with self._changed:
+            self._open()
+            self._screen = screen
+        self._announce(controls=True)
+
+    def _announce(self, *, controls: bool = False) -> None:
+        if (screen := self._screen) is not None and not self.is_closed:
+            if controls:
+                screen.describe(self.description, self.values)
+            screen.update(self.status)
+
+    def watch(self, visible: bool) -> None:
+        with self._changing(stale=False):
+            self._is_visible = visible
+            if visible and not self.is_closed:
+                self._link.forget()
+                self._resends, self._repeats = True, False
+                self._workers = self._workers or (RenderThread(self._serve), Encoders())
+
+    def painted(self, number: int) -> None:
+        with self._changing(stale=False):
+            self._link.painted(number, time.monotonic())
+
+    def hover(self, x: float | None, y: float | None) -> None:
+        with self._changing(stale=False):
+            self._hover = None if x is None or y is None else (math.floor(x), math.floor(y))
+            self._owes_probe = True
+
+    def request_lossless(self) -> None:
+        with self._changing(stale=False):
+            self._wants_lossless = True
+
+    def pause(self) -> None:
+        super().pause()
+        self._interrupt(_STUCK_SECONDS)
+
+    def cell_began(self) -> None:
+        self._differed_at = max(self._differed_at, time.monotonic() - 1)
+        super().cell_began()
+
+    def cell_ended(self, *, was_interrupted: bool) -> None:
+        self.cell_began()
+        super().cell_ended(was_interrupted=was_interrupted)
+        if was_interrupted:
+            self._interrupt(_STUCK_SECONDS / 2)
+
+    def _interrupt(self, if_busy_for: float) -> None:
+        if self._workers is not None:
+            self._workers[0].interrupt(if_busy_for=if_busy_for)
+
+    def finish_frame(self) -> None:
+        """Waits for the frame in hand, and ends it if it is stuck."""
+        while not self._turn.acquire(timeout=0.1):
+            self._interrupt(_STUCK_SECONDS)
+        self._turn.release()
+
+    def still(self) -> Still:
+        if (latest := self._latest) is None:
+            self._open()
+        assert latest is not None
+        colours = latest.pixels()[..., :3].copy()
+        return still_of(Pixels(colours, np.zeros((0, 0), bool)))
+
+    def close(self) -> None:
+        with self._changing(stale=False):
+            if self.is_closed:
+                return
+            self.is_closed = True
+            self._run_clock(False)
+        self.everyone.discard(self)
+        try:
+            if self._workers is not None:
+                self._workers[0].close(_CLOSING_SECONDS)
+                self._workers[1].close()
+            if self._screen is not None:
+                self._screen.close()
+        finally:
+            with self._changed:
+                self._open().close()
+                self._renderer = self._latest = self._offered = self._screen = None
+                self._definition = self._binding = self._workers = None
+
+    def _serve(self, thread: RenderThread) -> None:
+        background.write = self._keep_printed
+        while (job := self._next_job()) is not None:
+            # `_advance` has recorded the error, for the screen to show.
+            with suppress(BaseException), self._turn, thread.interruptible():
+                job()
+            thread.recover()
+
+    def _keep_printed(self, text: str) -> None:
+        lines = text.splitlines()
+        more = len(lines) - _MOST_PRINTED_LINES
+        shown = [line[:200] for line in lines[:_MOST_PRINTED_LINES]]
+        self._printed = "\n".join(shown + ["[more lines were dropped]"] * (more > 0))
+
+    def _next_job(self) -> _Job | None:
+        if not self.cell_is_running:
+            with suppress(Exception):  # The frame will meet the same error, and show it.
+                self.take_up_redefinitions()
+        with self._changed:
+            while not self.is_closed:
+                if not self._is_visible or self._queued_callers:
+                    self._changed.wait()
+                    continue
+                waits = list(self._waits(time.monotonic()))
+                if ready := [job for wait, job in waits if wait <= 0]:
+                    return ready[0]
+                self._changed.wait(min((wait for wait, _ in waits), default=None))
+        return None
+
+    def _waits(self, now: float) -> list[tuple[float, _Job]]:
+        """The jobs that are due, the most urgent first, and the seconds until each may start."""
+        waits: list[tuple[float | None, _Job]] = []
+        is_blind = self.cell_is_running and not self.acknowledges_while_busy
+        room = self._link.wait(now, is_blind=is_blind)
+        is_unsent = self._resends or self._latest is not self._offered
+        is_settled = not (self._owes_frame or is_unsent or self._encoding)
+        if self._wants_lossless:
+            waits.append((0, self._send_lossless))
+        if self._owes_frame:
+            waits.append((room, self._send_frame))
+        elif is_unsent:
+            waits.append((room, self._send_again))
+        elif self._is_moving:
+            unchanged = self._began_at - self._differed_at
+            rest = _rest(unchanged, self.cell_is_running) if self._repeats else 0
+            wait = None if room is None else max(room, self._began_at + rest - now)
+            waits.append((wait, self._send_frame))
+        if self._owes_probe:
+            waits.append((0, self._send_probe))
+        if is_settled and not self._has_lossless and (self._repeats or not self._is_moving):
+            waits.insert(0, (self._differed_at + _SETTLING_SECONDS - now, self._send_lossless))
+        return [(wait, job) for wait, job in waits if wait is not None]
+
+    def _send_frame(self) -> None:
+        self._send(partial(self._advance, shrink=self._link.shrink, budget=_ACCUMULATING_SECONDS))
+
+    def _send_again(self) -> None:
+        self._resends, self._offered = False, None
+        try:
+            self._send(lambda: self._latest)
+        finally:
+            self._offered = self._latest
+
+    def _send(self, make: Callable[[], Exposure | None]) -> None:
+        with self._changed:
+            number, self._began_at = next(self._numbers), time.monotonic()
+            self._link.began(number, self._began_at)
+        try:
+            exposure = make()
+            self._read_probe()
+            with self._changed:
+                assert exposure is not None and self._workers is not None
+                before, self._offered = None if self._resends else self._offered, exposure
+                self._resends = False
+                self._encoding += 1
+                self._workers[1].submit(partial(self._encode, number, exposure, before))
+        except BaseException:
+            with self._changed:
+                self._link.dropped(number)
+            raise
+
+    def _encode(self, number: int, exposure: Exposure, before: Exposure | None) -> None:
+        picture = None
+        try:
+            self._repeats = before is not None and exposure.looks_like(before)
+            if not self._repeats:
+                picture = Picture(number, _jpeg(exposure, self._link.quality), "image/jpeg")
+        except Exception as error:
+            self._fail(error)
+        with self._changing(stale=False):
+            self._encoding -= 1
+            if picture is None or number < self._newest_shown:
+                picture = None
+                self._link.dropped(number)
+            else:
+                self._differed_at, self._has_lossless = time.monotonic(), False
+                self._newest_shown = number
+                self._link.sent(number, len(picture.data), self._differed_at)
+        self._show(picture) if picture else self._announce()
+
+    def _show(self, picture: Picture) -> None:
+        if (screen := self._screen) is not None and not self.is_closed:
+            status = self.status
+            screen.show(picture, status)
+            self.sent += 1
+            if self.status.playing != status.playing:
+                self._announce()  # The news of a pause may have been overtaken.
+
+    def _send_lossless(self) -> None:
+        with self._changed:
+            was_requested, self._wants_lossless = self._wants_lossless, False
+            self._has_lossless = True
+        try:
+            exposure = self._in_full()
+        except Exception as error:
+            self._fail(error)
+            return
+        with self._changed:
+            self._offered, number = exposure, next(self._numbers)
+
+        def encode() -> None:
+            picture = Picture(number, _png(exposure), "image/png", was_requested)
+            with self._changed:
+                is_newest = number > self._newest_shown
+                self._newest_shown = max(number, self._newest_shown)
+            if is_newest or was_requested:
+                self._show(picture)
+
+        assert self._workers is not None
+        self._workers[1].submit(encode)
+
+    def _read_probe(self) -> None:
+        place, self._owes_probe, self._probe = self._hover, False, self._hover and self._probe
+        if place is not None:
+            try:
+                self._probe = self._open().probe(*place)
+            except ValueError:  # The function's array has been freed since.
+                self._probe = None
+
+    def _send_probe(self) -> None:
+        self._read_probe()
+        self._announce()
+
+
+def _jpeg(exposure: Exposure, quality: int) -> bytes:
+    import simplejpeg
+
+    data: bytes = simplejpeg.encode_jpeg(exposure.pixels(), quality, "RGBX", "420", fastdct=True)
+    return data
+
+
+def _png(exposure: Exposure) -> bytes:
+    from PIL import Image
+
+    pixels, file = exposure.pixels(), io.BytesIO()
+    image = Image.frombytes("RGB", pixels.shape[1::-1], pixels.data, "raw", "RGBX")
+    image.save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+@atexit.register
+def _close_all() -> None:
+    """A thread that is still launching would meet drivers that are being torn down."""
+    for player in list(Player.everyone):
+        assert isinstance(player, Player)
+        player._screen = None
+        player.close()

@@ -1,0 +1,198 @@
+"""`kb.live`, and the view that it returns."""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbook.display._colour_maps import ColourMap
+from kernelbook.display._pixels import Look
+from kernelbook.runtime._scope import state
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from kernelbook.display._playback import Legacy
+    from kernelbook.display._player import Player
+
+
+@dataclass(frozen=True)
+class Stats:
+    frames: int
+    """Rendered since the view was made."""
+    sent: int
+    """Pictures that went to the browser."""
+    fps: float
+    """Over the last two seconds."""
+    kernel_seconds: float
+    """From the start of the latest frame until its launches had finished."""
+    time: float
+    playing: bool
+    error: str | None
+
+
+class View:
+    """A moving picture, made by `kb.live`. A notebook displays it with its controls."""
+
+    __module__ = "kernelbook"
+
+    def __init__(self, player: Player) -> None:
+        self._player = player
+
+    def __repr__(self) -> str:
+        description, status = self._player.description, self._player.status
+        state = "playing" if status.playing else "paused by an error" if status.error else "paused"
+        size = " × ".join(map(str, description.size))
+        state = "closed" if self.closed else state
+        return f"<live view of {description.title}, {size}, on {description.device}, {state}>"
+
+    def __enter__(self) -> View:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """`(w, h)`."""
+        return self._player.description.size
+
+    @property
+    def closed(self) -> bool:
+        return self._player.is_closed
+
+    @property
+    def stats(self) -> Stats:
+        player, status = self._player, self._player.status
+        counts = player.frames, player.sent, player.fps
+        return Stats(*counts, status.kernel_seconds, status.time, status.playing, status.error)
+
+    @property
+    def controls(self) -> dict[str, Any]:
+        """The value of each slider, checkbox and colour picker. `set` changes them."""
+        return self._player.values
+
+    def set(self, /, **values: Any) -> None:
+        """Moves controls, as in `view.set(zoom=2.0)`."""
+        self._player._open()
+        self._player.set_controls(values)
+        self._player._announce(controls=True)
+
+    def play(self) -> None:
+        self._player._open()
+        self._player.play()
+
+    def pause(self) -> None:
+        """Stops the clock, and waits for the frame in hand."""
+        self._player.pause()
+        self._player.finish_frame()
+
+    def step(self) -> None:
+        """Pauses, and renders one more frame, a sixtieth of a second later."""
+        with self._player.on_this_thread():
+            self._player.step()
+            self._player.bring_up_to_date()
+
+    def restart(self) -> None:
+        """Takes `time` and `frame` back to 0, and clears the frame."""
+        with self._player.on_this_thread():
+            self._player.restart()
+            self._player.bring_up_to_date()
+
+    def close(self) -> None:
+        """Ends its threads and gives back its memory. A notebook keeps a still."""
+        self._player.close()
+
+    def snapshot(self) -> NDArray[np.uint8]:
+        """The picture, as `(h, w, 4)`. A view that is playing renders a frame for it."""
+        exposure = self._player.bring_up_to_date()
+        return exposure.pixels().copy()
+
+    def record(self, path: str | os.PathLike[str], seconds: float, fps: float = 30) -> Path:
+        """Writes the next `seconds` of its time to a .gif, .png or .mp4 file, dropping no frame."""
+        from kernelbook.display._recording import record
+
+        with self._player.timed_by_hand() as render:
+            return record(path, seconds, fps, render)
+
+
+class Host(Protocol):
+    """Knows which view a new one replaces."""
+
+    def legacy_for(self, source: Any) -> Legacy | None: ...
+    def adopt(self, source: Any, view: View) -> None: ...
+
+
+hosts: list[Host] = []
+"""A notebook adds itself."""
+
+
+def live(
+    source: Any,
+    /,
+    size: tuple[int, int] | None = None,
+    accumulate: bool = False,
+    cmap: ColourMap | None = None,
+    range: tuple[float, float] | None = None,
+    tonemap: bool = False,
+    **arguments: Any,
+) -> View:
+    """A moving picture of a kernel, or of a Python function that returns an image.
+
+    A kernel runs once for each pixel of its first `Image`, which persists between frames and
+    has `size=(w, h)`, or 640 × 360. Host arrays among `arguments` are uploaded once.
+
+    Parameters of these names are filled in: `time` (seconds), `frame`, `mouse` (a `kb.Mouse`) and
+    `camera` (a `kb.Camera` that orbits). A default of `kb.slider(…)`, `kb.color(…)` or a bool
+    becomes a control. `accumulate=True` averages frames, and starts again on any change.
+    `cmap`, `range` and `tonemap` are as in `kb.show`.
+    """
+    look = Look(cmap, range, tonemap)
+    return open_view(source, size, look, bool(accumulate), arguments, {}, sys._getframe(1))
+
+
+def open_view(
+    source: Any,
+    size: Any,
+    look: Look,
+    accumulate: bool,
+    arguments: Mapping[str, Any],
+    variables: Mapping[str, Any],
+    caller: Any,
+) -> View:
+    # Not at the top, as they define kernels, which would slow every import.
+    from kernelbook.display._player import Player
+    from kernelbook.display._renderer import Renderer, check_size
+    from kernelbook.display._sources import Request
+
+    if size is not None:
+        size = _pair(size)
+        check_size(size, "`size`")
+    place = SimpleNamespace(f_code=caller.f_code, f_lasti=caller.f_lasti)
+    renderer = Renderer(source, Request(size, arguments, place, variables), look, accumulate)
+    player = Player(renderer, hosts[-1].legacy_for(source) if hosts else None)
+    try:
+        player.start(state.scope.observer)
+    except BaseException:
+        player.close()  # The traceback would keep its memory.
+        raise
+    view = View(player)
+    if hosts:
+        hosts[-1].adopt(source, view)
+    return view
+
+
+def _pair(size: Any) -> tuple[int, int]:
+    try:
+        width, height = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise TypeError(f"`size` must be two integers, (w, h), not {size!r}") from None
+    return width, height

@@ -1,0 +1,184 @@
+"""An open device: its lock, its threads' sessions and its memory."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from kernelbook._errors import KernelError, Unsupported
+from kernelbook.backends._contract import Driver, Memory
+from kernelbook.backends._host import physical_memory
+from kernelbook.runtime._session import Session, Ticket, background
+
+if TYPE_CHECKING:
+    from kernelbook.runtime._device import Device
+
+PATIENCE_SECONDS = 1
+_LARGE = 1 << 24
+_LOG_LENGTH = 200
+
+
+class Connection:
+    """A device from its opening until its next reset."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.lock = device._lock
+        self.driver = device._driver
+        self.loop_budget = device._loop_budget
+        self.local = threading.local()
+        """Its `session` is the calling thread's."""
+        self.arrays: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
+        self.is_open = True
+        self._sessions: dict[Session, threading.Thread] = {}
+        self._interrupted: list[Session] = []
+        self._running_on = False
+        """An interrupted launch that could not be stopped may still hold the device."""
+
+    @property
+    def session(self) -> Session:
+        session: Session | None = getattr(self.local, "session", None)
+        if session is None:
+            session = self.local.session = Session(self.driver)
+            self._sessions[session] = threading.current_thread()
+        return session
+
+    @property
+    def has_work(self) -> bool:
+        return not all(session.is_idle for session in list(self._sessions))
+
+    @contextmanager
+    def held(self) -> Iterator[Driver]:
+        """Holds the lock. An interrupt meanwhile stops this thread's launches."""
+        try:
+            with self.lock:
+                if not self.is_open:
+                    raise RuntimeError(f"{self.device} was reset while it was in use; try again")
+                if self._running_on:
+                    self._running_on = False
+                    self._outwait()
+                yield self.driver
+        except KeyboardInterrupt:
+            self.interrupt()
+            raise
+
+    def _outwait(self) -> None:
+        notice = f"Waiting for an interrupted kernel on {self.device} to use up its loop budget.\n"
+        timer = threading.Timer(PATIENCE_SECONDS, sys.stderr.write, [notice])
+        timer.start()
+        try:
+            self.driver.finish()
+        except KeyboardInterrupt:
+            self._running_on = True
+            raise
+        finally:
+            timer.cancel()
+
+    @contextmanager
+    def separate_session(self) -> Iterator[None]:
+        usual, self.local.session = self.session, None
+        separate = self.session
+        try:
+            yield
+        finally:
+            self._sessions.pop(separate, None)
+            self.local.session = usual
+
+    def interrupt(self) -> None:
+        """Gives up this thread's mailbox to the launches that still use it, with its flag set."""
+        session = vars(self.local).pop("session", None)
+        if session is not None and self.is_open:
+            self._interrupted.append(session)
+            self._sessions.pop(session, None)
+            if not self.driver.stop(session.mailbox):
+                self._running_on = True
+            elif session.prints:
+                # What an endless loop printed is the best clue to why it was endless.
+                with self.lock, suppress(KernelError):
+                    session.collect()
+                    session.deliver()
+
+    def collect(self) -> None:
+        with self.held():
+            session, ended = self.session, len(self._interrupted)
+            launches = session.pending[-_LOG_LENGTH:]
+            session.collect()
+            if background.write is None:
+                self.log.extend(launches)
+            del self._interrupted[:ended]
+            if len(self._sessions) > 1:
+                self.report_abandoned(lambda thread: not thread.is_alive())
+
+    def report_abandoned(self, is_over: Callable[[threading.Thread], bool]) -> None:
+        """Shows what threads that will never wait again were left to be told."""
+        for session, thread in list(self._sessions.items()):
+            if is_over(thread):
+                del self._sessions[session]
+                try:
+                    session.collect()
+                    session.deliver()
+                except KernelError as fault:
+                    sys.stderr.write(
+                        f"KernelError, for which {thread.name} never waited: {fault}\n"
+                    )
+
+    def wait(self) -> None:
+        self.collect()
+        self.session.deliver()
+
+    def recent_launches(self) -> list[Ticket]:
+        return [Ticket(*launch) for launch in (*self.log, *self.session.pending)]
+
+    def allocate(self, nbytes: int, what: str, *, zeroed: bool = False) -> Memory:
+        most = self.driver.limits.array_bytes
+        if nbytes > most:
+            raise ArrayTooLarge(
+                f"{what} needs {nbytes:,} bytes, but one array on {self.device} can have at most "
+                f"{most:,}\nSplit it, use a narrower type, or choose another device."
+            )
+        with self.held() as driver:
+            try:
+                on_host = nbytes >= _LARGE and self.device.kind in ("cpu", "software")
+                if on_host and self.device.memory().bytes + nbytes > physical_memory():
+                    raise MemoryError
+                return driver.allocate(nbytes, zeroed=zeroed)
+            except MemoryError:
+                use = self.device.memory()
+                raise MemoryError(
+                    f"{self.device} has no room for the {nbytes:,} bytes of {what}; {use.arrays} "
+                    f"arrays hold {use.bytes:,} bytes there. `free()` those that are not needed."
+                ) from None
+
+    def stop_all(self) -> None:
+        """Needs no lock, which a thread in an endless launch would be holding."""
+        for session in list(self._sessions):
+            session.was_reset = True
+            with suppress(AttributeError):  # Another thread's reset has released the mailbox.
+                self.driver.stop(session.mailbox)
+
+    def stop_thread(self, thread: threading.Thread) -> None:
+        """Needs no lock. That thread has to call `interrupt` before it launches again."""
+        for session, owner in list(self._sessions.items()):
+            if owner is thread:
+                with suppress(AttributeError):
+                    self.driver.stop(session.mailbox)
+
+    def close(self) -> None:
+        self.is_open = False
+        for array in list(self.arrays):
+            array._lose("was lost when its device was reset")
+        with suppress(KernelError):  # A broken device has nothing left to wait for.
+            self.driver.finish()
+        for session in list(self._sessions):
+            session.mailbox.release()
+        self.driver.trim()
+
+
+class ArrayTooLarge(Unsupported, MemoryError):
+    pass
