@@ -1,0 +1,198 @@
+/** One live view as this page knows it. Each output that shows it is a `Display`. */
+
+import type { Kernel } from "@jupyterlab/services";
+
+import { Controls } from "./controls";
+import { Outbox } from "./outbox";
+import type { Description, FromKernel, Model, Send, Status } from "./protocol";
+import { randomId } from "./protocol";
+import { type Picture, StillKeeper } from "./still";
+import { kernelOf, Subshell } from "./subshell";
+
+export interface Display {
+  readonly isVisible: boolean;
+  describe(description: Description): void;
+  paint(picture: Picture): void;
+  report(status: Status): void;
+  notify(text: string): void;
+  /** The kernel has gone, so the still takes over. */
+  retire(): void;
+}
+
+export class Session {
+  readonly id: string;
+  private readonly page = randomId();
+  private readonly displays = new Set<Display>();
+  private readonly ended = new AbortController();
+  private readonly kernel: Kernel.IKernelConnection | undefined;
+  private readonly subshell: Subshell | undefined;
+  private readonly outbox: Outbox;
+  private readonly controls: Controls;
+  private readonly still: StillKeeper;
+  private description: Description | undefined;
+  private status: Status | undefined;
+  private picture: Picture | undefined;
+  /** Decoded, and waiting for the browser's next frame. */
+  private readonly ready: Picture[] = [];
+  private decoding: Promise<void> = Promise.resolve();
+  private isVisible = false;
+  private wantsFile = false;
+
+  constructor(private readonly model: Model) {
+    this.id = model.get("viewer");
+    this.kernel = kernelOf(model);
+    this.subshell = this.kernel && new Subshell(this.kernel);
+    this.outbox = new Outbox((events) => {
+      const message = { viewer: this.id, page: this.page, events };
+      if (!this.subshell?.send(message) && !this.kernel?.isDisposed) model.send(message);
+    });
+    this.controls = new Controls(model, this.send);
+    this.still = new StillKeeper(model, () => this.picture);
+
+    const { signal } = this.ended;
+    model.on("msg:custom", (message: FromKernel, buffers: DataView[]) => {
+      if (!signal.aborted) this.receive(message, buffers);
+    });
+    document.addEventListener("visibilitychange", () => this.checkVisibility(), { signal });
+    window.addEventListener("pagehide", () => this.send({ type: "goodbye" }), { signal });
+    window.addEventListener("pageshow", () => void this.greet(), { signal });
+    this.kernel?.connectionStatusChanged.connect(this.onConnection);
+    this.kernel?.statusChanged.connect(this.onKernelStatus);
+    void this.greet();
+  }
+
+  readonly send: Send = (event) => {
+    if (event.type === "save") this.wantsFile = true;
+    this.outbox.add(event);
+  };
+
+  add(display: Display): void {
+    this.displays.add(display);
+    if (this.ended.signal.aborted) return;
+    if (this.description) display.describe(this.description);
+    if (this.status) display.report(this.status);
+    if (this.picture) display.paint(this.picture);
+  }
+
+  remove(display: Display): void {
+    this.displays.delete(display);
+    this.checkVisibility();
+  }
+
+  checkVisibility(isAsked = false): void {
+    const visible = !document.hidden && [...this.displays].some((each) => each.isVisible);
+    if (visible === this.isVisible && !isAsked) return;
+    this.isVisible = visible;
+    this.send({ type: "present", keepsStill: this.still.isAble, visible });
+  }
+
+  close(): void {
+    if (this.ended.signal.aborted) return;
+    this.ended.abort();
+    this.outbox.close();
+    this.kernel?.connectionStatusChanged.disconnect(this.onConnection);
+    this.kernel?.statusChanged.disconnect(this.onKernelStatus);
+    this.subshell?.release();
+    this.still.close();
+    for (const display of this.displays) display.retire();
+    for (const picture of [this.picture, ...this.ready.splice(0)]) picture?.bitmap.close();
+    this.picture = undefined;
+  }
+
+  private async greet(): Promise<void> {
+    await this.subshell?.open(this.model.get("subshell"));
+    if (this.ended.signal.aborted) return;
+    this.send({ type: "hello", keepsStill: this.still.isAble });
+    this.outbox.open();
+  }
+
+  private readonly onConnection = (_: unknown, status: Kernel.ConnectionStatus): void => {
+    if (status === "connected") void this.greet();
+  };
+
+  private readonly onKernelStatus = (_: unknown, status: Kernel.Status): void => {
+    if (["restarting", "autorestarting", "terminating", "dead"].includes(status)) this.close();
+  };
+
+  private receive(message: FromKernel, [data]: DataView[]): void {
+    switch (message.type) {
+      case "description":
+        this.description = message;
+        void this.controls.adopt(message.controls);
+        for (const display of this.displays) display.describe(message);
+        break;
+      case "picture":
+        if (data) this.decode(message, data);
+        this.report(message.status);
+        break;
+      case "status":
+        this.report(message.status);
+        break;
+      case "control":
+        if (message.page !== this.page) this.controls.show(message.name, message.value);
+        break;
+      case "notice":
+        this.notify(message.text);
+        break;
+      case "pong":
+        if (message.page === this.page) this.outbox.pong();
+        break;
+      case "roll":
+        this.checkVisibility(true);
+        break;
+    }
+  }
+
+  private report(status: Status): void {
+    this.status = status;
+    for (const display of this.displays) display.report(status);
+  }
+
+  private notify(text: string): void {
+    for (const display of this.displays) display.notify(text);
+  }
+
+  private decode(header: FromKernel & { type: "picture" }, data: DataView): void {
+    const { number, mime } = header;
+    const bytes = new Uint8Array(data.buffer as ArrayBuffer, data.byteOffset, data.byteLength);
+    const blob = new Blob([bytes], { type: mime });
+    if (header.wasRequested && this.wantsFile) {
+      this.wantsFile = false;
+      download(blob, `${this.description?.title ?? "view"}-${header.status.frame}.png`);
+    }
+    if (!this.isVisible) return; // Coming into sight asks for the picture again.
+    // Pictures decode side by side, off this thread, and then take their turn.
+    const bitmap = createImageBitmap(blob).catch(() => undefined);
+    this.decoding = this.decoding.then(async () => {
+      const decoded = await bitmap;
+      if (this.ended.signal.aborted) {
+        decoded?.close();
+      } else if (!decoded) {
+        this.notify("The browser could not decode a picture. Try a smaller size.");
+        this.send({ type: "painted", number });
+      } else if (this.ready.push({ number, mime, bytes, bitmap: decoded }) === 1) {
+        requestAnimationFrame(this.paint);
+      }
+    });
+  }
+
+  /** Acknowledging from here holds the kernel to the rate at which the screen is drawn. */
+  private readonly paint = (): void => {
+    for (const late of this.ready.splice(0, this.ready.length - 2)) late.bitmap.close();
+    const picture = this.ready.shift();
+    if (!picture) return;
+    if (this.ready.length > 0) requestAnimationFrame(this.paint);
+    this.picture?.bitmap.close();
+    this.picture = picture;
+    this.send({ type: "painted", number: picture.number });
+    for (const display of this.displays) display.paint(picture);
+  };
+}
+
+function download(blob: Blob, name: string): void {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(blob);
+  link.download = name.replace(/[^\p{L}\p{N}_.-]+/gu, "_");
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

@@ -1,0 +1,123 @@
+"""The widgets of one live view: the picture, and an ipywidgets control for each parameter."""
+
+from __future__ import annotations
+
+import math
+import re
+import threading
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+import anywidget
+import ipywidgets  # type: ignore[import-untyped]
+from traitlets import Unicode
+
+from kernelbook.display._screen import Control, ControlValue
+
+_STATIC = resources.files(__package__) / "static"
+
+
+class Canvas(anywidget.AnyWidget):
+    # Traits, not paths: anywidget's watcher of a path keeps every widget alive.
+    _esm = Unicode((_STATIC / "viewer.js").read_text(encoding="utf-8")).tag(sync=True)
+    _css = Unicode((_STATIC / "viewer.css").read_text(encoding="utf-8")).tag(sync=True)
+    viewer = Unicode().tag(sync=True)
+    subshell = Unicode().tag(sync=True)
+
+    def set_state(self, sync_data: Any) -> None:
+        """A page speaks only in messages, which are checked."""
+
+
+class Widgets:
+    """`on_change(name, value)` serves front ends in which the viewer cannot reach the controls."""
+
+    def __init__(self, viewer: str, subshell: str, on_change: Callable[[str, Any], None]) -> None:
+        self._on_change = on_change
+        self._lock = threading.RLock()
+        self._is_mirroring = False
+        self._controls: dict[Control, Any] = {}
+        # One layout for all, as each costs a comm. The style sheet does the laying out.
+        self._layout = ipywidgets.Layout()
+        self.canvas = Canvas(viewer=viewer, subshell=subshell, layout=self._layout)
+        self._panel = ipywidgets.Box(layout=self._layout, _dom_classes=["kb-controls"])
+        classes = ["kb-view", "tex2jax_ignore", "mathjax_ignore"]
+        self.root = ipywidgets.Box(
+            [self.canvas, self._panel], layout=self._layout, _dom_classes=classes
+        )
+
+    @property
+    def control_models(self) -> dict[str, str]:
+        with self._lock:
+            return {control.name: widget.model_id for control, widget in self._controls.items()}
+
+    def mirror(self, controls: tuple[Control, ...], values: dict[str, ControlValue]) -> None:
+        """Makes the widgets show these controls and values."""
+        with self._lock:
+            if self.root.comm is None:
+                return
+            old, self._controls = self._controls, {}
+            self._is_mirroring = True
+            try:
+                for control in controls:
+                    value = _for_page(values.get(control.name, control.default))
+                    if widget := old.pop(control, None):
+                        if widget.value == value:
+                            widget.send_state("value")  # The page's may have moved on.
+                        widget.value = value
+                    self._controls[control] = widget or self._make(control, value)
+            finally:
+                self._is_mirroring = False
+            self._panel.children = tuple(self._controls.values())
+            _close_controls(old)
+
+    def _make(self, control: Control, value: Any) -> Any:
+        options = {"value": value, "description": control.label, "layout": self._layout}
+        span = {"min": control.low, "max": control.high, "step": control.step}
+        if control.kind == "bool":
+            widget = ipywidgets.Checkbox(indent=False, **options)
+        elif control.kind == "colour":
+            widget = ipywidgets.ColorPicker(concise=True, **options)
+        elif control.kind == "int":
+            widget = ipywidgets.IntSlider(**span, **options)
+        else:
+            widget = ipywidgets.FloatSlider(readout_format=_format(control), **span, **options)
+
+        def changed(change: Any) -> None:
+            if not self._is_mirroring:
+                self._on_change(control.name, change["new"])
+
+        widget.observe(changed, "value")
+        return widget
+
+    def close(self) -> None:
+        with self._lock:
+            for widget in (self.root, self._panel, self.canvas):
+                widget.close()
+            _close_controls(self._controls)
+            self._layout.close()
+            self._controls = {}
+
+
+def _close_controls(controls: dict[Control, Any]) -> None:
+    for widget in controls.values():
+        widget.close()
+        widget.style.close()
+
+
+def _format(control: Control) -> str:
+    """Enough decimals to tell one step from the next."""
+    decimals = max(0, -math.floor(math.log10(control.step))) if control.step > 0 else 2
+    return f".{decimals}f" if decimals <= 5 and max(-control.low, control.high) < 1e6 else ".3~g"
+
+
+def _for_page(value: ControlValue) -> Any:
+    if isinstance(value, tuple):
+        return "#" + "".join(f"{round(255 * min(max(each, 0), 1)):02x}" for each in value)
+    return value
+
+
+def from_page(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch("#[0-9a-fA-F]{6}", value):
+        return tuple(each / 255 for each in bytes.fromhex(value[1:]))
+    return value
