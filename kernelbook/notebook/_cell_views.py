@@ -87,11 +87,13 @@ class CellViews:
             return None
         _players(cell_is_running=True)
         cell, name = self._running[0], _name_of(source)
+        legacies = self._legacies.get(cell, [])
         if not self._has_id and name is not None:
             # An edited cell has another text, but it defines the same name again.
             others = (made for made in self._made if made.cell != cell)
             self._retire([m for m in others if m.name == name and m.source_id != id(source)])
-        legacies = self._legacies.get(cell, [])
+            lists = (old for old in reversed(self._legacies.values()) if name in dict(old))
+            legacies = next(lists, legacies)
         namesakes = [legacy for old, legacy in legacies if old == name]
         turn = sum(made.cell == cell and made.name == name for made in self._made)
         if namesakes:

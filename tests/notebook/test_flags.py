@@ -49,7 +49,7 @@ def test_good_lines(line, expected):
         ("--compare cpu", "two backends"),
         ("--lang pyton", "Did you mean `python`?"),
         ("--emit vulcan", "Did you mean `vulkan`?"),
-        ("--live 640x480", "`--live` is not available yet"),
+        ("--ranks 4", "`--ranks` is not available yet"),
         ("--profile", "not available yet"),
         ("--profile-lines", "not available yet"),
         ("--grid n --ranks 2", "not available yet"),
