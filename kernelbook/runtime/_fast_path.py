@@ -30,7 +30,7 @@ _PACKED_AS_THEY_ARE = (I32, U32, I64, U64, F32, F64)
 _UNFAMILIAR = (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error)
 
 # The parameters have the kernel's own names, so that Python binds keywords and defaults. Every
-# other name starts with two underscores.
+# other name starts with two underscores. `with lock` would add 2% to a CUDA launch.
 _TEMPLATE = """
 def key_of(__grid, {parameters}):
     {prelude}
@@ -42,22 +42,28 @@ def launch(__grid, /, {with_defaults}, *__more, __caller=None, **__others):
         __plan = __plans[{key}]
         __on = __plan.connection
         if not (__more or __others) and __plan.loop_budget == __on.loop_budget{unchanged}:
-            with __on.lock:
+            try:
+                __on.lock.acquire()
                 __session = __on.local.session
                 __pending = __session.pending
-                if __len(__pending) >= {most_in_flight}:
+                if (__ticket := __len(__pending) + 1) > {most_in_flight}:
                     __on.collect()
+                    __ticket = 1
                 __caller = __caller or __frame(1)
                 __pending.append((__plan, __caller.f_code, __caller.f_lasti))
                 try:
-                    return __plan.run(
-                        __session.mailbox.handle, {handles}, __len(__pending), {scalars}
-                    )
+                    __run = __plan.run
+                    return __run(__session.mailbox.handle, {handles}, __ticket, {scalars})
                 except __KeyboardInterrupt:
                     __on.interrupt()
                     raise
                 except __unfamiliar:
                     __pending.pop()
+            finally:
+                try:
+                    __on.lock.release()
+                except __RuntimeError:  # The wait for it was interrupted.
+                    pass
     except __unfamiliar:
         pass
     __route()(__grid, *__as_given(({parameters},), __more, __others), __caller or __frame(1))
@@ -83,7 +89,8 @@ class FastPath:
             "__plans": self._plans, "__state": state, "__frame": sys._getframe, "__len": len,
             "__route": partial(route, self), "__as_given": partial(_as_given, signature),
             "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
-            "__KeyboardInterrupt": KeyboardInterrupt, "__tracebackhide__": True,
+            "__KeyboardInterrupt": KeyboardInterrupt, "__RuntimeError": RuntimeError,
+            "__tracebackhide__": True,
         }  # fmt: skip
         self._prelude = ["pass"]
         self._key = ["__grid" if grid_array is None else f"__grid is {grid_array}", "__state.scope"]
@@ -130,19 +137,20 @@ class FastPath:
         return name
 
     def _unchanged(self, dependency: Dependency) -> str:
-        read, value = dependency.read, self._constant(dependency.value)
-        if isinstance(read, partial) and read.func is getattr and dependency.value is not MISSING:
-            return f" and {self._constant(read.args[0])}.{read.args[1]} is {value}"
-        if isinstance(read, partial) and read.func is not getattr:
-            namespace, name = self._constant(read.func.__self__), read.args[0]  # type: ignore[attr-defined]
-            absent = dependency.value is MISSING
+        owner, name = self._constant(dependency.owner), dependency.name
+        value, is_missing = self._constant(dependency.value), dependency.value is MISSING
+        if dependency.kind == "contents":
+            return f" and {owner}.tobytes() == {value}"
+        if dependency.kind == "name":
             return (
-                f" and {name!r} not in {namespace}"
-                if absent
-                else f" and {namespace}[{name!r}] is {value}"
+                f" and {name!r} not in {owner}"
+                if is_missing
+                else f" and {owner}[{name!r}] is {value}"
             )
         return (
-            f" and {self._constant(read)}() {'is' if isinstance(read, partial) else '=='} {value}"
+            f" and {self._constant(dependency.read)}() is {value}"
+            if is_missing
+            else f" and {owner}.{name} is {value}"
         )
 
     def _take(self, argument: str, form: Form) -> None:

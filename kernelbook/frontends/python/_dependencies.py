@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,8 +11,17 @@ MISSING: Any = object()
 
 
 class Dependency(NamedTuple):
-    read: Callable[[], Any]
-    value: Any
+    kind: Literal["name", "attribute", "contents"]
+    owner: Any
+    name: str
+    value: Any = None
+
+    def read(self) -> Any:
+        if self.kind == "name":
+            return self.owner.get(self.name, MISSING)
+        if self.kind == "attribute":
+            return getattr(self.owner, self.name, MISSING)
+        return self.owner.tobytes()
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -37,28 +45,28 @@ class Dependencies:
         return list(self._found.values())
 
     def hold(self) -> bool:
-        for key, (read, value) in list(self._found.items()):
-            now = read()
+        for key, dependency in list(self._found.items()):
+            now, value = dependency.read(), dependency.value
             if now is value:
                 continue
             if not _same(now, value):
                 return False
             if not isinstance(now, bytes):
-                self._found[key] = Dependency(read, now)
+                self._found[key] = dependency._replace(value=now)
                 self.edition += 1
         return True
 
-    def _note(self, owner: Any, name: str, read: Callable[[], Any]) -> Any:
-        key = id(owner), name
+    def _note(self, dependency: Dependency) -> Any:
+        key = id(dependency.owner), dependency.name
         if key not in self._found:
-            self._found[key] = Dependency(read, read())
+            self._found[key] = dependency._replace(value=dependency.read())
         return self._found[key].value
 
     def name(self, namespace: dict[str, Any], name: str) -> Any:
-        return self._note(namespace, name, partial(namespace.get, name, MISSING))
+        return self._note(Dependency("name", namespace, name))
 
     def attribute(self, owner: Any, name: str) -> Any:
-        return self._note(owner, name, partial(getattr, owner, name, MISSING))
+        return self._note(Dependency("attribute", owner, name))
 
     def contents(self, array: np.ndarray[Any, Any]) -> None:
-        self._note(array, "", array.tobytes)
+        self._note(Dependency("contents", array, ""))
