@@ -232,7 +232,7 @@ class Playback:
         renderer, deadline = self._open(), time.monotonic() + budget
         if self._is_rendering:
             raise RuntimeError("a view's own function cannot ask it for a frame")
-        self._is_rendering = True
+        self._is_rendering, inputs = True, None
         try:
             if renderer.given is not self._definition:
                 renderer.redefine(self._definition)
@@ -248,6 +248,8 @@ class Playback:
                     break
             exposure = renderer.develop(shrink)
         except BaseException as error:
+            if inputs is None:
+                self._is_stale = False  # Otherwise it is a change that came during the frame.
             self._fail(error)
             raise
         finally:
@@ -273,7 +275,7 @@ class Playback:
     def _fail(self, error: BaseException) -> None:
         text = explained(error)
         with self._changed:
-            self._error, self._is_stale, self._steps = text, False, 0
+            self._error, self._steps = text, 0
             self._run_clock(False)
         self._announce()
 

@@ -136,7 +136,7 @@ hosts: list[Host] = []
 
 
 def live(
-    source: Any,
+    source: Any = None,
     /,
     size: tuple[int, int] | None = None,
     accumulate: bool = False,
@@ -155,6 +155,8 @@ def live(
     becomes a control. `accumulate=True` averages frames, and starts again on any change.
     `cmap`, `range` and `tonemap` are as in `kb.show`.
     """
+    if source is None:  # It is positional only, as many kernels have a `source` of their own.
+        source = arguments.pop("source", None)
     look = Look(cmap, range, tonemap)
     return open_view(source, size, look, bool(accumulate), arguments, {}, sys._getframe(1))
 

@@ -7,6 +7,7 @@ import os
 import queue
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -35,7 +36,10 @@ class Encoders:
 
     def _serve(self) -> None:
         while (job := self._jobs.get()) is not None:
-            job()
+            try:
+                job()
+            except Exception:  # A screen's fault must not cost the view its encoders.
+                traceback.print_exc()
             del job  # It holds a frame.
 
     def close(self) -> None:

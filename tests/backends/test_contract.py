@@ -245,3 +245,15 @@ def test_trimming_one_driver_leaves_another_of_the_same_adapter_working(backend,
     memory.release()
     other.trim()
     np.testing.assert_array_equal(read(driver, kept), noise(64))
+
+
+def test_a_readback_follows_earlier_work_and_can_be_repeated(driver):
+    digits = Digits(driver)
+    readback, expected = driver.readback(digits.numbers), digits.start
+    with ThreadPoolExecutor(1) as reader:
+        for digit in (3, 7):
+            digits.append(digit)
+            readback.start()
+            expected = 10 * expected + digit
+            driver.finish()
+            assert (reader.submit(readback.wait).result().view(np.int32) == expected).all()

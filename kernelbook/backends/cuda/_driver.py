@@ -128,7 +128,7 @@ class CudaDriver(Driver):
     def readback(self, memory: Memory) -> Readback:
         self.finish()
         readback = PinnedReadback(memory, self._enter, self._stream, self._copy_stream)
-        weakref.finalize(readback, self._clean_ups.extend, readback.clean_ups)
+        weakref.finalize(readback, self._clean_ups.append, readback.clean_up)
         return readback
 
     def copy(self, to: Memory, source: Memory) -> None:
@@ -172,6 +172,7 @@ class CudaDriver(Driver):
 
     def trim(self) -> None:
         if self._pool is not None:
+            cu.cuStreamSynchronize(self._copy_stream)
             cu.cuStreamSynchronize(self._stream)
             cu.cuMemPoolTrimTo(self._pool, 0)
 

@@ -23,10 +23,7 @@ class PinnedReadback(Readback):
         self._host = np.frombuffer(block, np.uint8, memory.nbytes)
         sleeping = flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING
         self._event = call(cu.cuEventCreate, sleeping)
-        self.clean_ups = (
-            partial(cu.cuMemFreeHost, self._address),
-            partial(cu.cuEventDestroy, self._event),
-        )
+        self.clean_up = partial(_clean_up, self._event, self._address, memory)
 
     def start(self) -> None:
         self._enter()
@@ -40,3 +37,9 @@ class PinnedReadback(Readback):
         self._enter()
         call(cu.cuEventSynchronize, self._event)
         return self._host
+
+
+def _clean_up(event: Any, address: int, _kept_until_now: Memory) -> None:
+    cu.cuEventSynchronize(event)
+    cu.cuEventDestroy(event)
+    cu.cuMemFreeHost(address)
