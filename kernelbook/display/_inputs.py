@@ -38,7 +38,7 @@ class Inputs:
 
 class Clock:
     def __init__(self, seconds: float = 0) -> None:
-        self._seconds = seconds
+        self._seconds = float(seconds)
         self._started: float | None = None
 
     @property
@@ -51,7 +51,7 @@ class Clock:
         return self._seconds + (0 if started is None else time.monotonic() - started)
 
     def set(self, seconds: float, *, running: bool) -> None:
-        self._seconds, self._started = seconds, time.monotonic() if running else None
+        self._seconds, self._started = float(seconds), time.monotonic() if running else None
 
 
 class Pointer:

@@ -87,7 +87,7 @@ def test_time_runs_only_while_playing():
     view = paused(lambda time: seen.append(time) or np.zeros((1, 1)))
     view.snapshot()
     view.step()
-    assert len(seen) == 2 and seen[0] == 0
+    assert len(seen) == 2 and repr(seen[0]) == "0.0"
     view.step()
     assert seen[2] - seen[1] == pytest.approx(1 / 60)
     view.play()
