@@ -2,7 +2,7 @@
 
     python run.py lab [ARGUMENT ...]     JupyterLab on the quick start, for this machine only
     python run.py test [ARGUMENT ...]    pytest
-    python run.py setup [EXTRA ...]      only install, with extras: cuda, test, dev, benchmarks
+    python run.py setup [EXTRA ...]      install only; extras: cuda, video, test, dev, benchmarks
 
 Delete .venv to start afresh.
 """
@@ -19,6 +19,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 PROJECT = ROOT / "pyproject.toml"
+EXTENSION = ROOT / "extension" / "prebuilt" / "package.json"
+"""It names the bundle by a hash of its content."""
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 RECEIPT = VENV / "kernelbook-installed.txt"
@@ -71,8 +73,9 @@ def has_pip() -> bool:
 def set_up(extras: set[str]) -> None:
     if has_nvidia_driver():
         extras = extras | {"cuda"}
-    # An editable install holds the folder's path, so a moved clone needs a new one.
-    fingerprint = hashlib.sha256(os.fsencode(ROOT) + PROJECT.read_bytes()).hexdigest()
+    # An editable install holds the folder's path, and a copy of the JupyterLab extension.
+    inputs = os.fsencode(ROOT) + PROJECT.read_bytes() + EXTENSION.read_bytes()
+    fingerprint = hashlib.sha256(inputs).hexdigest()
     works = environment_works()
     receipt = RECEIPT.read_text().split() if works and RECEIPT.exists() else []
     if receipt[:1] == [fingerprint] and extras <= set(receipt[1:]):
@@ -120,7 +123,9 @@ def lab(arguments: list[str]) -> int:
 
 def test(arguments: list[str]) -> int:
     set_up({"test"})
-    return hand_over("pytest", ["--numprocesses=auto", "--maxprocesses=4", *arguments])
+    # The browser tests are one group, so that only one process starts a server and a browser.
+    options = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup"]
+    return hand_over("pytest", [*options, *arguments])
 
 
 def setup(extras: list[str]) -> int:

@@ -12,8 +12,12 @@ import nbclient
 import nbformat
 import pytest
 
+import kernelbook
+
 ROOT = Path(__file__).parents[1]
 QUICK_START = ROOT / "notebooks" / "01_quickstart.ipynb"
+PREBUILT = ROOT / "extension" / "prebuilt"
+LAB_EXTENSION = "share/jupyter/labextensions/kernelbook"
 # With no dependencies and no isolated build, pip needs no network.
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--quiet"]
 
@@ -26,6 +30,20 @@ def run(*command, **options):
 
 def pip(action, *arguments):
     run(sys.executable, "-m", "pip", action, *OFFLINE, *arguments)
+
+
+def files(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def check_lab_extension(prefix):
+    from jupyterlab_server.config import get_federated_extensions
+
+    folder = prefix / LAB_EXTENSION
+    found = get_federated_extensions([str(folder.parent)])["kernelbook"]
+    assert (folder / found["jupyterlab"]["_build"]["load"]).is_file()
+    assert found["version"] == kernelbook.__version__
+    assert files(folder) == files(PREBUILT)
 
 
 def execute(notebook, folder):
@@ -69,7 +87,9 @@ def test_the_wheel_is_the_whole_package_and_nothing_else(wheel):
     metadata = {name for name in names if ".dist-info/" in name}
     modules = {path.relative_to(ROOT).as_posix() for path in (ROOT / "kernelbook").rglob("*.py")}
     assert names >= modules | {"kernelbook/backends/cpu/pool.ll", "kernelbook/py.typed"}
-    assert all(name.startswith("kernelbook/") for name in names - metadata)
+    assert names >= {f"kernelbook/notebook/static/viewer.{kind}" for kind in ("js", "css")}
+    rest = {name for name in names - metadata if not name.startswith("kernelbook/")}
+    assert {name.partition(f".data/data/{LAB_EXTENSION}/")[2] for name in rest} == files(PREBUILT)
     assert any(name.endswith("/LICENSE") for name in metadata)
     assert wheel.name.endswith("-py3-none-any.whl")
 
@@ -78,6 +98,7 @@ def test_the_wheel_is_the_whole_package_and_nothing_else(wheel):
 def test_an_installed_copy_runs_the_quick_start(origin, request, tmp_path, monkeypatch):
     path, site = request.getfixturevalue(origin), tmp_path / "site"
     pip("install", "--target", site, path if origin == "wheel" else f"git+{path.as_uri()}")
+    check_lab_extension(site)
     monkeypatch.setenv("PYTHONPATH", str(site))
     notebook = nbformat.read(QUICK_START, as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell("print(kb.__file__)"))
@@ -87,6 +108,12 @@ def test_an_installed_copy_runs_the_quick_start(origin, request, tmp_path, monke
     )
     assert Path(last.text.strip()).samefile(site / "kernelbook" / "__init__.py")
     assert any(kind.startswith("image/") for out in outputs for kind in out.get("data", {}))
+
+
+def test_an_editable_install_has_the_lab_extension(tmp_path):
+    # Without `--ignore-installed`, pip would remove the install that is running these tests.
+    pip("install", "--ignore-installed", "--prefix", tmp_path, "--editable", ROOT)
+    check_lab_extension(tmp_path)
 
 
 def test_the_readmes_example_gives_what_it_says(tmp_path, monkeypatch):
