@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,13 @@ from kernelbook.arrays._array import Array
 from kernelbook.ir._types import F32, Type
 from kernelbook.lang._annotations import ArrayType, Bundle, declared_type, definition_of
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._host_data import as_host_array, check_kinds, copy_values, default_dtype
+from kernelbook.runtime._host_data import (
+    as_host_array,
+    check_kinds,
+    copy_values,
+    default_dtype,
+    integers_of,
+)
 from kernelbook.runtime._scope import device as find_device
 
 _Where = str | Device | None
@@ -37,10 +42,8 @@ def _device(device: _Where, memory: str) -> Device:
 
 
 def _shape(shape: Any, element: Type) -> tuple[int, ...]:
-    try:
-        extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
-    except TypeError:
-        raise TypeError(f"a shape is an integer or a tuple of them, not {shape!r}") from None
+    if (extents := integers_of(tuple(shape) if np.iterable(shape) else shape)) is None:
+        raise TypeError(f"a shape is an integer or a tuple of them, not {shape!r}")
     if any(extent < 0 for extent in extents):
         raise ValueError(f"a shape cannot be negative, as {shape!r} is")
     return extents + element.dtype.shape

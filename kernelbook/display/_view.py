@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import sys
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from kernelbook.display._colour_maps import ColourMap
 from kernelbook.display._pixels import Look
+from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._scope import state
 
 if TYPE_CHECKING:
@@ -193,8 +193,7 @@ def open_view(
 
 
 def _pair(size: Any) -> tuple[int, int]:
-    try:
-        width, height = map(operator.index, size)
-    except (TypeError, ValueError):
-        raise TypeError(f"`size` must be two integers, (w, h), not {size!r}") from None
-    return width, height
+    sides = integers_of(size.tolist() if isinstance(size, np.ndarray) else size)
+    if sides is None or len(sides) != 2:
+        raise TypeError(f"`size` must be two integers, (w, h), not {size!r}")
+    return sides[0], sides[1]

@@ -120,6 +120,14 @@ def store_changes(to: Host, before: Host, after: Host, name: str) -> None:
     copy_values(to, after, f"the result for {name}", before.view(bits) != after.view(bits))
 
 
+def integers_of(given: Any) -> tuple[int, ...] | None:
+    """A shape or a grid, written as one integer or as several; None if it is neither."""
+    try:
+        return tuple(map(operator.index, given if isinstance(given, tuple | list) else (given,)))
+    except TypeError:
+        return None
+
+
 def type_of_value(value: Any) -> Type | None:
     """The type that a number or record takes when its parameter has no annotation."""
     if isinstance(value, bool | int | float | np.generic) and not isinstance(value, str):

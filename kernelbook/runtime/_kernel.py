@@ -25,6 +25,7 @@ from kernelbook.frontends.python._translate import Options
 from kernelbook.runtime._binding import MOST_EXTENT, Binding, placeholder
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
+from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._launch import Launch, check_size, grid_of, home_of
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import default_device, latest_use, state
@@ -282,10 +283,8 @@ class _Groups:
 
 
 def _sizes(given: Any, what: str, least: int) -> Shape:
-    try:
-        sizes = tuple(map(operator.index, given if isinstance(given, tuple | list) else (given,)))
-    except TypeError:
-        raise TypeError(f"{what} must be an integer or a tuple of them, not {given!r}") from None
+    if (sizes := integers_of(given)) is None:
+        raise TypeError(f"{what} must be an integer or a tuple of them, not {given!r}")
     if not 1 <= len(sizes) <= 3 or min(sizes) < least:
         raise ValueError(f"{what} needs 1 to 3 sizes of at least {least}, not {given!r}")
     return sizes

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
@@ -13,6 +12,7 @@ from kernelbook.backends._contract import Shape
 from kernelbook.runtime._binding import MOST_EXTENT, ArrayArgument, Binding
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, Specialisation
@@ -25,9 +25,7 @@ def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
     for array in binding.arrays:
         if array.given is grid:
             grid = array.shape
-    try:
-        extents = tuple(map(operator.index, grid if isinstance(grid, tuple | list) else (grid,)))
-    except TypeError:
+    if (extents := integers_of(grid)) is None:
         given = (
             "an array that is not an argument"
             if hasattr(grid, "shape") and hasattr(grid, "__len__")
@@ -36,7 +34,7 @@ def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
         raise TypeError(
             f"the grid of kernel `{name}` must be an integer, a tuple of them, or one of its "
             f"array arguments, not {given}; try `len(a)`, `a.shape`, or `//` for `/`"
-        ) from None
+        )
     if not 1 <= len(extents) <= 3 or min(extents) < 0:
         raise ValueError(
             f"the grid of kernel `{name}` needs 1 to 3 sizes, none negative, not {extents}"
