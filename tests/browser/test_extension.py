@@ -133,6 +133,25 @@ def test_the_marked_span_is_the_one_that_the_carets_mean(lab):
         expect_marked(notebook.cell(1), span)
 
 
+def test_a_live_views_error_is_marked_until_the_helper_is_mended(lab):
+    good = "def helper(x):\n    return x"
+    live = """
+        %%gpu --live 16x16
+        @kb.kernel
+        def k(image: Image):
+            image[index()] = vec4(helper(1.0))
+    """
+    notebook = lab.notebook(LOAD, good, live)
+    notebook.run(0, 1, 2)
+    expect(notebook.cell(2).locator("canvas").first).to_be_visible()
+    notebook.edit(1, HELPER)
+    notebook.run(1)
+    expect_marked(notebook.cell(1), "missing_name")
+    notebook.edit(1, good)
+    notebook.run(1)
+    expect(marks(notebook.cell(1))).to_have_count(0)
+
+
 def test_a_views_error_is_marked_as_text(lab):
     notebook = lab.notebook("first = 1\nsecond = 2", "print('a view')")
     notebook.run(0, 1)
@@ -254,4 +273,5 @@ def test_tab_completes_a_backend(lab):
     notebook.run(0)
     notebook.cell(1).locator(".cm-line").click()
     lab.page.keyboard.press("Tab")
+    lab.page.locator(".jp-Completer-item", has_text="vulkan").click()
     expect(notebook.cell(1).locator(".cm-line")).to_have_text("%%gpu -b cpu,vulkan")

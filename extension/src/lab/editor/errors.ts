@@ -81,8 +81,8 @@ export function markErrors(notebooks: INotebookTracker): void {
 
   NotebookActions.executed.connect((_, { notebook, cell }) => {
     if (!(cell instanceof CodeCell) || cell.isDisposed) return;
-    // A view may have failed while its cell was running, and so had no count yet.
-    reports.get(cell)?.forEach((each) => each.place());
+    // A view may have named this cell while it was running, and so had no count yet.
+    for (const origin of notebook.widgets) reports.get(origin)?.forEach((each) => each.place());
     const { outputs } = cell.model;
     for (let n = 0; n < outputs.length; n++) {
       const output = outputs.get(n);
