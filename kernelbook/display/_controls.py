@@ -30,7 +30,7 @@ class _IntSlider(_Slider, int):
     pass
 
 
-class _Colour(vec3):  # type: ignore[misc,valid-type]
+class _Colour(vec3):  # type: ignore[misc]
     def __repr__(self) -> str:
         return repr(vec3(self))
 

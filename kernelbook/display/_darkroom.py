@@ -58,25 +58,20 @@ class Darkroom:
         self.form = device, shape, dtype
         self._device, self._look, self._dtype = device, look, dtype
         self._shape, self._channels = shape[:2], shape[2] if len(shape) > 2 else 1
-        self._arrays: list[Array] = []
         limits = look.limits_for(dtype, self._channels)
-        self._limits = self._own(array([limits or (0, 1)], vec2, device))
+        self._limits = array([limits or (0, 1)], vec2, device)
         self._extremes = [
-            self._own(empty(count, vec2, device))
+            empty(count, vec2, device)
             for count in (() if limits else (_BANDS * shape[1], _MERGERS))
         ]
         opaque = np.pad(look.table, [(0, 0), (0, 1)], constant_values=255)
-        self._table = self._own(array(opaque.view(u32).ravel(), device=device))
-        self._counts = self._own(zeros(2, u32, device))
+        self._table = array(opaque.view(u32).ravel(), device=device)
+        self._counts = zeros(2, u32, device)
         self._spare: deque[_Plate] = deque()
         self._uploaded: Array | None = None
         self._mean: Array | None = None
         self._frame: Array | None = None
         self._host_frame: NDArray[Any] | None = None
-
-    def _own(self, made: Array) -> Array:
-        self._arrays.append(made)
-        return made
 
     def load(self, frame: Array | NDArray[Any], accumulated: int | None) -> None:
         """`accumulated` counts the frames to average, this one included."""
@@ -84,7 +79,7 @@ class Darkroom:
         self._frame = frame if isinstance(frame, Array) else self._upload(frame)
         if accumulated is not None:
             if self._mean is None:
-                self._mean = self._own(empty(self._shape, vec4, self._device))
+                self._mean = empty(self._shape, vec4, self._device)
             with entered(_PLAIN), self._device._connection.held():
                 widen = kernels.WIDENERS[self._channels]
                 average = kernels.average_frames[self._shape]
@@ -95,7 +90,7 @@ class Darkroom:
         with np.errstate(over="ignore"):
             host = np.ascontiguousarray(frame, frame.dtype.name if is_native else np.float32)
         if self._uploaded is None:
-            self._uploaded = self._own(empty(host.shape, host.dtype, self._device))
+            self._uploaded = empty(host.shape, host.dtype, self._device)
         self._uploaded._write(host)
         return self._uploaded
 
@@ -139,8 +134,7 @@ class Darkroom:
             plate = self._spare.pop()
             if plate.colours.shape == shape:
                 return plate
-            self._arrays = [each for each in self._arrays if each is not plate.colours]
-        colours = self._own(empty(shape, u32, self._device))
+        colours = empty(shape, u32, self._device)
         return _Plate(colours, self._device._connection.driver.readback(colours._live()))
 
     def values_at(self, x: int, y: int) -> NDArray[Any] | None:

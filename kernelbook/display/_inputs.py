@@ -11,7 +11,6 @@ import numpy as np
 from kernelbook.display._screen import ControlValue
 from kernelbook.lang._camera import Camera
 from kernelbook.lang._struct import struct
-from kernelbook.lang._types import f32
 
 _NEAREST_POLE = 0.02
 _ZOOM_RANGE = 1e4
@@ -21,11 +20,11 @@ _ZOOM_RANGE = 1e4
 class Mouse:
     """In pixels from the top left. `dx` and `dy` are the movement since the frame before."""
 
-    x: f32
-    y: f32
+    x: float
+    y: float
     down: bool
-    dx: f32
-    dy: f32
+    dx: float
+    dy: float
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,6 +17,7 @@ from kernelbook.display._failures import explained
 from kernelbook.display._inputs import Clock, Inputs, Orbit, Pointer
 from kernelbook.display._renderer import Renderer
 from kernelbook.display._screen import ControlValue, Probe, Status
+from kernelbook.runtime._device import wait_for_launches
 
 STEP_SECONDS = 1 / 60
 _FPS_SECONDS = 2
@@ -49,10 +50,6 @@ class Playback:
         self._settings = legacy.settings if legacy else Settings(())
         self._orbit = legacy.orbit if legacy else None
         self._adopt_source()
-        function = getattr(renderer.given, "_function", renderer.given)
-        namespace, name = getattr(function, "__globals__", {}), renderer.source.title
-        self._binding = (namespace, name) if namespace.get(name) is renderer.given else None
-        self._definition = renderer.given
         self._is_stale = True
         """An input has changed since the latest frame began."""
         self._arrays_may_differ = self._restarts = False
@@ -61,6 +58,8 @@ class Playback:
         self._resumes = True
         """It plays as soon as a frame succeeds."""
         self._latest: Exposure | None = None
+        self._frame_time = self._clock.seconds
+        """That of the latest frame to begin."""
         self._shown = (0, self._clock.seconds, 0.0)
         """The latest frame's number, time and cost."""
         self._probe: Probe | None = None
@@ -106,42 +105,47 @@ class Playback:
         ends = [end for end in list(self._ends) if end > since]
         return (len(ends) - 1) / (ends[-1] - ends[0]) if ends and ends[-1] > ends[0] else 0.0
 
-    def _announce(self, *, controls: bool = False) -> None:
+    def announce(self, *, controls: bool = False) -> None:
         """The status has changed; with `controls`, the description or their values too."""
 
-    @contextmanager
-    def _changing(self, *, stale: bool = True) -> Iterator[None]:
+    def _wake(self, *, stale: bool = False) -> None:
         with self._changed:
-            yield
             self._is_stale |= stale
             self._changed.notify_all()
+
+    @contextmanager
+    def _changing(self, *, stale: bool = False) -> Iterator[None]:
+        with self._changed:
+            yield
+            self._wake(stale=stale)
 
     def play(self) -> None:
         with self._changing(stale=self._error is not None):
             self._resumes = self._arrays_may_differ = True
             self._run_clock(self._error is None and not self.is_closed)
-        self._announce()
+        self.announce()
 
     def pause(self) -> None:
-        with self._changing(stale=False):
+        with self._changing():
             self._resumes = False
-            self._run_clock(False)
-        self._announce()
+            self._stop_clock()
+        self.announce()
 
     def _run_clock(self, running: bool) -> None:
-        if running != self._clock.is_running:
-            # A picture that is drawn again while paused must be of the same moment.
-            seconds = self._clock.seconds
-            is_recent = not running and seconds - self._shown[1] < _FPS_SECONDS / 8
-            self._clock.set(self._shown[1] if is_recent else seconds, running=running)
+        self._clock.set(self._clock.seconds, running=running)
+
+    def _stop_clock(self) -> None:
+        """At the latest frame's time, so that a picture drawn again is of the same moment."""
+        if self._clock.is_running:
+            self._clock.set(self._frame_time, running=False)
 
     def step(self) -> None:
         self.pause()
-        with self._changing(stale=False):
+        with self._changing():
             self._steps += 1
 
     def restart(self) -> None:
-        with self._changing():
+        with self._changing(stale=True):
             self._restarts = True
 
     def set_control(self, name: str, value: Any) -> None:
@@ -150,8 +154,8 @@ class Playback:
     def set_controls(self, values: dict[str, Any]) -> None:
         with self._changed:
             if changes := self._settings.changes(values):
-                with self._changing():
-                    self._settings.values.update(changes)
+                self._settings.values.update(changes)
+                self._wake(stale=True)
 
     def move_mouse(self, x: float, y: float, down: bool) -> None:
         with self._changed:
@@ -161,7 +165,7 @@ class Playback:
 
     def _move_camera(self, move: Any, *amounts: float) -> None:
         if self._orbit is not None:
-            with self._changing():
+            with self._changing(stale=True):
                 move(self._orbit, *amounts)
 
     def orbit(self, dx: float, dy: float) -> None:
@@ -177,23 +181,11 @@ class Playback:
         self._move_camera(Orbit.reset)
 
     def take_up_redefinitions(self) -> None:
-        if (renderer := self._renderer) is None:
-            return
-        is_stale = renderer.release_stale()
-        namespace, name = self._binding or ({}, "")
-        newer = namespace.get(name)
-        if newer is not self._definition and callable(newer):
-            if any(other._definition is newer for other in list(self.everyone)):
-                self._binding = None  # The name was used again, for another view.
-            else:
-                self._definition, is_stale = newer, True
-        if is_stale:
-            with self._changing():
-                pass
+        if (renderer := self._renderer) is not None and renderer.notice_changes():
+            self._wake(stale=True)
 
     def cell_began(self) -> None:
-        with self._changing(stale=False):
-            pass
+        self._wake()
 
     def cell_ended(self, *, was_interrupted: bool) -> None:
         self.take_up_redefinitions()
@@ -225,7 +217,8 @@ class Playback:
             self._arrays_may_differ = self._restarts = False
             self._steps = max(self._steps - 1, 0)
             camera = self._orbit.camera(width / height) if self._orbit else None
-            return Inputs(self._clock.seconds, mouse, camera, self.values)
+            self._frame_time = self._clock.seconds
+            return Inputs(self._frame_time, mouse, camera, self.values)
 
     def _advance(self, *, shrink: int = 1, budget: float = 0, observer: Any = None) -> Exposure:
         """The turn must be held. An accumulating view goes on for `budget` seconds."""
@@ -234,14 +227,14 @@ class Playback:
             raise RuntimeError("a view's own function cannot ask it for a frame")
         self._is_rendering, inputs = True, None
         try:
-            if renderer.given is not self._definition:
-                renderer.redefine(self._definition)
+            if renderer.is_outdated or self._restarts:
+                renderer.rebuild(afresh=self._restarts)
                 self._adopt_source()
-            if self._restarts:
-                renderer.source.clear()
+            beside_a_cell = self.cell_is_running and not self._queued_callers
+            self._is_stale |= renderer.source.has_changed()
             while True:
                 inputs = self._take_inputs(renderer)
-                renderer.render(inputs, observer)
+                renderer.render(inputs, observer, beside_a_cell=beside_a_cell)
                 self.frames += 1
                 is_late = time.monotonic() + renderer.seconds > deadline
                 if is_late or self._owes_frame or not (renderer.accumulates and self._is_moving):
@@ -270,19 +263,20 @@ class Playback:
             self._error, self.description = None, description
             self._run_clock(self._resumes and not self.is_closed)
         if is_news:
-            self._announce(controls=True)
+            self.announce(controls=True)
 
     def _fail(self, error: BaseException) -> None:
         text = explained(error)
         with self._changed:
             self._error, self._steps = text, 0
-            self._run_clock(False)
-        self._announce()
+            self._stop_clock()
+        self.announce()
 
     @contextmanager
     def on_this_thread(self) -> Iterator[None]:
         """Takes the renderer, ahead of a stream that would never let go of it."""
         self._open()
+        wait_for_launches()  # The caller's own fault is not the view's.
         with self._changed:
             self._queued_callers += 1
         try:
@@ -290,10 +284,13 @@ class Playback:
                 self.take_up_redefinitions()
                 yield
         finally:
-            with self._changing(stale=False):
+            with self._changing():
                 self._queued_callers -= 1
 
     def start(self, observer: Any) -> None:
+        for other in list(self.everyone):
+            if (renderer := other._renderer) is not None:
+                renderer.leave_name_to(self._open().given)
         with self.on_this_thread():
             self._advance(observer=observer)
         self.everyone.add(self)
@@ -301,30 +298,41 @@ class Playback:
     def bring_up_to_date(self) -> Exposure:
         """A picture of the present, with all its pixels."""
         with self.on_this_thread():
-            self._arrays_may_differ = True
-            if self._owes_frame or self._is_moving or self._error is not None:
+            renderer = self._open()
+            is_live = self._clock.is_running if renderer.moves else renderer.source.watches_arrays
+            if self._owes_frame or is_live or self._error is not None:
                 self._advance()
             return self._in_full()
 
     def _in_full(self) -> Exposure:
-        if self._latest is None or self._latest.shrink > 1:
-            self._latest = self._open().develop()
-        return self._latest
+        latest = self._latest
+        return latest if latest and latest.shrink == 1 else self._open().develop()
 
     @contextmanager
-    def timed_by_hand(self) -> Iterator[Any]:
-        """Gives a function that renders the frame so many seconds from now."""
+    def timed_by_hand(self, seconds: float) -> Iterator[Callable[[float], Any]]:
+        """Gives a function that renders any moment of the next `seconds`."""
         with self.on_this_thread():
-            resumes, start = self._resumes, self._clock.seconds
+            resumes = self._resumes
             self.pause()
+            start = self._clock.seconds
 
-            def render(seconds: float) -> Any:
-                with self._changed:
-                    self._clock.set(start + seconds, running=False)
-                return self._advance().pixels().copy()
+            def render(later: float) -> Any:
+                self._clock.set(start + later, running=False)
+                exposure = self._advance()
+                return exposure.pixels().copy()
 
             try:
                 yield render
+                self._clock.set(start + seconds, running=False)
+                self._frame_time = self._clock.seconds
             finally:
                 if resumes:
                     self.play()
+
+    def set_from_code(self, values: dict[str, Any]) -> None:
+        if values.keys() - self._settings.controls.keys():
+            self.take_up_redefinitions()
+            if self._open().is_outdated:
+                self.bring_up_to_date()  # The new definition may have that control.
+        self.set_controls(values)
+        self.announce(controls=True)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import atexit
-import io
 import itertools
 import math
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from kernelbook.display._darkroom import Exposure
+from kernelbook.display._encodings import jpeg_of, png_of
 from kernelbook.display._link import Link
 from kernelbook.display._pixels import Pixels
 from kernelbook.display._playback import Legacy, Playback
@@ -51,6 +52,9 @@ class Player(Playback):
         self._is_visible = self._wants_lossless = self._has_lossless = False
         self._offered: Exposure | None = None
         """The latest that went to an encoder."""
+        self._sharp: Exposure | None = None
+        """The one that was sent without loss, until another picture follows."""
+        self._sending = threading.Lock()
         self._resends = False
         self._newest_shown = self._encoding = 0
         self._differed_at = self._began_at = 0.0
@@ -62,16 +66,16 @@ class Player(Playback):
         with self._changed:
             self._open()
             self._screen = screen
-        self._announce(controls=True)
+        self.announce(controls=True)
 
-    def _announce(self, *, controls: bool = False) -> None:
+    def announce(self, *, controls: bool = False) -> None:
         if (screen := self._screen) is not None and not self.is_closed:
             if controls:
                 screen.describe(self.description, self.values)
             screen.update(self.status)
 
     def watch(self, visible: bool) -> None:
-        with self._changing(stale=False):
+        with self._changing():
             self._is_visible = visible
             if visible and not self.is_closed:
                 self._link.forget()
@@ -79,51 +83,58 @@ class Player(Playback):
                 self._workers = self._workers or (RenderThread(self._serve), Encoders())
 
     def painted(self, number: int) -> None:
-        with self._changing(stale=False):
+        with self._changing():
             self._link.painted(number, time.monotonic())
 
     def hover(self, x: float | None, y: float | None) -> None:
-        with self._changing(stale=False):
+        with self._changing():
             self._hover = None if x is None or y is None else (math.floor(x), math.floor(y))
             self._owes_probe = True
 
     def request_lossless(self) -> None:
-        with self._changing(stale=False):
+        with self._changing():
             self._wants_lossless = True
 
-    def pause(self) -> None:
-        super().pause()
+    def restart(self) -> None:
+        super().restart()
         self._interrupt(_STUCK_SECONDS)
 
     def cell_began(self) -> None:
-        self._differed_at = max(self._differed_at, time.monotonic() - 1)
+        self._rest_less()
         super().cell_began()
 
     def cell_ended(self, *, was_interrupted: bool) -> None:
-        self.cell_began()
+        self._rest_less()
         super().cell_ended(was_interrupted=was_interrupted)
         if was_interrupted:
             self._interrupt(_STUCK_SECONDS / 2)
+
+    def _rest_less(self) -> None:
+        self._differed_at = max(self._differed_at, time.monotonic() - 1)
 
     def _interrupt(self, if_busy_for: float) -> None:
         if self._workers is not None:
             self._workers[0].interrupt(if_busy_for=if_busy_for)
 
-    def finish_frame(self) -> None:
-        """Waits for the frame in hand, and ends it if it is stuck."""
+    def finish_frame(self, *, end_if_stuck: bool = False) -> None:
         while not self._turn.acquire(timeout=0.1):
-            self._interrupt(_STUCK_SECONDS)
+            if end_if_stuck:
+                self._interrupt(_STUCK_SECONDS)
         self._turn.release()
 
     def still(self) -> Still:
-        if (latest := self._latest) is None:
+        sharp = self._sharp if self._latest is self._offered and not self._encoding else None
+        if (exposure := sharp or self._latest) is None:
             self._open()
-        assert latest is not None
-        colours = latest.pixels()[..., :3].copy()
-        return still_of(Pixels(colours, np.zeros((0, 0), bool)))
+        assert exposure is not None
+        colours = exposure.pixels()[..., :3]
+        for axis in (0, 1):
+            colours = colours.repeat(exposure.shrink, axis)
+        width, height = self.description.size
+        return still_of(Pixels(colours[:height, :width], np.zeros((0, 0), bool)))
 
     def close(self) -> None:
-        with self._changing(stale=False):
+        with self._changing():
             if self.is_closed:
                 return
             self.is_closed = True
@@ -138,8 +149,8 @@ class Player(Playback):
         finally:
             with self._changed:
                 self._open().close()
-                self._renderer = self._latest = self._offered = self._screen = None
-                self._definition = self._binding = self._workers = None
+                self._renderer = self._latest = self._offered = self._sharp = None
+                self._screen = self._workers = None
 
     def _serve(self, thread: RenderThread) -> None:
         background.write = self._keep_printed
@@ -213,8 +224,8 @@ class Player(Playback):
             self._read_probe()
             with self._changed:
                 assert exposure is not None and self._workers is not None
-                before, self._offered = None if self._resends else self._offered, exposure
-                self._resends = False
+                before = None if self._resends else self._offered
+                self._offered, self._resends = exposure, False
                 self._encoding += 1
                 self._workers[1].submit(partial(self._encode, number, exposure, before))
         except BaseException:
@@ -227,19 +238,23 @@ class Player(Playback):
         try:
             self._repeats = before is not None and exposure.looks_like(before)
             if not self._repeats:
-                picture = Picture(number, _jpeg(exposure, self._link.quality), "image/jpeg")
+                picture = Picture(number, jpeg_of(exposure, self._link.quality), "image/jpeg")
         except Exception as error:
             self._fail(error)
-        with self._changing(stale=False):
-            self._encoding -= 1
-            if picture is None or number < self._newest_shown:
-                picture = None
-                self._link.dropped(number)
+        with self._sending:
+            with self._changing():
+                self._encoding -= 1
+                if picture is None or number < self._newest_shown:
+                    picture = None
+                    self._link.dropped(number)
+                else:
+                    self._differed_at, self._newest_shown = time.monotonic(), number
+                    self._has_lossless, self._sharp = False, None
+                    self._link.sent(number, len(picture.data), self._differed_at)
+            if picture is None:
+                self.announce()
             else:
-                self._differed_at, self._has_lossless = time.monotonic(), False
-                self._newest_shown = number
-                self._link.sent(number, len(picture.data), self._differed_at)
-        self._show(picture) if picture else self._announce()
+                self._show(picture)
 
     def _show(self, picture: Picture) -> None:
         if (screen := self._screen) is not None and not self.is_closed:
@@ -247,7 +262,7 @@ class Player(Playback):
             screen.show(picture, status)
             self.sent += 1
             if self.status.playing != status.playing:
-                self._announce()  # The news of a pause may have been overtaken.
+                self.announce()  # The news of a pause may have been overtaken.
 
     def _send_lossless(self) -> None:
         with self._changed:
@@ -258,47 +273,28 @@ class Player(Playback):
         except Exception as error:
             self._fail(error)
             return
-        with self._changed:
-            self._offered, number = exposure, next(self._numbers)
+        self._sharp, number = exposure, next(self._numbers)
 
         def encode() -> None:
-            picture = Picture(number, _png(exposure), "image/png", was_requested)
-            with self._changed:
-                is_newest = number > self._newest_shown
-                self._newest_shown = max(number, self._newest_shown)
-            if is_newest or was_requested:
-                self._show(picture)
+            picture = Picture(number, png_of(exposure), "image/png", was_requested)
+            with self._sending:
+                if number > self._newest_shown or was_requested:
+                    self._newest_shown = max(number, self._newest_shown)
+                    self._show(picture)
 
         assert self._workers is not None
         self._workers[1].submit(encode)
 
     def _read_probe(self) -> None:
-        place, self._owes_probe, self._probe = self._hover, False, self._hover and self._probe
+        self._owes_probe, place, probe = False, self._hover, None
         if place is not None:
-            try:
-                self._probe = self._open().probe(*place)
-            except ValueError:  # The function's array has been freed since.
-                self._probe = None
+            with suppress(ValueError):  # The function's array has been freed since.
+                probe = self._open().probe(*place)
+        self._probe = probe
 
     def _send_probe(self) -> None:
         self._read_probe()
-        self._announce()
-
-
-def _jpeg(exposure: Exposure, quality: int) -> bytes:
-    import simplejpeg
-
-    data: bytes = simplejpeg.encode_jpeg(exposure.pixels(), quality, "RGBX", "420", fastdct=True)
-    return data
-
-
-def _png(exposure: Exposure) -> bytes:
-    from PIL import Image
-
-    pixels, file = exposure.pixels(), io.BytesIO()
-    image = Image.frombytes("RGB", pixels.shape[1::-1], pixels.data, "raw", "RGBX")
-    image.save(file, "PNG", compress_level=1)
-    return file.getvalue()
+        self.announce()
 
 
 @atexit.register

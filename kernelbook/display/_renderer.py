@@ -13,11 +13,14 @@ import numpy as np
 from kernelbook._errors import KernelError
 from kernelbook.arrays._array import Array
 from kernelbook.display._darkroom import Darkroom, Exposure
+from kernelbook.display._function_source import FunctionSource, takes_any
 from kernelbook.display._inputs import Inputs
+from kernelbook.display._kernel_source import KernelSource
 from kernelbook.display._pixels import Look
 from kernelbook.display._screen import Description, Probe
-from kernelbook.display._sources import Request, Size, source_of, takes_any
+from kernelbook.display._sources import Request, Size, Source
 from kernelbook.runtime._device import Device, interrupt_launches, wait_for_launches
+from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._pins import Pins
 from kernelbook.runtime._scope import entered, state
 
@@ -35,16 +38,34 @@ def check_size(size: Size, what: str) -> None:
         )
 
 
+def _source_of(
+    given: Any, request: Request, device: Device | None, earlier: Source | None
+) -> Source:
+    if isinstance(given, Kernel):
+        return KernelSource(given, request, device, earlier)
+    if callable(given):
+        return FunctionSource(given, request)
+    fix = "; for a still, use `kb.show`" if hasattr(given, "shape") else ""
+    raise TypeError(
+        "`kb.live` takes a kernel or a function that returns a picture, not a "
+        f"{type(given).__name__}{fix}"
+    )
+
+
 class Renderer:
-    """Its owner serialises the calls, except those of `release_stale`."""
+    """Its owner serialises the calls, except those of `notice_changes` and `leave_name_to`."""
 
     def __init__(self, given: Any, request: Request, look: Look, accumulate: bool) -> None:
         if callable(given) and not takes_any(given):
             _check_names(given, request)
-        self.source = source_of(given, request)
+        self.source = _source_of(given, request, None, None)
         self.given, self._request, self._look = given, request, look
+        names = getattr(getattr(given, "_function", given), "__globals__", {})
+        self._names = names if names.get(self.source.title) is given else {}
+        """Where a newer definition of the source would appear."""
+        self._name = self.source.title
+        self.is_outdated = False
         self._pins = Pins()
-        # A kernel always runs on the view's device; a function's launches may follow their arrays.
         self._scope = replace(
             state.scope,
             observer=None,
@@ -77,16 +98,33 @@ class Renderer:
             return False
         return self.source.moves(self._pins)
 
-    def release_stale(self) -> bool:
-        return self._pins.release_stale()
+    def leave_name_to(self, given: Any) -> None:
+        """A new definition that gets a view of its own only reuses the name."""
+        if given is not self.given and self._names.get(self._name) is given:
+            self._names = {}
 
-    def redefine(self, given: Any) -> None:
+    def notice_changes(self) -> bool:
+        """Whether anything has been redefined, which the next frame will then take up."""
+        newer = self._names.get(self._name, self.given)
+        is_new = newer is not self.given and type(newer) is type(self.given)
+        if is_new:
+            self.given = newer
+        is_new |= not self.is_outdated and self.source.is_outdated()
+        self.is_outdated |= is_new
+        return self._pins.release_stale() or self.source.has_changed() or is_new
+
+    def rebuild(self, *, afresh: bool) -> None:
+        """`afresh`: with a blank frame, and host arrays as they now are."""
+        given, earlier = self.given, None if afresh else self.source
         with entered(self._scope):
-            self.source = source_of(given, self._request, self.source)
-        self.given = given
+            self.source = _source_of(given, self._request, self.source.device, earlier)
+        self.is_outdated = given is not self.given
         self._pins.clear()
 
-    def render(self, inputs: Inputs, observer: Any = None) -> None:
+    def render(self, inputs: Inputs, observer: Any, *, beside_a_cell: bool) -> None:
+        """Kernels ignore what a running cell has redefined, but not what their source has."""
+        may_be_its_own = self.source.sets_constants and self._pins.are_current()
+        self._pins.hold = beside_a_cell and not may_be_its_own
         began = time.perf_counter()
         with entered(replace(self._scope, observer=observer) if observer else self._scope):
             try:

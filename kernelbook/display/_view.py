@@ -83,8 +83,7 @@ class View:
     def set(self, /, **values: Any) -> None:
         """Moves controls, as in `view.set(zoom=2.0)`."""
         self._player._open()
-        self._player.set_controls(values)
-        self._player._announce(controls=True)
+        self._player.set_from_code(values)
 
     def play(self) -> None:
         self._player._open()
@@ -102,7 +101,8 @@ class View:
             self._player.bring_up_to_date()
 
     def restart(self) -> None:
-        """Takes `time` and `frame` back to 0, and clears the frame."""
+        """Takes `time` and `frame` back to 0, clears the frame and uploads host arrays again."""
+        self._player.finish_frame(end_if_stuck=True)
         with self._player.on_this_thread():
             self._player.restart()
             self._player.bring_up_to_date()
@@ -120,7 +120,7 @@ class View:
         """Writes the next `seconds` of its time to a .gif, .png or .mp4 file, dropping no frame."""
         from kernelbook.display._recording import record
 
-        with self._player.timed_by_hand() as render:
+        with self._player.timed_by_hand(seconds) as render:
             return record(path, seconds, fps, render)
 
 

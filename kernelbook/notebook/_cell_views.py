@@ -54,14 +54,14 @@ class CellViews:
             self._retire([made for made in self._made if made.cell == cell])
             self._legacies.pop(cell, None)
         self._retire([made for made in self._made if made.cell == self._running[0]])
-        for player in _players(cell_is_running=True):
+        for player in _tell_views(cell_is_running=True):
             player.cell_began()
 
     def after(self, result: Any) -> None:
         del self._running[-1:]
         if not self._running:
             error = getattr(result, "error_in_exec", None)
-            for player in _players(cell_is_running=False):
+            for player in _tell_views(cell_is_running=False):
                 player.cell_ended(was_interrupted=isinstance(error, KeyboardInterrupt))
 
     def _deleted_cells(self) -> list[Any]:
@@ -85,7 +85,7 @@ class CellViews:
     def legacy_for(self, source: Any) -> Legacy | None:
         if not self._running:
             return None
-        _players(cell_is_running=True)
+        _tell_views(cell_is_running=True)
         cell, name = self._running[0], _name_of(source)
         legacies = self._legacies.get(cell, [])
         if not self._has_id and name is not None:
@@ -110,11 +110,11 @@ class CellViews:
     def close_all(self) -> None:
         self._running.clear()
         self._retire(self._made)
-        _players(cell_is_running=False)
+        _tell_views(cell_is_running=False)
 
 
-def _players(*, cell_is_running: bool) -> list[Any]:
-    """Tells views whether a cell is running, without importing them for a notebook with none."""
+def _tell_views(*, cell_is_running: bool) -> list[Any]:
+    """Returns those that are open. A notebook with none never imports their modules."""
     playback = sys.modules.get("kernelbook.display._playback")
     if playback is None:
         return []

@@ -25,9 +25,11 @@ class _Pin:
 class Pins:
     def __init__(self) -> None:
         self._pins: dict[Any, _Pin] = {}
+        self.hold = False
+        """Otherwise they only note what each kernel was last compiled from."""
 
     def kept(self, kernel: Any, function: FunctionType, latest: Callable[[], T]) -> T:
-        if (pin := self._pins.get(kernel)) is None:
+        if (pin := self._pins.get(kernel)) is None or not (self.hold or pin.is_current()):
             if len(self._pins) >= _MOST_PINS:
                 self.clear()  # Kernels are being made afresh for each frame.
 
@@ -40,6 +42,9 @@ class Pins:
 
     def compiled(self) -> list[Any]:
         return [pin.compiled for pin in list(self._pins.values())]
+
+    def are_current(self) -> bool:
+        return all(pin.is_current() for pin in list(self._pins.values()))
 
     def release_stale(self) -> bool:
         """Lets kernels take up what has been redefined, and says whether anything has."""

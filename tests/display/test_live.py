@@ -370,3 +370,66 @@ def test_bad_input(source, options, error, phrase):
 def test_bad_controls(make, error):
     with pytest.raises(error):
         make()
+
+
+def test_every_view_of_a_name_follows_it_unless_it_is_reused(run_source):
+    names = run_source("""
+        def draw(): return np.full((1, 1), 0.2)
+        views = [kb.live(draw), kb.live(draw)]
+    """)
+    run_source("def draw(): return np.full((1, 1), 0.4)")
+    assert [view.snapshot()[0, 0, 0] for view in names["views"]] == [102, 102]
+    run_source("def draw(): return np.ones((1, 1))\nkb.live(draw).close()")
+    assert [view.snapshot()[0, 0, 0] for view in names["views"]] == [102, 102]
+
+
+def test_a_function_sees_the_constants_that_it_sets_and_the_helpers_that_change(run_source):
+    view = run_source("""
+        image = kb.zeros((1, 1))
+        def base(): return 0.0
+
+        @kb.kernel
+        def fill(image):
+            image[index()] = LEVEL
+
+        def draw(level=kb.slider(0.2, 0, 1)):
+            global LEVEL
+            LEVEL = base() + level
+            fill[image](image)
+            return image
+
+        view = kb.live(draw, accumulate=True)
+        view.pause()
+    """)["view"]
+    view.set(level=0.4)
+    assert view.snapshot()[0, 0, 0] == 102
+    run_source("def base(): return 0.4")
+    assert view.snapshot()[0, 0, 0] == 204
+    assert view.snapshot()[0, 0, 0] == 204 and view.stats.frames == 3
+
+
+def test_the_callers_own_fault_is_not_the_views(backend):
+    @kb.kernel
+    def overrun(a: Array[f32]):
+        a[index() + 1] = 0
+
+    view = kb.live(count, size=(1, 1))
+    overrun[1](kb.zeros(1))
+    with pytest.raises(IndexError, match="overrun"):
+        view.snapshot()
+    assert view.stats.playing and view.stats.error is None
+
+
+def test_a_restart_uploads_the_frame_again():
+    view = paused(count, image=np.full((1, 1, 4), 0.2))
+    view.step()
+    view.restart()
+    assert view.snapshot()[0, 0, 0] == 52
+
+
+def test_recordings_follow_on_from_each_other(tmp_path):
+    seen = []
+    view = kb.live(lambda time: seen.append(time) or np.zeros((2, 2)))
+    view.record(tmp_path / "a.gif", 0.2, fps=10)
+    view.record(tmp_path / "b.gif", 0.2, fps=10)
+    assert seen == pytest.approx([0, 0, 0.1, 0.2, 0.3])

@@ -175,7 +175,7 @@ def test_an_error_in_the_stream_pauses_it_until_it_is_mended(watch):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("end", ["close", "pause"])
+@pytest.mark.parametrize("end", ["close", "restart"])
 def test_an_endless_frame_can_be_ended(backend, watch, end):
     if backend.backend not in ("cpu", "cuda"):
         pytest.skip("a loop budget ends it")
@@ -187,7 +187,7 @@ def test_an_endless_frame_can_be_ended(backend, watch, end):
             pass
 
     def step(frame):
-        if frame:
+        if frame and not entered.is_set():
             entered.set()
             while True:
                 spin[1](kb.zeros(1, i32))
@@ -196,7 +196,7 @@ def test_an_endless_frame_can_be_ended(backend, watch, end):
     screen = watch(step)
     assert entered.wait(PATIENCE)
     getattr(screen.view, end)()
-    assert end == "close" or "interrupted" in screen.view.stats.error
+    assert screen.view.closed == (end == "close")
     assert (kb.live(flat, size=(1, 1)).snapshot() == 51).all()
 
 
@@ -205,3 +205,17 @@ def test_a_function_may_close_its_own_view(watch):
     screens.append(watch(lambda: (screens and screens[0].view.close(), np.zeros((1, 1)))[1]))
     until(lambda: screens[0].view.closed)
     until(lambda: not any(t.name == "kernelbook view" for t in threading.enumerate()))
+
+
+def test_an_unchanging_function_comes_to_rest_on_a_slow_link():
+    class Slow:
+        shrink, quality = 2, 50
+
+        def __getattr__(self, name):
+            return lambda *_, **__: 0
+
+    with kb.live(lambda: np.full((8, 8), 0.2)) as view:
+        view._player._link = Slow()
+        screen = Recorder(view)
+        until(lambda: screen.shows_exactly(51))
+        assert stays(lambda: len(screen.pictures)) and screen.decoded().shape[:2] == (8, 8)

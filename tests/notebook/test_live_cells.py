@@ -72,7 +72,7 @@ def test_definitions_are_taken_up_between_cells_and_not_during_one(run, shell):
 
     def stream_a_frame():
         with view._player._turn:
-            levels.append(view._player._advance().pixels()[0, 0, 0])
+            levels.append(int(view._player._advance().pixels()[0, 0, 0]))
 
     def look():
         thread = threading.Thread(target=stream_a_frame)
@@ -109,3 +109,9 @@ def test_an_error_names_the_cell_and_ends_with_its_cause(run, shell):
 def test_mistakes(cell, text, phrase):
     shown = cell(text, fails=True).shown
     assert phrase in shown and "kernelbook/" not in shown
+
+
+def test_a_variable_that_is_set_again_reaches_the_view(run):
+    view = run(shader(factor=2), "a")
+    run("base = 0.4")
+    assert level(view) == 204

@@ -20,7 +20,7 @@ class PinnedReadback(Readback):
         size, flags = max(memory.nbytes, 1), cu.CUevent_flags
         self._address = call(cu.cuMemAllocHost, size)
         block = (ctypes.c_uint8 * size).from_address(self._address)
-        self._host = np.frombuffer(block, np.uint8, memory.nbytes)
+        self._host: Bytes = np.frombuffer(memoryview(block), np.uint8, memory.nbytes)
         sleeping = flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING
         self._event = call(cu.cuEventCreate, sleeping)
         self.clean_up = partial(_clean_up, self._event, self._address, memory)
