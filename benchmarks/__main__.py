@@ -7,13 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import kernelbook as kb
-from benchmarks import machine, report, startup, workloads
+from benchmarks import browser, live, machine, report, startup, workloads
 from benchmarks.compare import compare
 from benchmarks.row import Row
 from benchmarks.timing import FULL, QUICK
 
 BACKENDS = ("cpu", "cuda", "vulkan")
-SUITES = (*BACKENDS, "startup")
+OTHER_SUITES = {
+    "startup": startup.MEASUREMENTS,
+    "live": live.MEASUREMENTS,
+    "browser": browser.MEASUREMENTS,
+}
+SUITES = (*BACKENDS, *OTHER_SUITES)
 
 
 def main() -> int:
@@ -34,7 +39,7 @@ def main() -> int:
 
 
 def _parse_arguments() -> argparse.Namespace:
-    names = [*workloads.discover(), *startup.MEASUREMENTS]
+    names = [*workloads.discover(), *(name for each in OTHER_SUITES.values() for name in each)]
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Time kernelbook against other tools and print a Markdown table.",
@@ -64,8 +69,8 @@ def _parse_arguments() -> argparse.Namespace:
 
 def _run_suite(suite: str, options: argparse.Namespace, facts: dict[str, str]) -> Iterator[Row]:
     effort = QUICK if options.quick else FULL
-    if suite == "startup":
-        for name, measure in startup.MEASUREMENTS.items():
+    if suite in OTHER_SUITES:
+        for name, measure in OTHER_SUITES[suite].items():
             if name in options.only:
                 yield from measure(effort)
         return

@@ -126,12 +126,16 @@ class Link:
     def _best_level(self, current: _Sample, now: float) -> int:
         level = self._level
         per_weight = (current.delay - self._latency) / _LEVELS[level].weight
-        fitting = (n for n, each in enumerate(_LEVELS) if per_weight * each.weight <= _FAST_ENOUGH)
-        best = next(fitting, len(_LEVELS) - 1)
-        is_too_slow = current.delay - self._latency > _TOO_SLOW
-        if is_too_slow and current.nbytes > _SMALL_ENOUGH and best > level:
-            return min(best, level + 2)  # Size goes only once less quality has been seen to help.
-        if best < level:
-            return max(best, level - 2)
+
+        def best_within(seconds: float) -> int:
+            fitting = (n for n, each in enumerate(_LEVELS) if per_weight * each.weight <= seconds)
+            return next(fitting, len(_LEVELS) - 1)
+
+        if current.delay - self._latency > _TOO_SLOW and current.nbytes > _SMALL_ENOUGH:
+            # Two at most, so that size goes only once less quality has been seen to help.
+            if (lower := min(best_within(0.9 * _TOO_SLOW), level + 2)) > level:
+                return lower
+        elif (higher := best_within(_FAST_ENOUGH)) < level:
+            return max(higher, level - 2)
         # The latency may have grown since it was estimated, and only a change shows that.
         return level - 1 if level and now > self._changed_at + _RETRY_SECONDS else level

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
+from kernelbook.display._view import View
 from kernelbook.notebook._cells import Shell
 from kernelbook.notebook._viewer_inbox import Inbox
-
-if TYPE_CHECKING:
-    from kernelbook.display._view import View
-
-_VIEW = "kernelbook.display._view", "View"
 
 
 def attach(shell: Shell, undo: ExitStack) -> None:
@@ -25,7 +20,7 @@ def attach(shell: Shell, undo: ExitStack) -> None:
         display_player(view._player, repr(view), inbox)
 
     formatter = shell.display_formatter.ipython_display_formatter
-    formatter.for_type_by_name(*_VIEW, display)
-    undo.callback(formatter.pop, ".".join(_VIEW), None)
+    formatter.for_type(View, display)
+    undo.callback(formatter.pop, View, None)
     shell.events.register("pre_run_cell", inbox.note_running_cell)
     undo.callback(shell.events.unregister, "pre_run_cell", inbox.note_running_cell)

@@ -20,15 +20,15 @@ _STILL_SECONDS = 5
 
 
 def display_player(player: Player, text: str, inbox: Inbox) -> None:
-    key = uuid.uuid4().hex
-    if not player.is_closed:
-        known = (screen for screen in list(inbox.screens.values()) if screen.player is player)
-        screen = next(known, None) or WidgetScreen(player, key, text, inbox)
-        key = screen.id
-        publish: Any = display.display
-        # Where widgets are not shown, the still speaks for both outputs.
-        publish(screen.widgets.root._repr_mimebundle_() | {"text/plain": ""}, raw=True)
-    publish_still(player.still().png, "image/png", player.description.size, text, key)
+    publish: Any = display.display
+    if player.is_closed:
+        publish({"text/plain": text}, raw=True)
+        return
+    known = (screen for screen in list(inbox.screens.values()) if screen.player is player)
+    screen = next(known, None) or WidgetScreen(player, text, inbox)
+    # Where widgets are not shown, the still speaks for both outputs.
+    publish(screen.widgets.root._repr_mimebundle_() | {"text/plain": ""}, raw=True)
+    publish_still(player.still().png, "image/png", player.description.size, text, screen.id)
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class _Page:
 class WidgetScreen:
     """A `Screen`. Every page gets all that it sends."""
 
-    def __init__(self, player: Player, key: str, text: str, inbox: Inbox) -> None:
-        self.player, self.id = player, key
+    def __init__(self, player: Player, text: str, inbox: Inbox) -> None:
+        self.player, self.id = player, uuid.uuid4().hex
         self._text, self._inbox = text, inbox
         self._description = player.description
         self._pages: dict[str, _Page] = {}
         self._is_watched = False
         self._still_at = time.monotonic()
-        self.widgets = Widgets(key, inbox.subshell, self._set_control)
+        self.widgets = Widgets(self.id, inbox.subshell, self._set_control)
         self.widgets.canvas.on_msg(lambda _widget, message, _buffers: self.receive(message))
         inbox.add(self)
         try:
@@ -152,9 +152,12 @@ class WidgetScreen:
             self.player.watch(self._is_watched)
 
     def _set_control(self, name: str, value: Any) -> bool:
+        control = next((each for each in self._description.controls if each.name == name), None)
         try:
-            self.player.set_control(name, from_page(value))
-        except (ValueError, TypeError, OverflowError) as error:
+            if control is not None:
+                value = from_page(control, self.player.values.get(name, control.default), value)
+            self.player.set_control(name, value)
+        except (ValueError, TypeError) as error:
             self.reject(str(error))
             return False
         return True

@@ -15,11 +15,10 @@ from IPython import display
 _LARGEST_PNG = 256 * 1024
 """A larger one becomes a JPEG, as the notebook holds each still twice."""
 _SMALLEST_SIDE = 384
-_WIDGET = '[data-mime-type="application/vnd.jupyter.widget-view+json"]'
 # Without its model, the widget's output above holds only JupyterLab's complaint, as bare text.
 _STYLE = (
-    f"<style>.jp-OutputArea-child:has({_WIDGET}):not(:has({_WIDGET}>*)):has(+* .kb-still)"
-    "{display:none}</style>"
+    "<style>.jp-OutputArea-child:has(>.jp-OutputArea-output.lm-Panel):has(+* .kb-still)"
+    ":not(:has(>.jp-OutputArea-output>*)){display:none}</style>"
 )
 
 

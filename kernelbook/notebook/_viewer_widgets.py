@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 import threading
 from collections.abc import Callable
+from html import escape
 from importlib import resources
 from typing import Any
 
 import anywidget
-import ipywidgets  # type: ignore[import-untyped]
+import ipywidgets
 from traitlets import Unicode
 
 from kernelbook.display._screen import Control, ControlValue
@@ -32,7 +32,7 @@ class Canvas(anywidget.AnyWidget):
 class Widgets:
     """`on_change(name, value)` serves front ends in which the viewer cannot reach the controls."""
 
-    def __init__(self, viewer: str, subshell: str, on_change: Callable[[str, Any], None]) -> None:
+    def __init__(self, viewer: str, subshell: str, on_change: Callable[[str, Any], Any]) -> None:
         self._on_change = on_change
         self._lock = threading.RLock()
         self._is_mirroring = False
@@ -41,9 +41,8 @@ class Widgets:
         self._layout = ipywidgets.Layout()
         self.canvas = Canvas(viewer=viewer, subshell=subshell, layout=self._layout)
         self._panel = ipywidgets.Box(layout=self._layout, _dom_classes=["kb-controls"])
-        classes = ["kb-view", "tex2jax_ignore", "mathjax_ignore"]
         self.root = ipywidgets.Box(
-            [self.canvas, self._panel], layout=self._layout, _dom_classes=classes
+            [self.canvas, self._panel], layout=self._layout, _dom_classes=["kb-view"]
         )
 
     @property
@@ -72,7 +71,7 @@ class Widgets:
             _close_controls(old)
 
     def _make(self, control: Control, value: Any) -> Any:
-        options = {"value": value, "description": control.label, "layout": self._layout}
+        options = {"value": value, "layout": self._layout, **_label(control.label)}
         span = {"min": control.low, "max": control.high, "step": control.step}
         if control.kind == "bool":
             widget = ipywidgets.Checkbox(indent=False, **options)
@@ -105,6 +104,14 @@ def _close_controls(controls: dict[Control, Any]) -> None:
         widget.style.close()
 
 
+def _label(text: str) -> dict[str, Any]:
+    """ipywidgets runs MathJax over a label, which finds no formula that spans elements."""
+    if not {"$", "\\"} & set(text):
+        return {"description": text, "tooltip": text}
+    html = escape(text).replace("$", "<span>&#36;</span>").replace("\\", "<span>&#92;</span>")
+    return {"description": html, "description_allow_html": True, "tooltip": text}
+
+
 def _format(control: Control) -> str:
     """Enough decimals to tell one step from the next."""
     decimals = max(0, -math.floor(math.log10(control.step))) if control.step > 0 else 2
@@ -117,7 +124,13 @@ def _for_page(value: ControlValue) -> Any:
     return value
 
 
-def from_page(value: Any) -> Any:
-    if isinstance(value, str) and re.fullmatch("#[0-9a-fA-F]{6}", value):
-        return tuple(each / 255 for each in bytes.fromhex(value[1:]))
+def from_page(control: Control, current: ControlValue, value: Any) -> Any:
+    """What a widget's value means for its parameter. The player checks the result."""
+    if control.kind in ("float", "int") and type(value) in (int, float) and abs(value) < 1e308:
+        slack = 1e-9 * (control.high - control.low)
+        # A slider rounds what it is given to its steps, and reports that as a change.
+        if not isinstance(current, tuple) and abs(value - current) <= 0.5001 * control.step:
+            return current
+        if control.low - slack <= value <= control.high + slack:
+            return min(max(value, control.low), control.high)
     return value

@@ -246,11 +246,17 @@ class Notebook:
             [index, _tidy(source)],
         )
 
+    def activate(self):
+        self.script("""
+            if (jupyterapp.shell.currentWidget !== panel) jupyterapp.shell.activateById(panel.id);
+        """)
+        self.page.wait_for_function(f"jupyterapp.shell.currentWidget === {self._panel}")
+
     def start(self, index):
         """Runs a cell without waiting for it. `finish` waits."""
+        self.activate()
         self.script(
             """
-            jupyterapp.shell.activateById(panel.id);
             panel.content.activeCellIndex = argument;
             panel.content.deselectAll();
             window.running = jupyterapp.commands.execute('notebook:run-cell');

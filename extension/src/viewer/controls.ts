@@ -6,6 +6,8 @@ interface ControlModel {
   get(name: "value"): ControlValue;
   set(name: "value", value: ControlValue): void;
   save_changes: () => void;
+  /** Set while a value from the kernel is being applied. */
+  _state_lock?: object | null;
 }
 
 export class Controls {
@@ -22,6 +24,7 @@ export class Controls {
         const control = (await this.model.widget_manager.get_model(id)) as unknown as ControlModel;
         // Its own message would wait for a running cell, and then bring back an old value.
         control.save_changes = () => {
+          if (control._state_lock) return;
           this.send({ type: "control", name, value: control.get("value") });
         };
         this.models.set(name, control);

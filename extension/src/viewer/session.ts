@@ -92,6 +92,7 @@ export class Session {
     this.outbox.close();
     this.kernel?.connectionStatusChanged.disconnect(this.onConnection);
     this.kernel?.statusChanged.disconnect(this.onKernelStatus);
+    this.subshell?.send({ viewer: this.id, page: this.page, events: [{ type: "goodbye" }] });
     this.subshell?.release();
     this.still.close();
     for (const display of this.displays) display.retire();

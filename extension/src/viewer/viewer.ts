@@ -65,7 +65,10 @@ export class Viewer implements Display {
 
     const still = `.kb-still-${CSS.escape(this.session.id)}`;
     const image = document.querySelector<HTMLImageElement>(`${still} img`);
-    if (!this.hasPicture && image?.naturalWidth) this.draw(image, ...size);
+    if (!this.hasPicture) {
+      [canvas.width, canvas.height] = size;
+      if (image?.naturalWidth) this.draw(image, ...size);
+    }
     setText(this.stillHider, `${still}, .jp-OutputArea-child:has(> * > ${still}) {display: none}`);
     this.settle();
   }
@@ -119,7 +122,7 @@ export class Viewer implements Display {
 
   private draw(image: CanvasImageSource, width: number, height: number): void {
     const { canvas } = this;
-    if (!this.hasPicture || canvas.width !== width || canvas.height !== height) {
+    if (canvas.width !== width || canvas.height !== height) {
       [canvas.width, canvas.height] = [width, height];
       this.chooseScaling();
     }

@@ -1,0 +1,5 @@
+"""A live view in JupyterLab and Chromium, against jupyter_rfb."""
+
+from benchmarks.browser import viewer
+
+MEASUREMENTS = {"viewer": viewer.measure}
