@@ -30,7 +30,7 @@ def paused(*args, **kwargs):
 
 
 @kb.kernel
-def ramp(image: Image, gain: f32 = kb.slider(1, 0, 4), tint=kb.color(1, 0.5, 0), flip=False):  # noqa: B008
+def ramp(image: Image, gain: f32 = kb.slider(1, 0, 4), tint=kb.color(1, 0.5, 0), flip=False):
     i, j = index()
     height, width = grid_shape()
     x = (width - 1 - j if flip else j) / width
@@ -64,7 +64,7 @@ def test_controls_are_plain_defaults_in_a_launch(backend):
 
 
 def test_an_argument_starts_a_control_or_makes_one():
-    def flat(a, b=kb.slider(1, 0, 9), c: float = kb.slider(1, 0, 9), d=3):  # noqa: B008
+    def flat(a, b=kb.slider(1, 0, 9), c: float = kb.slider(1, 0, 9), d=3):
         return np.full((1, 1), a + b + c + d, np.uint8)
 
     view = kb.live(flat, a=kb.slider(10, 0, 20), b=5)
@@ -98,7 +98,7 @@ def test_time_runs_only_while_playing():
 
 def test_accumulating_averages_until_something_changes(backend):
     @kb.kernel
-    def noise(image: Image, frame, scale=kb.slider(1.0, 0, 2)):  # noqa: B008
+    def noise(image: Image, frame, scale=kb.slider(1.0, 0, 2)):
         image[index()] = vec4(frame * frame * scale / 20)
 
     view = paused(noise, size=(2, 2), accumulate=True)
@@ -241,7 +241,7 @@ def test_redefinitions_are_taken_up(backend, run_source):
 
 def test_an_error_pauses_and_gives_its_line(backend):
     @kb.kernel
-    def look_up(image: Image, table: Array[f32], n=kb.slider(0, 0, 5)):  # noqa: B008
+    def look_up(image: Image, table: Array[f32], n=kb.slider(0, 0, 5)):
         image[index()] = vec4(table[n])
 
     view = kb.live(look_up, size=(1, 1), table=[0.2, 1])

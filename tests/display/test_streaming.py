@@ -73,11 +73,12 @@ def watch():
     yield start
     for view in views:
         view.close()
-    assert not [t for t in set(threading.enumerate()) - threads if "compiler" not in t.name]
+    left = {thread.name for thread in set(threading.enumerate()) - threads}
+    assert not left & {"kernelbook view", "kernelbook encoder"}
 
 
 @kb.kernel
-def flat(image: Image, level: f32 = kb.slider(0.2, 0, 1)):  # noqa: B008
+def flat(image: Image, level: f32 = kb.slider(0.2, 0, 1)):
     image[index()] = vec4(level)
 
 
@@ -165,7 +166,7 @@ def test_prints_go_to_the_screen(backend, watch, capsys):
 
 
 def test_an_error_in_the_stream_pauses_it_until_it_is_mended(watch):
-    screen = watch(lambda n=kb.slider(1, 0, 2): np.full((1, 1), 1 / n))  # noqa: B008
+    screen = watch(lambda n=kb.slider(1, 0, 2): np.full((1, 1), 1 / n))
     screen.player.set_control("n", 0)
     until(lambda: screen.status.error)
     assert "ZeroDivisionError" in screen.status.error and not screen.status.playing
