@@ -30,7 +30,7 @@ _PACKED_AS_THEY_ARE = (I32, U32, I64, U64, F32, F64)
 _UNFAMILIAR = (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error)
 
 # The parameters have the kernel's own names, so that Python binds keywords and defaults. Every
-# other name starts with two underscores. `with lock` would add 2% to a CUDA launch.
+# other name starts with two underscores. The lock is taken by hand, as `with` is slower.
 _TEMPLATE = """
 def key_of(__grid, {parameters}):
     {prelude}

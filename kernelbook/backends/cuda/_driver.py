@@ -35,6 +35,7 @@ from kernelbook.ir._program import Program
 
 _MOST_GROUPS = ((1 << 31) - 1, 65535, 65535)
 _KEPT_IN_THE_POOL = 256 << 20
+_BUFFER_POINTER, _BUFFER_SIZE = 1, 2
 
 
 class _LaunchConfig(ctypes.Structure):
@@ -210,13 +211,14 @@ class CudaDriver(Driver):
     ) -> Run:
         fixed = block.fixed_part(origin, 0, work.grid, work.geometry)
         arguments = ctypes.create_string_buffer(bytes(block.changing.size) + fixed, block.size)
-        start = ctypes.addressof(arguments)
-        pointers = (ctypes.c_void_p * len(block.offsets))(
-            *(start + offset for offset in block.offsets.values())
+        # As one block, which the driver takes faster than a pointer to each parameter.
+        size = ctypes.c_size_t(block.size)
+        extra = (ctypes.c_void_p * 5)(
+            _BUFFER_POINTER, ctypes.addressof(arguments), _BUFFER_SIZE, ctypes.addressof(size), None
         )
         config = ctypes.byref(_LaunchConfig(groups, (threads, 1, 1), 0, int(self._stream)))
         function = ctypes.c_void_p.from_param(module.function)
-        launch = partial(self._launch, config, function, ctypes.byref(pointers), None)
+        launch = partial(self._launch, config, function, None, ctypes.byref(extra))
 
         def retry() -> None:
             self._enter()  # This thread may have no context yet, or another library's.
@@ -224,13 +226,13 @@ class CudaDriver(Driver):
 
         view = memoryview(arguments).cast("B")
         run = _runner(block.changing_count)(block.changing.pack_into, view, launch, retry)
-        vars(run)["keeps_alive"] = module
+        vars(run)["keeps_alive"] = module, size
         return run
 
 
 @cache
 def _runner(count: int) -> Callable[..., Run]:
-    """Makes functions of exactly `count` values, as `*values` adds 4% to a launch."""
+    """Makes functions of exactly `count` values, which are faster to call than one of `*values`."""
     values = ", ".join(f"v{n}" for n in range(count))
     run = f"lambda {values}: pack(view, 0, {values}) or (retry() if launch() else None)"
     maker: Callable[..., Run] = eval(f"lambda pack, view, launch, retry: {run}")
