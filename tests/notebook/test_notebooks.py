@@ -51,8 +51,77 @@ assert np.allclose(gained[::64], pulls.mean(1), atol=1e-3)
 assert y.tolist() == x[::-1].tolist()
 assert np.isnan(heights[0, 0]) and heights[100, 150] == 1
 """,
+    "06_shader_toy": """
+import numpy as np
+import PIL.Image
+
+with PIL.Image.open(clip) as gif:
+    assert (gif.size, gif.n_frames) == ((384, 216), 30)
+    first = np.array(gif.convert("RGB"), float)
+    gif.seek(29)
+    assert np.abs(np.array(gif.convert("RGB")) - first).mean() > 2
+red, green, _ = first[:100].mean((0, 1))
+assert red > green  # The glow was set to orange.
+
+# Rays end on the surface that NumPy finds there, and none has stepped over the ball.
+@kb.kernel
+def drop(points: Array[vec3]):
+    points[index()] = march(points[index()], vec3(0, -1, 0), 6.0)[1]
+
+starts = np.random.default_rng(0).uniform((-1, 2, -1), (1, 2, 1), (500, 3))
+ends = starts.copy()
+drop[500](ends)
+p = np.linspace(starts, ends, 200)
+walls = (abs((np.sin(6 * p) * np.cos(6 * np.roll(p, -1, -1))).sum(-1)) - 0.3) / 10.2
+ball = np.hypot((np.linalg.norm(p, axis=-1) - 0.97).clip(0), walls.clip(0)) - 0.02
+gaps = np.minimum(ball, p[..., 1] + 1)
+assert gaps.min() > -0.005 and (gaps[-1] < 0.002).mean() > 0.95
+
+def grain():
+    return np.abs(np.diff(bounced.snapshot().astype(float), axis=1)).mean()
+
+bounced.pause()
+bounced.restart()
+rough = grain()
+for _ in range(3):
+    bounced.step()
+assert grain() < 0.8 * rough
+""",
+    "07_fluid": """
+def around(field):
+    return sum(np.roll(field, shift, axis) for shift in (1, -1) for axis in (0, 1))
+
+reef.pause()
+a, b = u.numpy().astype(float), v.numpy().astype(float)
+assert 0.02 < (b > 0.2).mean() < 0.6
+for _ in range(20):
+    a, b = (
+        a + 0.2 * (around(a) - 4 * a) - a * b * b + 0.055 * (1 - a),
+        b + 0.1 * (around(b) - 4 * b) + a * b * b - (0.055 + 0.062) * b,
+    )
+reef.step()
+assert np.abs(u.numpy() - a).max() < 1e-4 and np.abs(v.numpy() - b).max() < 1e-4
+row, column = np.unravel_index(b.argmax(), b.shape)
+coral(1, kb.Mouse(x=column, y=row, down=True), 0.055, 0.062, wipe=True)
+assert v.numpy()[row, column] < 1e-3
+
+def divergence(flow):
+    x, y = flow.numpy().transpose(2, 0, 1)
+    return (np.roll(x, -1, 1) - np.roll(x, 1, 1) + np.roll(y, -1, 0) - np.roll(y, 1, 0)) / 2
+
+tank.pause()
+assert (tank.snapshot()[..., :3].max(-1) > 50).mean() > 0.05
+assert np.abs(outflow.numpy() - divergence(moved)).max() < 1e-5
+advance(0.0)
+assert np.abs(divergence(velocity)).mean() < 0.7 * np.abs(divergence(moved)).mean()
+carry[PIXELS](kb.array(np.full((*CELLS, 2), (2.0, -1.0)), vec2), ink, moved_ink, 1.0)
+assert np.abs(moved_ink.numpy() - np.roll(ink.numpy(), (-4, 8), (0, 1))).max() < 1e-3
+water(1, kb.Mouse(x=380, y=60, down=True, dx=6), 0.0, vec3(0, 2, 0), jets=False)
+assert ink.numpy()[60, 380:410, 1].max() > 5 and velocity.numpy()[15, 93:99, 0].max() > 0.5
+""",
 }
 PICTURES = {"01_quickstart": 4, "04_nbody": 1, "05_debugging": 1}
+VIEWS = {"06_shader_toy": 3, "07_fluid": 2}
 ERRORS = {
     "05_debugging": [
         ("Cell In[2], line 5", "sqrt"),
@@ -82,7 +151,10 @@ def test_it_runs(name, backend, needs, tmp_path):
     NotebookClient(notebook, timeout=600).execute(cwd=ROOT, env=environment)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert sum("image/png" in output.get("data", ()) for output in outputs) == PICTURES.get(name, 0)
+    bundles = [output.get("data", {}) for output in outputs]
+    pictures = sum("image/png" in each or "image/jpeg" in each for each in bundles)
+    views = sum("application/vnd.jupyter.widget-view+json" in each for each in bundles)
+    assert (pictures - views, views) == (PICTURES.get(name, 0), VIEWS.get(name, 0))
     assert not [output.text for output in outputs if output.get("name") == "stderr"]
     errors = ["\n".join(output.traceback) for output in outputs if output.output_type == "error"]
     for error, phrases in zip(errors, ERRORS.get(name, ()), strict=True):
