@@ -135,7 +135,7 @@ def _replacing(target: Path) -> Iterator[Path]:
 
 
 def _progress_bar(name: str, count: int) -> Any:
-    from tqdm import tqdm  # type: ignore[import-untyped]
+    from tqdm import tqdm
 
     class Bar(tqdm):  # type: ignore[misc]
         monitor_interval = 0  # The monitor is a thread that outlives its bar.
