@@ -12,7 +12,7 @@ from kernelbook.notebook._viewer_inbox import Inbox
 def attach(shell: Shell, undo: ExitStack) -> None:
     if "text/html" not in shell.display_formatter.active_types:
         return  # A terminal, where the view's `repr` is all that can be shown.
-    inbox = Inbox(shell)
+    inbox = Inbox(shell, undo)
 
     def display(view: View) -> None:
         from kernelbook.notebook._viewer_screen import display_player  # Widgets are slow to load.
@@ -22,5 +22,3 @@ def attach(shell: Shell, undo: ExitStack) -> None:
     formatter = shell.display_formatter.ipython_display_formatter
     formatter.for_type(View, display)
     undo.callback(formatter.pop, View, None)
-    shell.events.register("pre_run_cell", inbox.note_running_cell)
-    undo.callback(shell.events.unregister, "pre_run_cell", inbox.note_running_cell)

@@ -7,8 +7,8 @@ messages to the shell that sent last.
 
 from __future__ import annotations
 
-import contextvars
 import threading
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from kernelbook.notebook._cells import Shell
@@ -19,26 +19,48 @@ if TYPE_CHECKING:
 COMM_ID = "kernelbook-viewer"
 
 
+def _keep_quiet(kernel: Any, undo: ExitStack) -> None:
+    """Stops ipykernel from treating each of the pages' messages as the kernel's current request.
+
+    It would report itself idle in the middle of a cell, and send what that cell's threads print
+    to no output.
+    """
+    set_parent, publish_status = kernel.set_parent, kernel._publish_status
+    this_thread = threading.local()
+
+    def set_parent_unless_ours(ident: Any, parent: Any, *rest: Any, **named: Any) -> None:
+        this_thread.has_ours = (
+            isinstance(parent, dict)
+            and parent.get("header", {}).get("subshell_id")
+            and parent.get("content", {}).get("comm_id") == COMM_ID
+        )
+        if not this_thread.has_ours:
+            set_parent(ident, parent, *rest, **named)
+
+    def publish_status_unless_ours(*arguments: Any, **named: Any) -> None:
+        if not getattr(this_thread, "has_ours", False):
+            publish_status(*arguments, **named)
+
+    kernel.set_parent, kernel._publish_status = set_parent_unless_ours, publish_status_unless_ours
+    undo.callback(vars(kernel).update, set_parent=set_parent, _publish_status=publish_status)
+
+
 class Inbox:
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, undo: ExitStack) -> None:
         self.screens: dict[str, WidgetScreen] = {}
         self.subshell = ""
         """The one that the pages use, if any has made it."""
-        self._kernel = getattr(shell, "kernel", None)
-        self._cell: tuple[Any, Any] | None = None
+        self._noisy_kernel, self._undo = getattr(shell, "kernel", None), undo
         self._comm: Any = None
         self._lock = threading.Lock()
-
-    def note_running_cell(self, _info: Any = None) -> None:
-        if hasattr(self._kernel, "_parent_ident"):
-            kernel: Any = self._kernel
-            self._cell = kernel._parent_ident["shell"], kernel.get_parent("shell")
 
     def add(self, screen: WidgetScreen) -> None:
         import comm
 
-        self.note_running_cell()  # The extension may have been loaded by this very cell.
         with self._lock:
+            if hasattr(self._noisy_kernel, "_publish_status"):
+                _keep_quiet(self._noisy_kernel, self._undo)
+                self._noisy_kernel = None
             self.screens[screen.id] = screen
             if self._comm is None:
                 self._comm = comm.create_comm(comm_id=COMM_ID, target_name=COMM_ID, primary=False)
@@ -60,10 +82,6 @@ class Inbox:
                 self._comm = None
 
     def _receive(self, message: dict[str, Any]) -> None:
-        if self._cell is not None:
-            # The kernel now takes what any thread prints for an answer to this message.
-            kernel: Any = self._kernel
-            contextvars.copy_context().run(kernel.set_parent, *self._cell)
         data = message["content"].get("data")
         if data == {"release": True}:
             self._use("")

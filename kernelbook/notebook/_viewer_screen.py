@@ -14,6 +14,7 @@ from kernelbook.display._screen import ControlValue, Description, Picture, Statu
 from kernelbook.notebook._viewer_inbox import Inbox
 from kernelbook.notebook._viewer_messages import Event, MalformedError, parse
 from kernelbook.notebook._viewer_still import displayed_width, publish_still
+from kernelbook.notebook._viewer_throttle import Throttle
 from kernelbook.notebook._viewer_widgets import Widgets, from_page
 
 _STILL_SECONDS = 5
@@ -45,10 +46,10 @@ class WidgetScreen:
     def __init__(self, player: Player, text: str, inbox: Inbox) -> None:
         self.player, self.id = player, uuid.uuid4().hex
         self._text, self._inbox = text, inbox
-        self._description = player.description
         self._pages: dict[str, _Page] = {}
         self._is_watched = False
         self._still_at = time.monotonic()
+        self._describing, self._updating = Throttle(self._describe), Throttle(self._update)
         self.widgets = Widgets(self.id, inbox.subshell, self._set_control)
         self.widgets.canvas.on_msg(lambda _widget, message, _buffers: self.receive(message))
         inbox.add(self)
@@ -59,8 +60,11 @@ class WidgetScreen:
             raise
 
     def describe(self, description: Description, values: dict[str, ControlValue]) -> None:
-        self._description = description
-        self.widgets.mirror(description.controls, values)
+        self._describing.request()
+
+    def _describe(self, *, is_for_new_page: bool = False) -> None:
+        description = self.player.description
+        self.widgets.mirror(description.controls, self.player.values, resend=is_for_new_page)
         self._send(
             type="description",
             title=description.title,
@@ -86,7 +90,10 @@ class WidgetScreen:
             self._update_still(picture.data, picture.mime)
 
     def update(self, status: Status) -> None:
-        self._send(type="status", status=asdict(status))
+        self._updating.request()
+
+    def _update(self) -> None:
+        self._send(type="status", status=asdict(self.player.status))
 
     def close(self) -> None:
         try:
@@ -118,8 +125,8 @@ class WidgetScreen:
                 # A page may have gone without a goodbye, so the others must speak up again.
                 self._pages = {page: _Page(keeps_still, False, is_from_subshell)}
                 self._count_watchers()
-                self.describe(player.description, player.values)
-                self.update(player.status)
+                self._describe(is_for_new_page=True)
+                self._update()
                 self._send(type="roll")
             case "present", (keeps_still, is_visible):
                 self._pages = self._pages | {page: _Page(keeps_still, is_visible, is_from_subshell)}
@@ -152,7 +159,8 @@ class WidgetScreen:
             self.player.watch(self._is_watched)
 
     def _set_control(self, name: str, value: Any) -> bool:
-        control = next((each for each in self._description.controls if each.name == name), None)
+        controls = self.player.description.controls
+        control = next((each for each in controls if each.name == name), None)
         try:
             if control is not None:
                 value = from_page(control, self.player.values.get(name, control.default), value)
@@ -160,6 +168,7 @@ class WidgetScreen:
         except (ValueError, TypeError) as error:
             self.reject(str(error))
             return False
+        self.widgets.note(name, self.player.values.get(name))
         return True
 
     @property
@@ -168,7 +177,7 @@ class WidgetScreen:
 
     def _update_still(self, data: bytes, mime: str) -> None:
         self._still_at = time.monotonic()
-        publish_still(data, mime, self._description.size, self._text, self.id, is_update=True)
+        publish_still(data, mime, self.player.description.size, self._text, self.id, is_update=True)
 
     def _send(self, *buffers: bytes, **content: Any) -> None:
         if self._pages or content["type"] == "notice":
@@ -176,5 +185,7 @@ class WidgetScreen:
 
     def _dismantle(self) -> None:
         self._pages = {}
+        self._describing.cancel()
+        self._updating.cancel()
         self._inbox.remove(self)
         self.widgets.close()

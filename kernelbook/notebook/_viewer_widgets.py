@@ -37,6 +37,8 @@ class Widgets:
         self._lock = threading.RLock()
         self._is_mirroring = False
         self._controls: dict[Control, Any] = {}
+        self._on_page: dict[str, ControlValue | None] = {}
+        """The pages bypass the widgets' own messages, so their `value` may be older than this."""
         # One layout for all, as each costs a comm. The style sheet does the laying out.
         self._layout = ipywidgets.Layout()
         self.canvas = Canvas(viewer=viewer, subshell=subshell, layout=self._layout)
@@ -50,7 +52,12 @@ class Widgets:
         with self._lock:
             return {control.name: widget.model_id for control, widget in self._controls.items()}
 
-    def mirror(self, controls: tuple[Control, ...], values: dict[str, ControlValue]) -> None:
+    def note(self, name: str, value: ControlValue | None) -> None:
+        self._on_page[name] = value
+
+    def mirror(
+        self, controls: tuple[Control, ...], values: dict[str, ControlValue], *, resend: bool
+    ) -> None:
         """Makes the widgets show these controls and values."""
         with self._lock:
             if self.root.comm is None:
@@ -59,12 +66,14 @@ class Widgets:
             self._is_mirroring = True
             try:
                 for control in controls:
-                    value = _for_page(values.get(control.name, control.default))
-                    if widget := old.pop(control, None):
-                        if widget.value == value:
-                            widget.send_state("value")  # The page's may have moved on.
-                        widget.value = value
-                    self._controls[control] = widget or self._make(control, value)
+                    value = values.get(control.name, control.default)
+                    if (widget := old.pop(control, None)) is None:
+                        widget = self._make(control, _for_page(value))
+                    elif resend or value != self._on_page.get(control.name):
+                        if widget.value == _for_page(value):
+                            widget.send_state("value")
+                        widget.value = _for_page(value)
+                    self._controls[control], self._on_page[control.name] = widget, value
             finally:
                 self._is_mirroring = False
             self._panel.children = tuple(self._controls.values())

@@ -144,18 +144,25 @@ def test_views_work_while_a_cell_is_busy(lab):
     notebook.python("(seen := [], real := first._player.set_controls)[0]")
     spy = "lambda values: (seen.append(values['gain']), real(values))"
     notebook.python(f"setattr(first._player, 'set_controls', {spy})")
-    # The acknowledgements must not be taken for the ends of cells, which close figures.
-    source = "    ends = []; get_ipython().events.register('post_execute', lambda: ends.append(1))"
-    with Busy(notebook, 4, source + BUSY + "    ends_within = len(ends)"):
+    # The page's messages must not pass for the end of a cell, or take its threads' output away.
+    source = """
+    ends = []
+    get_ipython().events.register("post_execute", lambda: ends.append(1))"""
+    ending = """
+    thread = __import__("threading").Thread(target=print, args=("cells ended:", len(ends)))
+    thread.start()
+    thread.join()"""
+    with Busy(notebook, 4, source + BUSY + ending):
         moving.moves(10)
         gain = still.drag_slider("gain", 0.25)
         still.shows(ramp(gain))
         moving.button("Pause").click()
         expect(moving.button("Play")).to_be_visible()
+        assert notebook.script("return panel.sessionContext.session.kernel.status") == "busy"
     lab.page.set_viewport_size({"width": 1280, "height": 900})
     seen = notebook.python("seen")
     assert seen == sorted(seen, reverse=True) and seen[-1] == pytest.approx(gain)
-    assert notebook.python("ends_within") == 0
+    expect(notebook.cell(4).locator(".jp-OutputArea")).to_have_text("cells ended: 0")
 
 
 def test_a_kernel_without_subshells(lab):
@@ -174,6 +181,12 @@ def test_a_kernel_without_subshells(lab):
     notebook.wait_for_python(f"abs(view.controls['gain'] - {gain}) < 1e-6")
     viewer.moves()
     assert notebook.python("view._player.acknowledges_while_busy") is False
+
+    # The server drops pictures like this when a cell floods it with output.
+    notebook.python("setattr(view._player._screen, 'show', lambda *_: None)")
+    comes_to_rest(notebook)
+    notebook.python("delattr(view._player._screen, 'show')")
+    viewer.moves(5)
 
 
 def test_reloading_exporting_and_reopening(lab):
@@ -344,7 +357,7 @@ def test_keys_buttons_and_controls(lab):
         view = kb.live(flat)
         view
         """,
-        "for n in range(200):\n    view.set(level=n % 10)",
+        "for n in range(5000):\n    view.set(level=n % 10)",
     )
     notebook.run(0, 1)
     viewer, keys = Viewer(notebook, 1), lab.page.keyboard
@@ -391,6 +404,7 @@ def test_keys_buttons_and_controls(lab):
     expect(viewer.root.locator(".widget-readout").first).to_have_text("9")
     green_and_blue_become(0.9, 128 / 255)
     expect(viewer.root.locator(".kb-notice")).to_be_hidden()
+    assert notebook.outputs(2) == []  # Not the server's warning of too many messages.
 
     notebook.script("await panel.sessionContext.restartKernel()")
     expect(notebook.cell(1).locator(".kb-still img")).to_be_visible()

@@ -39,8 +39,8 @@ class Page:
     def __init__(self, view):
         self.player = view._player
         self.screen = self.player._screen
-        self.canvas, self._received = self.screen.widgets.canvas, queue.Queue()
-        self.canvas.send = lambda content, buffers: self._received.put((content, buffers))
+        self.canvas, self.received = self.screen.widgets.canvas, queue.Queue()
+        self.canvas.send = lambda content, buffers: self.received.put((content, buffers))
         self.say({"type": "hello", "keepsStill": False})
 
     def post(self, message):
@@ -51,7 +51,7 @@ class Page:
         self.post({"page": page, "events": list(events)})
 
     def next(self, kind):
-        while (message := self._received.get(timeout=60))[0]["type"] != kind:
+        while (message := self.received.get(timeout=60))[0]["type"] != kind:
             pass
         json.dumps(message[0], allow_nan=False)
         return message[0]
@@ -159,6 +159,15 @@ def test_other_front_ends_get_controls_and_stills_from_python(page, shell):
     while "image/png" not in (still := stills.get(timeout=60))[0]:
         pass
     assert distance(still[0], 0.75) <= 1 and still[1]
+
+
+def test_a_loop_of_changes_sends_few_messages_and_ends_on_the_last(page, cell):
+    cell("for n in range(3001):\n    view.set(gain=n / 4000)")
+    slider = page.screen.widgets.root.children[1].children[0]
+    descriptions = 0
+    while slider.value != 0.75 or not page.received.empty():
+        descriptions += page.received.get(timeout=60)[0]["type"] == "description"
+    assert descriptions < 1000
 
 
 def test_displaying_twice_and_after_closing(cell):

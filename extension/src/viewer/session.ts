@@ -19,6 +19,8 @@ export interface Display {
   retire(): void;
 }
 
+const FOLLOW_UP_MS = 4000;
+
 export class Session {
   readonly id: string;
   private readonly page = randomId();
@@ -37,6 +39,7 @@ export class Session {
   private decoding: Promise<void> = Promise.resolve();
   private isVisible = false;
   private wantsFile = false;
+  private followUpTimer: number | undefined;
 
   constructor(private readonly model: Model) {
     this.id = model.get("viewer");
@@ -89,6 +92,7 @@ export class Session {
   close(): void {
     if (this.ended.signal.aborted) return;
     this.ended.abort();
+    clearTimeout(this.followUpTimer);
     this.outbox.close();
     this.kernel?.connectionStatusChanged.disconnect(this.onConnection);
     this.kernel?.statusChanged.disconnect(this.onKernelStatus);
@@ -124,6 +128,8 @@ export class Session {
         break;
       case "picture":
         if (data) this.decode(message, data);
+        clearTimeout(this.followUpTimer);
+        if (message.mime === "image/jpeg") this.expectFollowUp(FOLLOW_UP_MS);
         this.report(message.status);
         break;
       case "status":
@@ -142,6 +148,18 @@ export class Session {
         this.checkVisibility(true);
         break;
     }
+  }
+
+  /**
+   * A JPEG is always followed by another picture, unless the server dropped that during a flood
+   * of messages. The kernel would then wait for its acknowledgement for ever.
+   */
+  private expectFollowUp(delay: number): void {
+    this.followUpTimer = window.setTimeout(() => {
+      if (!this.isVisible) return;
+      this.checkVisibility(true);
+      this.expectFollowUp(Math.min(2 * delay, 60_000));
+    }, delay);
   }
 
   private report(status: Status): void {

@@ -11,6 +11,8 @@ import { type Model, randomId } from "./protocol";
 const COMM_ID = "kernelbook-viewer";
 /** Long enough for the view of a re-run cell to take the subshell over. */
 const LINGER_MS = 3000;
+/** For the last message to be read, as none is answered. */
+const RELEASE_MS = 500;
 
 export function kernelOf(model: Model): Kernel.IKernelConnection | undefined {
   const manager = model.widget_manager as { kernel?: Kernel.IKernelConnection | null } | undefined;
@@ -63,7 +65,7 @@ export class Subshell {
 
   /** Whether it could be sent. */
   send(data: object): boolean {
-    return this.id !== undefined && this.post(this.id, data) !== undefined;
+    return this.id !== undefined && this.post(this.id, data);
   }
 
   release(): void {
@@ -75,7 +77,8 @@ export class Subshell {
           if (id === undefined || kernel.isDisposed) return undefined;
           // A restart, or another page, may have ended it.
           if (!(await kernel.requestListSubshell({}).done).content.subshell_id.includes(id)) return;
-          await this.post(id, { release: true })?.done;
+          this.post(id, { release: true });
+          await new Promise((resolve) => setTimeout(resolve, RELEASE_MS));
           await kernel.requestDeleteSubshell({ subshell_id: id }).done;
           return undefined;
         })
@@ -83,9 +86,9 @@ export class Subshell {
     }, LINGER_MS);
   }
 
-  private post(id: string, data: object): Kernel.IShellFuture | undefined {
+  private post(id: string, data: object): boolean {
     const { kernel } = this;
-    if (kernel.isDisposed || kernel.status === "dead") return undefined;
+    if (kernel.isDisposed || kernel.status === "dead") return false;
     const message: KernelMessage.ICommMsgMsg<"shell"> = {
       channel: "shell",
       header: {
@@ -101,6 +104,7 @@ export class Subshell {
       metadata: {},
       content: { comm_id: COMM_ID, data: { ...data } },
     };
-    return kernel.sendShellMessage(message, false, true);
+    kernel.sendShellMessage(message).dispose(); // No status will come to finish it.
+    return true;
   }
 }
