@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GIF_LOOP_FOREVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\x00\x00\x00"
-_PALETTE_SAMPLES = 40_000
+_PALETTE_SAMPLES = 10_000
 
 
 class Clip(NamedTuple):
