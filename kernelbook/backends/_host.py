@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,12 @@ def physical_memory() -> int:
         return min(installed, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     except (OSError, ValueError):
         return installed
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what a compiler or a large picture has freed, between blocks that live on."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class _HostMemory(Memory):

@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 
+from kernelbook.backends._host import return_freed_memory
 from kernelbook.display._darkroom import Exposure
 from kernelbook.display._encodings import jpeg_of, png_of
 from kernelbook.display._link import Link
@@ -151,6 +152,7 @@ class Player(Playback):
                 self._open().close()
                 self._renderer = self._latest = self._offered = self._sharp = None
                 self._screen = self._workers = None
+            return_freed_memory()
 
     def _serve(self, thread: RenderThread) -> None:
         background.write = self._keep_printed

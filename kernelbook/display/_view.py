@@ -117,7 +117,7 @@ class View:
         return exposure.pixels().copy()
 
     def record(self, path: str | os.PathLike[str], seconds: float, fps: float = 30) -> Path:
-        """Writes the next `seconds` of its time to a .gif, .png or .mp4 file, dropping no frame."""
+        """Writes its next `seconds` to a .gif, .png or .mp4 file, and returns the path."""
         from kernelbook.display._recording import record
 
         with self._player.timed_by_hand(seconds) as render:

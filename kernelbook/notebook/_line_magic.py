@@ -119,7 +119,7 @@ def _show_log(connections: list[Connection]) -> None:
     if not any(logs.values()):
         print("There have been no launches.")
     for connection, tickets in logs.items():
-        entries = ((t.plan.name, shown(t.plan.grid), str(t.place)) for t in tickets)
+        entries = ((t.launched.name, shown(t.launched.grid), str(t.place)) for t in tickets)
         rows = [[*entry, f"{len(list(run)):,}"] for entry, run in itertools.groupby(entries)]
         if rows:
             headings = ["kernel", "grid", "launched from", "launches"]

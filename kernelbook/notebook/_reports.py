@@ -8,10 +8,11 @@ from typing import Protocol
 
 from kernelbook.backends import _registry as registry
 from kernelbook.notebook._output import duration, show_code, show_table
+from kernelbook.runtime import _session
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._launch import Launch
 from kernelbook.runtime._rehearsal import Timing, time_launch
-from kernelbook.runtime._session import Ticket, shown
+from kernelbook.runtime._session import shown
 
 _MOST_TIMED = 24
 """Each takes a third of a second, and a loop may change its grid on every turn."""
@@ -31,7 +32,7 @@ def identity_of(launch: Launch) -> Hashable:
 
 
 def place_of(launch: Launch) -> str:
-    return str(Ticket(launch, *launch.caller).place)  # type: ignore[arg-type]
+    return str(_session.place_of(*launch.caller))
 
 
 class Listings:

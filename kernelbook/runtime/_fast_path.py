@@ -50,7 +50,7 @@ def launch(__grid, /, {with_defaults}, *__more, __caller=None, **__others):
                     __on.collect()
                     __ticket = 1
                 __caller = __caller or __frame(1)
-                __pending.append((__plan, __caller.f_code, __caller.f_lasti))
+                __pending.append((__plan.launched, __caller.f_code, __caller.f_lasti))
                 try:
                     __run = __plan.run
                     return __run(__session.mailbox.handle, {handles}, __ticket, {scalars})

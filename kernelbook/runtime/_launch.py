@@ -127,7 +127,7 @@ class Launch:
             session = connection.session
             if len(session.pending) >= MOST_IN_FLIGHT:
                 connection.collect()
-            session.pending.append((plan, *self.caller))
+            session.pending.append((plan.launched, *self.caller))
             handles = (each.memory.handle for each in staged)
             plan.run(session.mailbox.handle, *handles, len(session.pending), *scalars)
 

@@ -6,9 +6,10 @@ import dis
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 from types import CodeType
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,29 +22,33 @@ from kernelbook.ir._source import Span
 
 MOST_IN_FLIGHT = 500
 """A driver whose queue is full blocks beyond an interrupt's reach; CUDA's holds 1,024."""
-_plan_of, _sites_of = itemgetter(0), attrgetter("sites")
+_launched_of, _sites_of = itemgetter(0), attrgetter("sites")
 
 
-class Launched(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def grid(self) -> Shape: ...
-    @property
-    def sites(self) -> Sequence[Site]: ...
+@dataclass(frozen=True, eq=False, slots=True)
+class Launched:
+    """What is remembered of a plan's launches. Unlike the plan, it keeps no machine code."""
+
+    name: str
+    grid: Shape
+    sites: Sequence[Site]
 
 
 class Ticket(NamedTuple):
     """A launch, and the instruction that made it."""
 
-    plan: Launched
+    launched: Launched
     code: CodeType
     instruction: int
 
     @property
     def place(self) -> Span:
-        starts = [n for at, n in dis.findlinestarts(self.code) if at <= self.instruction and n]
-        return Span(read_source(self.code.co_filename), starts[-1] if starts else 1)
+        return place_of(self.code, self.instruction)
+
+
+def place_of(code: CodeType, instruction: int) -> Span:
+    starts = [n for at, n in dis.findlinestarts(code) if at <= instruction and n]
+    return Span(read_source(code.co_filename), starts[-1] if starts else 1)
 
 
 class _Background(threading.local):
@@ -74,12 +79,12 @@ class Session:
 
     @property
     def prints(self) -> bool:
-        return any(site.kind == "print" for plan, _, _ in self.pending for site in plan.sites)
+        return any(site.kind == "print" for each, _, _ in self.pending for site in each.sites)
 
     def collect(self) -> None:
         """Waits for the device, and keeps what the pending launches reported."""
         self.last_faulted = False
-        if not any(map(_sites_of, map(_plan_of, self.pending))):
+        if not any(map(_sites_of, map(_launched_of, self.pending))):
             self.driver.finish()
         elif (header := self._read(mailbox.HEADER_WORDS))[: mailbox.FAULT].any():
             if header[mailbox.FAULTED] and self._fault is None:
@@ -116,14 +121,14 @@ class Session:
 
     def _decode(self, record: list[int]) -> tuple[Ticket, Site, str]:
         ticket = Ticket(*self.pending[record[mailbox.TICKET] - 1])
-        site = ticket.plan.sites[record[mailbox.SITE]]
+        site = ticket.launched.sites[record[mailbox.SITE]]
         return ticket, site, site.describe(mailbox.from_words(record[mailbox.VALUES :], site.types))
 
     def _error(self, record: list[int]) -> KernelError:
         ticket, site, problem = self._decode(record)
-        grid = ticket.plan.grid
+        grid = ticket.launched.grid
         thread = tuple(record[mailbox.THREAD :][: len(grid)])
-        lines = [f"kernel `{ticket.plan.name}`, thread {shown(thread)}: {problem}"]
+        lines = [f"kernel `{ticket.launched.name}`, thread {shown(thread)}: {problem}"]
         lines += [site.span.excerpt()] if site.span else []
         lines.append(f"  launched on a grid of {shown(grid)} from {ticket.place}")
         return (KernelIndexError if site.kind == "index" else KernelError)("\n".join(lines))

@@ -25,7 +25,7 @@ from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import LOOP_BUDGET
 from kernelbook.runtime._discovery import backend_name
 from kernelbook.runtime._requirements import check_requirements
-from kernelbook.runtime._session import shown
+from kernelbook.runtime._session import Launched, shown
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -44,9 +44,7 @@ def remember(cache: dict[K, V], key: K, value: V, most: int = _MOST_PLANS) -> V:
 class Plan:
     """All of a launch but its arrays' addresses and its scalars."""
 
-    name: str
-    grid: Shape
-    sites: Sequence[Site]
+    launched: Launched
     run: Run
     connection: Connection
     loop_budget: int
@@ -124,7 +122,7 @@ class Specialisation:
             compiled.variants[variant, unit] = prepare, list(program.sites)
         prepare, sites = compiled.variants[variant, unit]
         run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else _nothing
-        plan = Plan(self.program.name, grid, sites, run, connection, budget, watched)
+        plan = Plan(Launched(self.program.name, grid, sites), run, connection, budget, watched)
         return remember(compiled.plans, key, plan)
 
     def _check_grid(self, grid: Shape) -> None:

@@ -75,6 +75,10 @@ def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
         for name in _LINEAR_PASSES:
             getattr(passes, f"add_{name}_pass")()
     passes.run(module, builder)
+    if type(passes)._dispose is llvm.ffi.ObjectRef._dispose:
+        # llvmlite's own finaliser does nothing, which would leak 150 kB for each kernel.
+        llvm.NewPassManager._dispose(passes)
+        passes.detach()
     return module
 
 
