@@ -14,7 +14,8 @@ from benchmarks.row import OURS, Row
 from benchmarks.timing import QUICK, Effort
 
 _SIZE = 640, 360
-_WARMING_RUNS = 20
+_WARMING_RUNS = 40
+"""The compiler keeps the syntax trees of the latest 32 cells."""
 _PICTURES_A_RUN = 3
 _PATIENCE = 60
 _FIRST_CELL = """
