@@ -20,18 +20,19 @@ const RATE_WINDOW_MS = 2000;
 
 export class Toolbar {
   readonly node = element("div", "kb-bar");
+  /** It goes on the picture, as a narrow bar has no room for it. */
+  readonly faults = element("span", "kb-faults", { hidden: "" });
   private readonly buttons = new Map<Action, HTMLButtonElement>();
   private readonly clock = element("span", "kb-clock");
   private readonly rate = element("span", "kb-rate", { title: "Frames painted a second" });
   private readonly kernelTime = element("span", "kb-kernel-time");
-  private readonly faults = element("span", "kb-faults");
   private status: Status | undefined;
   private paints: number[] = [];
   private timer: number | undefined;
 
   constructor(private readonly act: (action: Action) => void) {
     const figures = element("div", "kb-figures");
-    figures.append(this.faults, this.clock, this.rate, this.kernelTime);
+    figures.append(this.clock, this.rate, this.kernelTime);
     this.node.append(
       this.button("toggle", "pause", "Pause"),
       this.button("step", "step", "Step one frame"),

@@ -38,7 +38,7 @@ export class Viewer implements Display {
   ) {
     this.root = node;
     const stage = element("div", "kb-stage");
-    stage.append(this.canvas, this.probe);
+    stage.append(this.canvas, this.probe, this.toolbar.faults);
     this.printed.setAttribute("aria-live", "off");
     node.classList.add("kb-viewer");
     node.append(this.stillHider, stage, this.toolbar.node, this.error, this.notice, this.printed);
@@ -84,7 +84,7 @@ export class Viewer implements Display {
     const { probe } = status;
     setText(this.probe, probe ? `x ${probe.x}  y ${probe.y}   ${probe.values.join("  ")}` : "");
     setText(this.printed, status.printed);
-    setText(this.error, status.error ?? "");
+    this.showError(status.error ?? "");
     this.announce(status.error);
   }
 
@@ -101,6 +101,18 @@ export class Viewer implements Display {
     if (document.fullscreenElement === this.root) void document.exitFullscreen();
     this.node.classList.remove("kb-live");
     this.stillHider.remove();
+  }
+
+  /** Sentences wrap. Quoted source does not, so that its carets stay under it. */
+  private showError(text: string): void {
+    if (text === this.error.textContent) return;
+    const lines = text.split(/^/m).map((line) => {
+      const span = element("span", line.startsWith("    ") ? "kb-source" : "");
+      span.textContent = line;
+      return span;
+    });
+    this.error.replaceChildren(...lines);
+    this.error.hidden = text === "";
   }
 
   private settle(): void {
