@@ -6,11 +6,17 @@ import io
 
 from kernelbook.display._darkroom import Exposure
 
+_ENLARGED_PIXELS = 192 * 192
+"""So small a view is shown enlarged, where colours shared between pixels would mislead."""
+
 
 def jpeg_of(exposure: Exposure, quality: int) -> bytes:
     import simplejpeg
 
-    data: bytes = simplejpeg.encode_jpeg(exposure.pixels(), quality, "RGBX", "420", fastdct=True)
+    pixels, chroma = exposure.pixels(), "420"
+    if exposure.shrink == 1 and pixels[..., 0].size <= _ENLARGED_PIXELS:
+        quality, chroma = max(quality, 97), "444"
+    data: bytes = simplejpeg.encode_jpeg(pixels, quality, "RGBX", chroma, fastdct=quality < 90)
     return data
 
 

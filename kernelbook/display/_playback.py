@@ -15,6 +15,7 @@ from kernelbook.display._controls import Settings
 from kernelbook.display._darkroom import Exposure
 from kernelbook.display._failures import explained
 from kernelbook.display._inputs import Clock, Inputs, Orbit, Pointer
+from kernelbook.display._printout import Printout
 from kernelbook.display._renderer import Renderer
 from kernelbook.display._screen import ControlValue, Probe, Status
 from kernelbook.runtime._device import wait_for_launches
@@ -63,7 +64,7 @@ class Playback:
         self._shown = (0, self._clock.seconds, 0.0)
         """The latest frame's number, time and cost."""
         self._probe: Probe | None = None
-        self._printed = ""
+        self._printout = Printout()
         self.frames = 0
         self._ends: deque[float] = deque(maxlen=64)
 
@@ -97,7 +98,7 @@ class Playback:
         accumulated = frame + 1 if renderer and renderer.accumulates else None
         odd = (latest.nan_pixels, latest.infinite_pixels) if latest else (0, 0)
         state = self._clock.is_running, frame, seconds, cost, accumulated
-        return Status(*state, *odd, self._probe, self._printed, self._error)
+        return Status(*state, *odd, self._probe, self._printout.text, self._error)
 
     @property
     def fps(self) -> float:

@@ -30,7 +30,6 @@ _SETTLING_SECONDS = 0.25
 _ACCUMULATING_SECONDS = 0.012
 _STUCK_SECONDS = 2
 _CLOSING_SECONDS = 1
-_MOST_PRINTED_LINES = 12
 
 _Job = Callable[[], None]
 
@@ -155,18 +154,13 @@ class Player(Playback):
             return_freed_memory()
 
     def _serve(self, thread: RenderThread) -> None:
-        background.write = self._keep_printed
+        background.write = self._printout.write
         while (job := self._next_job()) is not None:
+            self._printout.begin()
             # `_advance` has recorded the error, for the screen to show.
             with suppress(BaseException), self._turn, thread.interruptible():
                 job()
             thread.recover()
-
-    def _keep_printed(self, text: str) -> None:
-        lines = text.splitlines()
-        more = len(lines) - _MOST_PRINTED_LINES
-        shown = [line[:200] for line in lines[:_MOST_PRINTED_LINES]]
-        self._printed = "\n".join(shown + ["[more lines were dropped]"] * (more > 0))
 
     def _next_job(self) -> _Job | None:
         if not self.cell_is_running:

@@ -53,7 +53,7 @@ class Status:
     infinite_pixels: int
     probe: Probe | None
     printed: str
-    """The first lines of the latest frame whose kernels printed."""
+    """The first lines of the latest frame that printed."""
     error: str | None
 
 

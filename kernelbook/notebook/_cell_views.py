@@ -25,6 +25,19 @@ class _Made:
     player: weakref.ref[Player]
 
 
+@dataclass(frozen=True)
+class _Loose:
+    """A view that was made between cells."""
+
+    code: Any
+    view: weakref.ref[View]
+    player: weakref.ref[Player]
+
+
+def _code_of(source: Any) -> Any:
+    return getattr(getattr(source, "__wrapped__", source), "__code__", type(source))
+
+
 def _name_of(source: Any) -> str | None:
     name = getattr(source, "__qualname__", None)
     return None if name is None or "<" in name else name
@@ -39,6 +52,7 @@ class CellViews:
         """Cells nest, as `%%capture` and `%run` run others."""
         self._has_id = False
         self._made: list[_Made] = []
+        self._loose: list[_Loose] = []
         self._legacies: dict[str, list[tuple[str | None, Legacy]]] = {}
         """Kept until the cell makes views again, which a run that fails may not."""
         self._made_this_run = 0
@@ -84,7 +98,7 @@ class CellViews:
 
     def legacy_for(self, source: Any) -> Legacy | None:
         if not self._running:
-            return None
+            return self._replace_in_callback(source)
         _tell_views(cell_is_running=True)
         cell, name = self._running[0], _name_of(source)
         legacies = self._legacies.get(cell, [])
@@ -106,6 +120,21 @@ class CellViews:
             made = _Made(self._running[0], _name_of(source), id(source), weakref.ref(view._player))
             self._made.append(made)
             self._made_this_run += 1
+        else:
+            self._loose = [each for each in self._loose if each.player()]
+            self._loose.append(
+                _Loose(_code_of(source), weakref.ref(view), weakref.ref(view._player))
+            )
+
+    def _replace_in_callback(self, source: Any) -> Legacy | None:
+        """`interact` makes a view for each move of its slider, and keeps none of them."""
+        legacy = None
+        for each in self._loose:
+            player = each.player()
+            if player and each.code is _code_of(source) and each.view() is None:
+                player.close()
+                legacy = player.legacy
+        return legacy
 
     def close_all(self) -> None:
         self._running.clear()

@@ -220,3 +220,10 @@ def test_an_unchanging_function_comes_to_rest_on_a_slow_link():
         screen = Recorder(view)
         until(lambda: screen.shows_exactly(51))
         assert stays(lambda: len(screen.pictures)) and screen.decoded().shape[:2] == (8, 8)
+
+
+def test_a_functions_prints_go_to_the_screen_too(watch, capsys):
+    screen = watch(lambda frame: print("frame", min(frame, 1)) or np.full((1, 1), frame % 2))
+    until(lambda: screen.status.printed == "frame 1")
+    print("mine")
+    assert capsys.readouterr().out == "frame 0\nmine\n"

@@ -115,3 +115,9 @@ def test_a_variable_that_is_set_again_reaches_the_view(run):
     view = run(shader(factor=2), "a")
     run("base = 0.4")
     assert level(view) == 204
+
+
+def test_a_callback_replaces_the_view_that_it_dropped(run):
+    callback = run("lambda: kb.live(lambda: np.zeros((1, 1)))")
+    dropped, kept, latest = callback()._player, callback(), callback()
+    assert dropped.is_closed and not kept.closed and not latest.closed
