@@ -293,6 +293,10 @@ def test_painting_with_the_mouse(lab):
     assert re.fullmatch(r"paint-\d+\.png", download.value.suggested_filename)
     assert np.abs(decoded(download.value.path().read_bytes()) - 255 * expected).max() <= 1
 
+    notebook.script("await panel.sessionContext.shutdown()")
+    expect(notebook.cell(1).locator(".kb-still img")).to_be_visible()
+    assert np.abs(saved_still(notebook, 1) - 255 * expected).max() <= 1
+
 
 def test_orbiting(lab):
     notebook = lab.notebook(

@@ -61,6 +61,7 @@ export class Session {
     window.addEventListener("pageshow", () => void this.greet(), { signal });
     this.kernel?.connectionStatusChanged.connect(this.onConnection);
     this.kernel?.statusChanged.connect(this.onKernelStatus);
+    this.kernel?.disposed.connect(this.close);
     void this.greet();
   }
 
@@ -89,20 +90,21 @@ export class Session {
     this.send({ type: "present", keepsStill: this.still.isAble, visible });
   }
 
-  close(): void {
+  readonly close = (): void => {
     if (this.ended.signal.aborted) return;
     this.ended.abort();
     clearTimeout(this.followUpTimer);
     this.outbox.close();
     this.kernel?.connectionStatusChanged.disconnect(this.onConnection);
     this.kernel?.statusChanged.disconnect(this.onKernelStatus);
+    this.kernel?.disposed.disconnect(this.close);
     this.subshell?.send({ viewer: this.id, page: this.page, events: [{ type: "goodbye" }] });
     this.subshell?.release();
     this.still.close();
     for (const display of this.displays) display.retire();
     for (const picture of [this.picture, ...this.ready.splice(0)]) picture?.bitmap.close();
     this.picture = undefined;
-  }
+  };
 
   private async greet(): Promise<void> {
     await this.subshell?.open(this.model.get("subshell"));
