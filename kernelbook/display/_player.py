@@ -49,7 +49,7 @@ class Player(Playback):
         self._link, self._numbers = Link(), itertools.count(1)
         self.acknowledges_while_busy = False
         self.sent = 0
-        self._is_visible = self._wants_lossless = self._has_lossless = False
+        self.is_visible = self._wants_lossless = self._has_lossless = False
         self._offered: Exposure | None = None
         """The latest that went to an encoder."""
         self._sharp: Exposure | None = None
@@ -76,7 +76,7 @@ class Player(Playback):
 
     def watch(self, visible: bool) -> None:
         with self._changing():
-            self._is_visible = visible
+            self.is_visible = visible
             if visible and not self.is_closed:
                 self._link.forget()
                 self._resends, self._repeats = True, False
@@ -168,7 +168,7 @@ class Player(Playback):
                 self.take_up_redefinitions()
         with self._changed:
             while not self.is_closed:
-                if not self._is_visible or self._queued_callers:
+                if not self.is_visible or self._queued_callers:
                     self._changed.wait()
                     continue
                 waits = list(self._waits(time.monotonic()))

@@ -31,7 +31,7 @@ class Printout:
         self._is_old = True
         with suppress(AttributeError):
             if not isinstance(sys.stdout.write, _Diversion):
-                sys.stdout.write = _Diversion(sys.stdout.write)  # type: ignore[method-assign,assignment]
+                sys.stdout.write = _Diversion(sys.stdout.write)  # type: ignore[method-assign]
 
     def write(self, text: str) -> None:
         before, self._is_old = "" if self._is_old else self._text, False

@@ -65,6 +65,10 @@ class CellViews:
             return
         self._has_id, self._made_this_run = bool(info.cell_id), 0
         for cell in self._deleted_cells():
+            # A deletion that was undone is still listed.
+            players = (made.player() for made in self._made if made.cell == cell)
+            if any(player and player.is_visible for player in players):
+                continue
             self._retire([made for made in self._made if made.cell == cell])
             self._legacies.pop(cell, None)
         self._retire([made for made in self._made if made.cell == self._running[0]])
