@@ -1,0 +1,49 @@
+"""A profile's tables, as DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, get_type_hints
+
+from kernelbook.profiler import _totals
+from kernelbook.profiler._data import COLUMNS, Event, ProfileData
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HEADINGS = {"gb_per_s": "GB/s", "gflop_per_s": "GFLOP/s"}
+_DTYPES = {str: str, int: "int64", float: "float64"}
+
+
+def events(data: ProfileData) -> pd.DataFrame:
+    return _frame(Event, data.events, len(COLUMNS))
+
+
+def summary(data: ProfileData) -> pd.DataFrame:
+    return _frame(_totals.Total, _totals.totals(data))
+
+
+def lines(data: ProfileData) -> pd.DataFrame:
+    if data.lines is None:
+        raise ValueError(
+            "This profile did not count lines. Record it again with kb.profile(lines=True), "
+            "or with %%gpu --profile-lines."
+        )
+    return _frame(_totals.LineTotal, _totals.line_totals(data))
+
+
+def compare(data: ProfileData, other: ProfileData) -> pd.DataFrame:
+    """`data` is before and `other` after, so a speed-up above 1 says that `other` is faster."""
+    return _frame(_totals.Change, _totals.changes(data, other))
+
+
+def _frame(row: type, rows: Sequence[tuple[Any, ...]], width: int | None = None) -> pd.DataFrame:
+    """The dtypes come from `row`'s annotations, so that an empty table has them too."""
+    import pandas as pd
+
+    columns = {}
+    for place, (name, hint) in enumerate(list(get_type_hints(row).items())[:width]):
+        values = list(map(itemgetter(place), rows))
+        columns[_HEADINGS.get(name, name)] = pd.Series(values, dtype=_DTYPES.get(hint, object))
+    return pd.DataFrame(columns)
