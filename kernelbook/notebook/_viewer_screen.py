@@ -11,6 +11,7 @@ from IPython import display
 
 from kernelbook.display._player import Player
 from kernelbook.display._screen import ControlValue, Description, Picture, Status
+from kernelbook.notebook._static_twin import show_widget
 from kernelbook.notebook._viewer_inbox import Inbox
 from kernelbook.notebook._viewer_messages import Event, MalformedError, parse
 from kernelbook.notebook._viewer_still import displayed_width, publish_still
@@ -27,8 +28,7 @@ def display_player(player: Player, text: str, inbox: Inbox) -> None:
         return
     known = (screen for screen in list(inbox.screens.values()) if screen.player is player)
     screen = next(known, None) or WidgetScreen(player, text, inbox)
-    # Where widgets are not shown, the still speaks for both outputs.
-    publish(screen.widgets.root._repr_mimebundle_() | {"text/plain": ""}, raw=True)
+    show_widget(screen.widgets.root)
     publish_still(player.still().png, "image/png", player.description.size, text, screen.id)
 
 

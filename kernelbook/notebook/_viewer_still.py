@@ -1,7 +1,4 @@
-"""The picture that stands in for a live view in a saved, exported or reopened notebook.
-
-It is an output of its own, because updating the output that holds a widget rebuilds the widget.
-"""
+"""The picture that stands in for a live view in a saved, exported or reopened notebook."""
 
 from __future__ import annotations
 
@@ -12,14 +9,11 @@ from typing import Any
 
 from IPython import display
 
+from kernelbook.notebook._static_twin import still_html
+
 _LARGEST_PNG = 256 * 1024
 """A larger one becomes a JPEG, as the notebook holds each still twice."""
 _SMALLEST_SIDE = 384
-# Without its model, the widget's output above holds only JupyterLab's complaint, as bare text.
-_STYLE = (
-    "<style>.jp-OutputArea-child:has(>.jp-OutputArea-output.lm-Panel):has(+* .kb-still)"
-    ":not(:has(>.jp-OutputArea-output>*)){display:none}</style>"
-)
 
 
 def displayed_width(size: tuple[int, int]) -> int:
@@ -36,13 +30,13 @@ def publish_still(
     encoded = base64.b64encode(data).decode()
     width = displayed_width(size)
     sharp = ";image-rendering:pixelated" if width > size[0] else ""
-    html = (
-        f'<div class="kb-still kb-still-{key}">{_STYLE}<img src="data:{mime};base64,{encoded}" '
-        f'alt="{escape(text)}" width="{width}" style="max-width:100%;margin:0{sharp}"></div>'
+    image = (
+        f'<img src="data:{mime};base64,{encoded}" '
+        f'alt="{escape(text)}" width="{width}" style="max-width:100%;margin:0{sharp}">'
     )
     publish: Any = display.display
     publish(
-        {"text/plain": text, "text/html": html, mime: encoded},
+        {"text/plain": text, "text/html": still_html(key, image), mime: encoded},
         raw=True,
         metadata={"kernelbook": {"still": key}},
         display_id=key,

@@ -6,27 +6,20 @@ import math
 import threading
 from collections.abc import Callable
 from html import escape
-from importlib import resources
 from typing import Any
 
-import anywidget
 import ipywidgets
 from traitlets import Unicode
 
 from kernelbook.display._screen import Control, ControlValue
+from kernelbook.notebook._fixed_widget import MessagingWidget, bundled
 
-_STATIC = resources.files(__package__) / "static"
 
-
-class Canvas(anywidget.AnyWidget):
-    # Traits, not paths: anywidget's watcher of a path keeps every widget alive.
-    _esm = Unicode((_STATIC / "viewer.js").read_text(encoding="utf-8")).tag(sync=True)
-    _css = Unicode((_STATIC / "viewer.css").read_text(encoding="utf-8")).tag(sync=True)
+class Canvas(MessagingWidget):
+    _esm = bundled("viewer.js")
+    _css = bundled("viewer.css")
     viewer = Unicode().tag(sync=True)
     subshell = Unicode().tag(sync=True)
-
-    def set_state(self, sync_data: Any) -> None:
-        """A page speaks only in messages, which are checked."""
 
 
 class Widgets:
