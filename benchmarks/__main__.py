@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import kernelbook as kb
-from benchmarks import browser, live, machine, report, startup, workloads
+from benchmarks import browser, live, machine, profiler, report, startup, workloads
 from benchmarks.compare import compare
 from benchmarks.row import Row
 from benchmarks.timing import FULL, QUICK
@@ -16,6 +16,7 @@ BACKENDS = ("cpu", "cuda", "vulkan")
 OTHER_SUITES = {
     "startup": startup.MEASUREMENTS,
     "live": live.MEASUREMENTS,
+    "profiler": profiler.MEASUREMENTS,
     "browser": browser.MEASUREMENTS,
 }
 SUITES = (*BACKENDS, *OTHER_SUITES)

@@ -54,6 +54,8 @@ from kernelbook.lang import (
 )
 from kernelbook.lang._camera import Camera
 from kernelbook.lang._struct import struct
+from kernelbook.profiler._environment import profile_if_asked as _profile_if_asked
+from kernelbook.profiler._profile import Profile, last_profile, profile, span
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._discovery import devices
 from kernelbook.runtime._kernel import Kernel, kernel
@@ -62,11 +64,11 @@ from kernelbook.runtime._scope import device, use
 __version__ = "0.1.0"
 __all__ = [
     "Array", "BackendUnavailable", "Camera", "CompileError", "Const", "Device", "Image", "Kernel",
-    "KernelError", "Mouse", "Rng", "Unsupported", "View", "arange", "array", "color", "device",
-    "devices", "empty", "empty_like", "f16", "f32", "f64", "full", "full_like", "i8", "i16", "i32",
-    "i64", "ivec2", "ivec3", "ivec4", "kernel", "live", "mat2", "mat3", "mat4", "ones", "ones_like",
-    "show", "slider", "struct", "u8", "u16", "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2",
-    "vec3", "vec4", "zeros", "zeros_like",
+    "KernelError", "Mouse", "Profile", "Rng", "Unsupported", "View", "arange", "array", "color",
+    "device", "devices", "empty", "empty_like", "f16", "f32", "f64", "full", "full_like", "i8",
+    "i16", "i32", "i64", "ivec2", "ivec3", "ivec4", "kernel", "last_profile", "live", "mat2",
+    "mat3", "mat4", "ones", "ones_like", "profile", "show", "slider", "span", "struct", "u8", "u16",
+    "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2", "vec3", "vec4", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -93,4 +95,5 @@ def _attach_to_running_ipython() -> None:
         _extension.attach(shell)
 
 
+_profile_if_asked()
 _attach_to_running_ipython()

@@ -26,9 +26,11 @@ class Array(Resident, ArrayAnnotation):
     __module__ = "kernelbook"
 
     @classmethod
-    def _holding(cls, host: np.ndarray[Any, Any], element: Type, device: Device) -> Array:
+    def _holding(
+        cls, host: np.ndarray[Any, Any], element: Type, device: Device, given: Any = None
+    ) -> Array:
         array = cls(device._connection, host.shape, element)
-        array._write(host)
+        array._write(host, given)
         return array
 
     @property

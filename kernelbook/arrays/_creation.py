@@ -70,7 +70,7 @@ def array(data: Any, dtype: Any = None, device: _Where = None, memory: str = "de
     if isinstance(data, Array) and dtype is None:
         return data.copy() if data.device is target else data.to(target)
     host = _converted(as_host_array(data, "the data"), dtype)
-    return Array._holding(host, _element(host.dtype if dtype is None else dtype), target)
+    return Array._holding(host, _element(host.dtype if dtype is None else dtype), target, data)
 
 
 def _blank(shape: Any, dtype: Any, device: Device, zeroed: bool) -> Array:

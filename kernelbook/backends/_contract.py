@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelbook.backends._timing import Timer
 from kernelbook.ir._lowering import Target
 from kernelbook.ir._program import Program
 from kernelbook.ir.passes._long_loops import Effort
@@ -48,12 +49,15 @@ class Memory:
         self.nbytes = nbytes
         self.handle = handle
         """Deleted on release, so that no launch can use it afterwards."""
+        self.on_release: Callable[[], None] | None = None
         self._give_back: Callable[[Any], None] | None = give_back
 
     def release(self) -> None:
         give_back, self._give_back = self._give_back, None
         if give_back is not None:
             give_back(vars(self).pop("handle"))
+            if self.on_release is not None:
+                self.on_release()
 
     __del__ = release
 
@@ -101,6 +105,12 @@ class Driver(ABC):
     generator: Generator
     features: frozenset[str]
     limits: Limits
+    lanes = 32
+    """The threads that run in step."""
+    cores = 0
+    """The host threads that can share a launch, if that is how it runs."""
+    uploads_wait = False
+    """An upload first waits for earlier work."""
 
     @abstractmethod
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
@@ -145,6 +155,9 @@ class Driver(ABC):
         work()
         self.finish()
         return time.perf_counter() - start, "host"
+
+    def timer(self) -> Timer:
+        return Timer()
 
     def capacity(self) -> tuple[int, int] | None:
         """The free and total bytes of the device, if it tells."""

@@ -23,6 +23,7 @@ from kernelbook.display._renderer import Renderer
 from kernelbook.display._screen import Picture, Screen
 from kernelbook.display._show import Still, still_of
 from kernelbook.display._workers import Encoders, RenderThread
+from kernelbook.runtime._recording import Origin, here
 from kernelbook.runtime._session import background
 
 _SETTLING_SECONDS = 0.25
@@ -155,6 +156,7 @@ class Player(Playback):
 
     def _serve(self, thread: RenderThread) -> None:
         background.write = self._printout.write
+        here.origin = Origin(f"view of {self.description.title}", is_view=True)
         while (job := self._next_job()) is not None:
             self._printout.begin()
             # `_advance` has recorded the error, for the screen to show.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable
@@ -12,6 +13,7 @@ from kernelbook.notebook._comparison import Comparison
 from kernelbook.notebook._flags import Flags, check_language, parse
 from kernelbook.notebook._output import show_object
 from kernelbook.notebook._reports import Listings, Report, Timings
+from kernelbook.profiler._profile import profile
 from kernelbook.runtime._device import Device, interrupt_launches, wait_for_launches
 from kernelbook.runtime._discovery import find_device
 from kernelbook.runtime._launch import Launch
@@ -41,7 +43,7 @@ async def _run(flags: Flags, body: Body) -> Any:
     reports: list[Report] = [
         report for report in (listings, Timings() if flags.timeit else None, comparison) if report
     ]
-    with scoped(**_choices(flags, device, reports)):
+    with scoped(**_choices(flags, device, reports)), _profiled(flags):
         try:
             value = await body.run()
             for flag, expression in (("--grid", flags.grid), ("--groups", flags.groups)):
@@ -64,6 +66,19 @@ async def _run(flags: Flags, body: Body) -> Any:
     if comparison is not None and comparison.failure is not None:
         raise comparison.failure
     return value
+
+
+@contextmanager
+def _profiled(flags: Flags) -> Iterator[None]:
+    if not flags.profile:
+        yield
+        return
+    recording = profile(lines=flags.profile_lines)
+    try:
+        with recording:
+            yield
+    finally:
+        show_object(recording)
 
 
 def _after(value: Any, view: Any) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kernelbook.display._view import View
+from kernelbook.notebook._cell_closers import cell_key, deleted_cells
 from kernelbook.notebook._cells import Shell
 
 if TYPE_CHECKING:
@@ -60,11 +61,11 @@ class CellViews:
             self.before(importing.info)
 
     def before(self, info: Any) -> None:
-        self._running.append(info.cell_id or info.raw_cell.strip())
+        self._running.append(cell_key(info))
         if len(self._running) > 1:
             return
         self._has_id, self._made_this_run = bool(info.cell_id), 0
-        for cell in self._deleted_cells():
+        for cell in deleted_cells(self._shell):
             # A deletion that was undone is still listed.
             players = (made.player() for made in self._made if made.cell == cell)
             if any(player and player.is_visible for player in players):
@@ -81,11 +82,6 @@ class CellViews:
             error = getattr(result, "error_in_exec", None)
             for player in _tell_views(cell_is_running=False):
                 player.cell_ended(was_interrupted=isinstance(error, KeyboardInterrupt))
-
-    def _deleted_cells(self) -> list[Any]:
-        parent = self._shell.get_parent() if hasattr(self._shell, "get_parent") else None
-        deleted = (parent or {}).get("metadata", {}).get("deletedCells")
-        return [cell for cell in deleted if isinstance(cell, str)] if type(deleted) is list else []
 
     def _retire(self, views: list[_Made]) -> None:
         self._made = [made for made in self._made if made not in views and made.player()]

@@ -16,9 +16,9 @@ _EXAMPLES = {
     "--groups": "n // 256", "--compare": "cpu,debug", "--threads": "4",
 }  # fmt: skip
 """The flags that need a value."""
-_SWITCHES = ("--timeit", "--fast-math", "--unchecked")
+_SWITCHES = ("--profile", "--profile-lines", "--timeit", "--fast-math", "--unchecked")
 _EXPRESSIONS = ("--grid", "--groups")
-_NOT_BUILT = ("--profile", "--profile-lines", "--ranks")
+_NOT_BUILT = ("--ranks",)
 _SHORT = {"-b": "--backend", "-d": "--device"}
 _AVAILABLE = (*_EXAMPLES, "--emit", "--live", *_SWITCHES)
 _KNOWN = (*_AVAILABLE, *_NOT_BUILT)
@@ -54,6 +54,8 @@ class Flags:
     """Empty for the backend that each kernel runs on."""
     live: tuple[int, ...] | None = None
     """The view's width and height; empty for the usual size."""
+    profile: bool = False
+    profile_lines: bool = False
     timeit: bool = False
     fast_math: bool = False
     unchecked: bool = False
@@ -80,6 +82,8 @@ def parse(line: str) -> Flags:
         compare=_backends_to_compare(given["--compare"]) if "--compare" in given else (),
         emit=emit and backend_name(unquoted(emit), "ir"),
         live=_view_size(given["--live"]) if "--live" in given else None,
+        profile="--profile" in given or "--profile-lines" in given,
+        profile_lines="--profile-lines" in given,
         timeit="--timeit" in given,
         fast_math="--fast-math" in given,
         unchecked="--unchecked" in given,

@@ -8,6 +8,8 @@ from typing import Any
 
 from kernelbook._errors import BackendUnavailable
 from kernelbook.backends import _registry as registry
+from kernelbook.notebook._cells import Shell
+from kernelbook.notebook._dashboard import show_dashboard, stop_dashboard
 from kernelbook.notebook._flags import unquoted
 from kernelbook.notebook._output import show_table, size_in_bytes
 from kernelbook.notebook._usage import UsageError, did_you_mean
@@ -17,12 +19,12 @@ from kernelbook.runtime._discovery import find_device, survey
 from kernelbook.runtime._scope import default_device, use
 from kernelbook.runtime._session import shown
 
-_COMMANDS = ("use", "memory", "log", "reset")
+_COMMANDS = ("use", "memory", "log", "reset", "dashboard")
 _MOST_ARRAYS = 20
 _MOST_LOG_ROWS = 30
 
 
-def run_command(line: str, variables: dict[str, Any]) -> None:
+def run_command(line: str, shell: Shell) -> None:
     command, *words = line.partition("#")[0].split() or [""]
     if not command:
         _list_devices()
@@ -31,13 +33,13 @@ def run_command(line: str, variables: dict[str, Any]) -> None:
             raise UsageError("`%gpu use` needs a backend, as in `%gpu use cpu`; `%gpu` lists them")
         print(use(_named(words)))
     elif command == "memory":
-        _show_memory(_connections(words), variables)
+        _show_memory(_connections(words), shell.user_ns)
     elif command == "log":
         _show_log(_connections(words))
     elif command == "reset":
         _reset(_connections(words))
     elif command == "dashboard":
-        raise UsageError("`%gpu dashboard` is not available yet")
+        _dashboard(words, shell)
     else:
         hint = did_you_mean(command, _COMMANDS)
         if command.lower() in (*registry.NAMES, *registry.ALIASES):
@@ -47,6 +49,18 @@ def run_command(line: str, variables: dict[str, Any]) -> None:
         raise UsageError(
             f"`%gpu` has no command `{command}`\n{hint}The commands are {', '.join(_COMMANDS)}."
         )
+
+
+def _dashboard(words: list[str], shell: Shell) -> None:
+    if not words:
+        show_dashboard(shell)
+    elif words != ["stop"]:
+        raise UsageError(
+            f"`%gpu dashboard` does not take `{' '.join(words)}`\n"
+            "It watches every device. `%gpu dashboard stop` ends it."
+        )
+    elif not stop_dashboard(shell):
+        print("No dashboard is running.")
 
 
 def _named(words: list[str]) -> Device:

@@ -38,6 +38,8 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
             --groups EXPR         the same, with that many groups
             --live [WxH]          show the cell's last kernel as a moving picture, with
                                   controls for its parameters; see `kb.live?`
+            --profile             show a timeline of compiles, transfers and launches
+            --profile-lines       the same, with counts for each line of the kernels
             --timeit              show each launch's time on the device, warmed up
             --compare A,B…        run on A, repeat each launch on B…, show the differences
             --emit [TARGET]       show the generated code, for `ir` or any backend; it
@@ -61,9 +63,10 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
             %gpu memory [NAME]      the live arrays and their bytes
             %gpu log [NAME]         the recent launches
             %gpu reset [NAME]       stop all launches and free all device arrays
+            %gpu dashboard [stop]   watch all launches, transfers and memory from now on
 
         `%%gpu?` explains the cell magic.
         """
-        run_command(line, shell.user_ns)
+        run_command(line, shell)
 
     return {"cell": no_var_expand(cell_magic), "line": no_var_expand(line_magic)}

@@ -9,14 +9,25 @@ from __future__ import annotations
 
 import threading
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from kernelbook.notebook._cells import Shell
 
-if TYPE_CHECKING:
-    from kernelbook.notebook._viewer_screen import WidgetScreen
-
 COMM_ID = "kernelbook-viewer"
+
+inboxes: dict[Shell, Inbox] = {}
+
+
+class Addressee(Protocol):
+    """A live view's screen, or the dashboard's."""
+
+    id: str
+
+    def receive(self, message: Any, *, is_from_subshell: bool = False) -> None: ...
+
+    def reject(self, reason: str) -> None: ...
+
+    def advertise(self, subshell: str) -> None: ...
 
 
 def _keep_quiet(kernel: Any, undo: ExitStack) -> None:
@@ -47,14 +58,16 @@ def _keep_quiet(kernel: Any, undo: ExitStack) -> None:
 
 class Inbox:
     def __init__(self, shell: Shell, undo: ExitStack) -> None:
-        self.screens: dict[str, WidgetScreen] = {}
+        self.screens: dict[str, Addressee] = {}
         self.subshell = ""
         """The one that the pages use, if any has made it."""
         self._noisy_kernel, self._undo = getattr(shell, "kernel", None), undo
         self._comm: Any = None
         self._lock = threading.Lock()
+        inboxes[shell] = self
+        undo.callback(inboxes.pop, shell)
 
-    def add(self, screen: WidgetScreen) -> None:
+    def add(self, screen: Addressee) -> None:
         import comm
 
         with self._lock:
@@ -69,7 +82,7 @@ class Inbox:
                 self._comm.handle_msg = self._receive
                 comm.get_comm_manager().register_comm(self._comm)
 
-    def remove(self, screen: WidgetScreen) -> None:
+    def remove(self, screen: Addressee) -> None:
         with self._lock:
             self.screens.pop(screen.id, None)
         if not self.subshell:  # Otherwise messages are on their way, and the last is "release".

@@ -26,7 +26,8 @@ def display_player(player: Player, text: str, inbox: Inbox) -> None:
     if player.is_closed:
         publish({"text/plain": text}, raw=True)
         return
-    known = (screen for screen in list(inbox.screens.values()) if screen.player is player)
+    screens = (each for each in list(inbox.screens.values()) if isinstance(each, WidgetScreen))
+    known = (screen for screen in screens if screen.player is player)
     screen = next(known, None) or WidgetScreen(player, text, inbox)
     show_widget(screen.widgets.root)
     publish_still(player.still().png, "image/png", player.description.size, text, screen.id)

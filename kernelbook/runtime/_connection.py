@@ -6,13 +6,16 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from kernelbook._errors import KernelError, Unsupported
-from kernelbook.backends._contract import Driver, Memory
+from kernelbook.backends._contract import Bytes, Driver, Memory
 from kernelbook.backends._host import physical_memory
+from kernelbook.runtime._recording import here, note, note_memory, taps, token_of
 from kernelbook.runtime._session import Session, Ticket, background
 
 if TYPE_CHECKING:
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 PATIENCE_SECONDS = 1
 _LARGE = 1 << 24
 _LOG_LENGTH = 200
+_MOST_UNREAD, _REPORT_SECONDS = 256, 0.1
+"""Reading a device's clock may take a round trip, so not every wait does."""
 
 
 class Connection:
@@ -35,6 +40,8 @@ class Connection:
         """Its `session` is the calling thread's."""
         self.arrays: weakref.WeakSet[Any] = weakref.WeakSet()
         self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
+        self.timer = self.driver.timer()
+        self._reported_at = 0.0
         self.is_open = True
         self._sessions: dict[Session, threading.Thread] = {}
         self._interrupted: list[Session] = []
@@ -104,11 +111,62 @@ class Connection:
                     session.collect()
                     session.deliver()
 
-    def collect(self) -> None:
+    def run_recorded(self, plan: Any, ticket: Any, values: Sequence[Any]) -> None:
+        """The lock must be held."""
+        if (origin := here.origin) is None:
+            plan.run(*values)
+        else:
+            self.timer.launch((plan.workings, ticket, origin), plan.run, values)
+
+    def _report_times(self) -> None:
+        """The lock must be held, and the device idle."""
+        timed, self._reported_at = self.timer.read(), perf_counter()
+        for workings in {label[0] for label, _, _, _ in timed}:
+            _ = workings.cost  # From now on it keeps no program alive.
+        for tap in tuple(taps):
+            tap.add_launches(timed)
+
+    def report_times(self, *, wait: bool) -> None:
+        """Without `wait`, only if the device is idle. A broken or runaway one has none."""
+        if not self.timer.backlog or self._running_on or not self.lock.acquire(blocking=wait):
+            return
+        try:
+            if self.is_open and (wait or not any(s.pending for s in list(self._sessions))):
+                with suppress(KernelError):
+                    self.driver.finish()
+                    self._report_times()
+        finally:
+            self.lock.release()
+
+    def transfer(self, kind: str, memory: Memory, host: Bytes, name: str, given: Any) -> None:
+        """An `upload` or a `download`, for the user's array `given`. The lock must be held."""
+        began = self.begin_transfer(kind)
+        getattr(self.driver, kind)(memory, host)
+        self.end_transfer(kind, began, len(host), name, given)
+
+    def begin_transfer(self, kind: str) -> float:
+        """A wait that the driver would make anyway is told apart from the copy."""
+        if taps and (kind == "download" or self.driver.uploads_wait) and self.session.pending:
+            began = perf_counter()
+            self.driver.finish()
+            note("wait", "wait", self.device, began)
+        return perf_counter()
+
+    def end_transfer(self, kind: str, began: float, nbytes: int, name: str, given: Any) -> None:
+        if taps:
+            note(kind, name, self.device, began, nbytes=nbytes, detail=token_of(given))
+
+    def collect(self, *, is_full: bool = False) -> None:
         with self.held():
+            began = perf_counter()
             session, ended = self.session, len(self._interrupted)
             launches = session.pending[-_LOG_LENGTH:]
             session.collect()
+            if taps and launches:
+                note("wait", "full queue" if is_full else "wait", self.device, began)
+            unread = len(self.timer.backlog)
+            if unread >= _MOST_UNREAD or (unread and began - self._reported_at > _REPORT_SECONDS):
+                self._report_times()
             if background.write is None:
                 self.log.extend(launches)
             del self._interrupted[:ended]
@@ -147,7 +205,10 @@ class Connection:
                 on_host = nbytes >= _LARGE and self.device.kind in ("cpu", "software")
                 if on_host and self.device.memory().bytes + nbytes > physical_memory():
                     raise MemoryError
-                return driver.allocate(nbytes, zeroed=zeroed)
+                memory = driver.allocate(nbytes, zeroed=zeroed)
+                memory.on_release = partial(note_memory, self.device, -nbytes)
+                note_memory(self.device, nbytes)
+                return memory
             except MemoryError:
                 use = self.device.memory()
                 raise MemoryError(
@@ -175,6 +236,7 @@ class Connection:
             array._lose("was lost when its device was reset")
         with suppress(KernelError):  # A broken device has nothing left to wait for.
             self.driver.finish()
+            self._report_times()
         for session in list(self._sessions):
             session.mailbox.release()
         self.driver.trim()

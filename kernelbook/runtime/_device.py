@@ -107,13 +107,13 @@ class Device:
 opened: set[Device] = set()
 
 
-def _connections() -> list[Connection]:
+def connections() -> list[Connection]:
     return [c for device in list(opened) if (c := device._open) is not None]
 
 
 def _with_work() -> list[Connection]:
     """Where this thread has launches, lines or a fault outstanding."""
-    return [c for c in _connections() if hasattr(c.local, "session") and not c.session.is_idle]
+    return [c for c in connections() if hasattr(c.local, "session") and not c.session.is_idle]
 
 
 def wait_for_launches() -> None:
@@ -134,18 +134,18 @@ def interrupt_launches() -> None:
 
 def stop_thread(thread: threading.Thread) -> None:
     """Asks another thread's launches to end. It must then call `abandon_sessions`."""
-    for connection in _connections():
+    for connection in connections():
         connection.stop_thread(thread)
 
 
 def abandon_sessions() -> None:
-    for connection in _connections():
+    for connection in connections():
         connection.interrupt()
 
 
 @atexit.register
 def _report_at_exit() -> None:
-    for connection in _connections():
+    for connection in connections():
         if connection.has_work and connection.lock.acquire(timeout=PATIENCE_SECONDS):
             connection.report_abandoned(lambda _: True)
             connection.lock.release()

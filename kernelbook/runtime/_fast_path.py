@@ -20,6 +20,7 @@ from kernelbook.frontends.python._signature import ArrayForm, Form, StaticForm, 
 from kernelbook.ir._types import F32, F64, I32, I64, U32, U64
 from kernelbook.runtime._binding import static_key
 from kernelbook.runtime._host_data import numbers_of
+from kernelbook.runtime._recording import taps
 from kernelbook.runtime._scope import state
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, remember
@@ -47,11 +48,14 @@ def launch(__grid, /, {with_defaults}, *__more, __caller=None, **__others):
                 __session = __on.local.session
                 __pending = __session.pending
                 if (__ticket := __len(__pending) + 1) > {most_in_flight}:
-                    __on.collect()
+                    __on.collect(is_full=True)
                     __ticket = 1
                 __caller = __caller or __frame(1)
                 __pending.append((__plan.launched, __caller.f_code, __caller.f_lasti))
                 try:
+                    if __taps:
+                        __values = __session.mailbox.handle, {handles}, __ticket, {scalars}
+                        return __on.run_recorded(__plan, __pending[-1], __values)
                     __run = __plan.run
                     return __run(__session.mailbox.handle, {handles}, __ticket, {scalars})
                 except __KeyboardInterrupt:
@@ -90,7 +94,7 @@ class FastPath:
             "__route": partial(route, self), "__as_given": partial(_as_given, signature),
             "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
             "__KeyboardInterrupt": KeyboardInterrupt, "__RuntimeError": RuntimeError,
-            "__tracebackhide__": True,
+            "__taps": taps, "__tracebackhide__": True,
         }  # fmt: skip
         self._prelude = ["pass"]
         self._key = ["__grid" if grid_array is None else f"__grid is {grid_array}", "__state.scope"]

@@ -28,10 +28,11 @@ from kernelbook.runtime._fast_path import FastPath, Launcher
 from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._launch import Launch, check_size, grid_of, home_of
 from kernelbook.runtime._resident import Resident
-from kernelbook.runtime._scope import default_device, latest_use, state
+from kernelbook.runtime._scope import default_device, latest_use, scoped, state
 from kernelbook.runtime._session import shown
 from kernelbook.runtime._specialisation import Plan, Specialisation, remember
 from kernelbook.runtime._staging import Placement
+from kernelbook.runtime._tuning import Choice, Tuning, kind_of_launch, tune
 
 _USERS_ERRORS = (
     CompileError, KernelError, Unsupported, BackendUnavailable, TypeError, ValueError,
@@ -43,7 +44,10 @@ _MOST_SPECIALISATIONS = 128
 class _Compilations:
     """What has been compiled from a function, which stands until something it read changes."""
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, earlier: _Compilations | None) -> None:
+        changed = earlier and earlier.dependencies.changed
+        self.occasion = f"`{changed}` changed" if changed else "first launch"
+        self.tuned: dict[Hashable, Choice] = {}
         self.dependencies = Dependencies()
         self.dependencies.attribute(function, "__code__")
         self.parameters: list[Parameter] = parameters_of(function, self.dependencies)
@@ -95,6 +99,14 @@ class Kernel:
         """`kernel.groups[n](…)` launches n whole groups."""
         return _Groups(self)
 
+    @property
+    def tune(self) -> _Tuner:
+        """`kernel.tune[grid](…)` tries group sizes, or thread counts on `cpu`, and keeps the best.
+
+        It runs on copies, so the arguments stay as they were.
+        """
+        return _Tuner(self)
+
     def source(self, target: str, /, *args: Any, grid: Any = None, **kwargs: Any) -> str:
         """The code generated for `target`, which is `ir` or a backend; no device is needed.
 
@@ -143,7 +155,7 @@ class Kernel:
             compiled = self._compilations
             if compiled is None or not compiled.is_current():
                 self._fast_path, self._launcher = None, self._first_launch
-                compiled = self._compilations = _Compilations(self._function)
+                compiled = self._compilations = _Compilations(self._function, compiled)
             return compiled
 
     def _values(
@@ -159,9 +171,15 @@ class Kernel:
         return list(bound.arguments.values())
 
     def _specialise(
-        self, compiled: _Compilations, forms: tuple[Form, ...], rank: int
+        self,
+        compiled: _Compilations,
+        forms: tuple[Form, ...],
+        rank: int,
+        group: Shape | None = None,
     ) -> Specialisation:
         options, scope = self._options, state.scope
+        if group is not None:
+            options = replace(options, group=group)
         if scope.fast_math or scope.unchecked:
             fast_math, checked = (
                 options.fast_math or scope.fast_math,
@@ -178,6 +196,11 @@ class Kernel:
                 return found
             named = {p.name: form for p, form in zip(compiled.parameters, forms, strict=True)}
             made = Specialisation(self._function, named, rank, options, compiled.dependencies)
+            made.occasion = (
+                "other argument types, Const values or options"
+                if compiled.specialisations
+                else compiled.occasion
+            )
             return compiled.specialisations.setdefault(key, made)
 
     def _device(self, binding: Binding) -> Device:
@@ -206,23 +229,50 @@ class Kernel:
         try:
             compiled, scope = self._current(), state.scope
             values = self._values(compiled, args, kwargs)
-            binding = Binding(self.__name__, compiled.parameters, values)
-            extents = grid_of(grid, binding, self.__name__)
-            check_size(extents, self.__name__)
-            device, placement = self._device(binding), Placement(binding.arrays)
-            forms = binding.forms_with(placement.forms)
-            specialisation = self._specialise(compiled, forms, len(extents))
-            place = caller.f_code, caller.f_lasti
-            launch = Launch(
-                specialisation, binding, placement, extents, device, scope.threads, place
-            )
+            launch, forms = self._prepare(compiled, grid, values, caller, None)
             if scope.observer is not None:
                 scope.observer(launch)
             plan = launch.run()
         except _USERS_ERRORS as error:
             raise error.with_traceback(None) from None
         if launch.is_asynchronous and scope.observer is None:
-            self._learn(compiled, specialisation, forms, grid, values, plan)
+            self._learn(compiled, launch.specialisation, forms, grid, values, plan)
+
+    def _prepare(
+        self,
+        compiled: _Compilations,
+        grid: Any,
+        values: Sequence[Any],
+        caller: Any,
+        choice: Choice | None,
+    ) -> tuple[Launch, tuple[Form, ...]]:
+        binding = Binding(self.__name__, compiled.parameters, values)
+        extents = grid_of(grid, binding, self.__name__)
+        check_size(extents, self.__name__)
+        device, placement = self._device(binding), Placement(binding.arrays)
+        forms = binding.forms_with(placement.forms)
+        choice = choice or compiled.tuned.get(kind_of_launch(device, extents, forms), Choice())
+        specialisation = self._specialise(compiled, forms, len(extents), choice.group)
+        threads, place = state.scope.threads or choice.threads, (caller.f_code, caller.f_lasti)
+        return Launch(specialisation, binding, placement, extents, device, threads, place), forms
+
+    def _tune(self, grid: Any, /, *args: Any, **kwargs: Any) -> Tuning:
+        __tracebackhide__ = True
+        try:
+            compiled, caller = self._current(), sys._getframe(1)
+            values = self._values(compiled, args, kwargs)
+            with scoped(threads=None):
+                usual, forms = self._prepare(compiled, grid, values, caller, Choice())
+                tuning, best = tune(
+                    usual, lambda choice: self._prepare(compiled, grid, values, caller, choice)[0]
+                )
+        except _USERS_ERRORS as error:
+            raise error.with_traceback(None) from None
+        with self._lock:
+            compiled.tuned[kind_of_launch(usual.device, usual.grid, forms)] = best
+            compiled.fast_paths.clear()
+            self._fast_path, self._launcher = None, self._first_launch
+        return tuning
 
     def _learn(
         self,
@@ -264,6 +314,19 @@ def _hides_its_type(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(_hides_its_type, value))
     return isinstance(value, np.void | np.ndarray) and value.ndim == 0
+
+
+class _Tuner:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def __getitem__(self, grid: Any) -> Callable[..., Tuning]:
+        return MethodType(self._kernel._tune, () if grid is None else grid)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(f"tuning needs a grid: write `{self._kernel.__name__}.tune[n](…)`")
+
+    __iter__ = None
 
 
 class _Groups:

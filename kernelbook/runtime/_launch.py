@@ -9,10 +9,12 @@ from typing import Any
 
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Shape
+from kernelbook.ir._nodes import Number
 from kernelbook.runtime._binding import MOST_EXTENT, ArrayArgument, Binding
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import integers_of
+from kernelbook.runtime._recording import taps
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, Specialisation
@@ -88,7 +90,7 @@ class Launch:
         self.placement = placement
         self.caller = caller
         self._binding = binding
-        self._threads = threads
+        self.threads = threads
         self.written = [binding.arrays[number] for number in specialisation.written_arrays]
         placement.check_outputs(self.written)
 
@@ -107,9 +109,21 @@ class Launch:
             member for member in self.placement.buffers[buffer].members if member in self.written
         ]
 
-    def plan(self, connection: Connection) -> Plan:
-        geometry, scalars = self.placement.geometry, self._binding.scalars
-        return self.specialisation.plan(connection, self.grid, geometry, scalars, self._threads)
+    @property
+    def scalars(self) -> Sequence[Number]:
+        return self._binding.scalars
+
+    def plan(self, connection: Connection, specialisation: Specialisation | None = None) -> Plan:
+        sizes = [shared.nbytes for shared in self.placement.buffers]
+        return (specialisation or self.specialisation).plan(
+            connection,
+            self.grid,
+            self.placement.geometry,
+            self.scalars,
+            self.threads,
+            sizes,
+            self.caller,
+        )
 
     def stage(self, connection: Connection, *, scratch: bool = False) -> list[Staged]:
         program, staged = self.specialisation.program, []
@@ -119,17 +133,23 @@ class Launch:
             staged.append(Staged(shared, connection, read=read, written=written, scratch=scratch))
         return staged
 
-    def starter(self, plan: Plan, staged: Sequence[Staged]) -> Callable[[], None]:
+    def starter(
+        self, plan: Plan, staged: Sequence[Staged], *, recorded: bool = False
+    ) -> Callable[[], None]:
         """A function that queues this launch. The connection's lock must be held."""
-        connection, scalars = plan.connection, self._binding.scalars
+        connection, ticket = plan.connection, (plan.launched, *self.caller)
 
         def start() -> None:
             session = connection.session
             if len(session.pending) >= MOST_IN_FLIGHT:
-                connection.collect()
-            session.pending.append((plan.launched, *self.caller))
+                connection.collect(is_full=True)
+            session.pending.append(ticket)
             handles = (each.memory.handle for each in staged)
-            plan.run(session.mailbox.handle, *handles, len(session.pending), *scalars)
+            values = session.mailbox.handle, *handles, len(session.pending), *self.scalars
+            if recorded and taps:
+                connection.run_recorded(plan, ticket, values)
+            else:
+                plan.run(*values)
 
         return start
 
@@ -138,7 +158,7 @@ class Launch:
         with connection.held():
             plan = self.plan(connection)
             staged = self.stage(connection)
-            self.starter(plan, staged)()
+            self.starter(plan, staged, recorded=True)()
             if self.is_asynchronous:
                 return plan
             connection.collect()

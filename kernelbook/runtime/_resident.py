@@ -80,13 +80,15 @@ class Resident:
     def _read(self) -> np.ndarray[Any, Any]:
         connection, host = self._layout.connection, np.empty(self.shape, self.dtype)
         self._live()
-        with connection.held() as driver:
-            driver.download(self._live(), as_bytes(host))
+        with connection.held():
+            connection.transfer("download", self._live(), as_bytes(host), "numpy()", None)
         return host
 
-    def _write(self, contiguous: np.ndarray[Any, Any]) -> None:
-        with self._layout.connection.held() as driver:
-            driver.upload(self._live(), as_bytes(contiguous))
+    def _write(self, contiguous: np.ndarray[Any, Any], given: Any = None) -> None:
+        """`given` is the user's array that this was converted from."""
+        connection = self._layout.connection
+        with connection.held():
+            connection.transfer("upload", self._live(), as_bytes(contiguous), "kb.array", given)
 
 
 def as_bytes(contiguous: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -11,6 +13,7 @@ from kernelbook._errors import Unsupported
 from kernelbook.backends import _registry as registry
 from kernelbook.backends._contract import Absent, Run, Shape, Work
 from kernelbook.codegen._listing import emit_listing
+from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._signature import Form
 from kernelbook.frontends.python._translate import (
@@ -19,13 +22,17 @@ from kernelbook.frontends.python._translate import (
     library_routine,
     translate,
 )
+from kernelbook.ir._cost import cost_of
 from kernelbook.ir._lowering import Lowering
 from kernelbook.ir._nodes import Number, Site, Value
+from kernelbook.ir._program import Program
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import LOOP_BUDGET
 from kernelbook.runtime._discovery import backend_name
+from kernelbook.runtime._recording import Place, note
 from kernelbook.runtime._requirements import check_requirements
 from kernelbook.runtime._session import Launched, shown
+from kernelbook.runtime._workings import Workings
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -45,6 +52,7 @@ class Plan:
     """All of a launch but its arrays' addresses and its scalars."""
 
     launched: Launched
+    workings: Workings
     run: Run
     connection: Connection
     loop_budget: int
@@ -66,11 +74,15 @@ class Specialisation:
         rank: int,
         options: Options,
         dependencies: Dependencies,
+        instrument: Callable[[Program], Program] | None = None,
     ) -> None:
+        began = perf_counter()
+        self.function, self.forms, self.rank = function, forms, rank
+        self.options, self.dependencies = options, dependencies
         translation = translate(function, forms, rank, options, dependencies)
-        self.program = translation.program
+        self.program = instrument(translation.program) if instrument else translation.program
         self.written_arrays = translation.written_arrays
-        self._needs_whole_groups = translation.needs_whole_groups
+        self.needs_whole_groups = translation.needs_whole_groups
         self._lowering = Lowering(self.program, library_routine)
         scalars = self.program.inputs.scalars
         self._seen: dict[int, set[Number]] = {
@@ -79,6 +91,9 @@ class Specialisation:
             if self._lowering.depends_on(value)
         }
         self._compiled: dict[Connection, _Compiled] = {}
+        self.occasion = ""
+        """Why it was needed, which a profile gives for its first compilation."""
+        self._seconds = perf_counter() - began
 
     def _known(
         self, geometry: Sequence[int], scalars: Sequence[Number], watched: Sequence[int]
@@ -94,6 +109,8 @@ class Specialisation:
         geometry: Sequence[int],
         scalars: Sequence[Number],
         threads: int | None,
+        buffer_bytes: Sequence[int],
+        caller: Place,
     ) -> Plan:
         """The connection's lock must be held."""
         for number, seen in list(self._seen.items()):
@@ -110,6 +127,7 @@ class Specialisation:
         if plan := compiled.plans.get(key):
             return plan
         self._check_grid(grid)
+        began = perf_counter()
         generator = connection.driver.generator
         variant, effort = self._lowering.choose(generator.target, grid, known, budget)
         unit = generator.unit(self.program, grid)
@@ -119,14 +137,22 @@ class Specialisation:
             program = self._lowering.lower(generator.target, variant)
             check_requirements(program, connection)
             prepare = connection.driver.compile(program, unit)
+            other = "other shapes or integer arguments" if compiled.variants else "another device"
             compiled.variants[variant, unit] = prepare, list(program.sites)
+            occasion, self.occasion = self.occasion or other, ""
+            began, self._seconds = began - self._seconds, 0
+            note("compile", program.name, connection.device, began, place=caller, detail=occasion)
         prepare, sites = compiled.variants[variant, unit]
         run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else _nothing
-        plan = Plan(Launched(self.program.name, grid, sites), run, connection, budget, watched)
+        node, launched = definition_of(self.function).node, Launched(self.program.name, grid, sites)
+        lines = node.lineno, node.end_lineno or node.lineno
+        assess = partial(cost_of, self.program, grid, unit, known, buffer_bytes)
+        workings = Workings(self.program, lines, connection.device, grid, unit, assess)
+        plan = Plan(launched, workings, run, connection, budget, watched)
         return remember(compiled.plans, key, plan)
 
     def _check_grid(self, grid: Shape) -> None:
-        group, span = self.program.group, self._needs_whole_groups
+        group, span = self.program.group, self.needs_whole_groups
         if group and span and any(n % size for n, size in zip(grid, group, strict=True)):
             counts = [-(-n // size) for n, size in zip(grid, group, strict=True)]
             name = self.program.name

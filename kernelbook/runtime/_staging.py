@@ -190,6 +190,7 @@ class Staged:
                 self.memory = connection.allocate(shared.nbytes, f"a copy of {name}")
                 driver.copy(self.memory, resident._live(name))
             return
+        began, first = connection.begin_transfer("upload"), shared.members[0]
         self._before = shared.gather(in_place=not (scratch and written), read=read)
         in_place = not written or (not scratch and shared.is_direct)
         if in_place and (borrowed := driver.borrow(as_bytes(self._before))):
@@ -197,6 +198,8 @@ class Staged:
         else:
             self.memory = connection.allocate(shared.nbytes, name)
             driver.upload(self.memory, as_bytes(self._before))
+        if not scratch and (self._before is not None or not shared.is_direct):
+            connection.end_transfer("upload", began, shared.nbytes, first.path, first.given)
 
     def contents(self) -> Host:
         flat = np.empty(self._shared.items, self._shared.dtype)
@@ -204,9 +207,15 @@ class Staged:
         return flat
 
     def write_back(self, written: Sequence[ArrayArgument]) -> None:
-        shared, before = self._shared, self._before
-        if before is None:
-            return
+        if self._before is not None:
+            began, nbytes = self._connection.begin_transfer("download"), self._shared.nbytes
+            self._store(written, self._before)
+            self._connection.end_transfer(
+                "download", began, nbytes, written[0].path, written[0].given
+            )
+
+    def _store(self, written: Sequence[ArrayArgument], before: Host) -> None:
+        shared = self._shared
         if shared.is_direct:
             self._connection.driver.download(self.memory, as_bytes(before))
             return

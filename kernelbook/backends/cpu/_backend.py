@@ -82,7 +82,7 @@ class _Driver(HostDriver):
         if not processor().has_half:
             self.features -= {"f16"}
         self._pool = pool()
-        self._cores = min(usable_cores(), MOST_THREADS)
+        self.cores, self.lanes = min(usable_cores(), MOST_THREADS), processor().machine.lanes
         self._scratch = aligned_bytes(0)
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
@@ -96,7 +96,7 @@ class _Driver(HostDriver):
                 -(-extent // size) for extent, size in zip(work.grid, unit, strict=True)
             )
             each = (work.effort.statements + 4) * -(-math.prod(unit) // machine.lanes)
-            threads = min(work.threads or self._cores, MOST_THREADS, units)
+            threads = min(work.threads or self.cores, MOST_THREADS, units)
             threads = max(1, min(threads, units * each // _WORTH_SHARING))
             chunk = max(1, min(_CHUNK // each, units // (4 * threads) if threads > 1 else units))
             self._pool.grow(threads)

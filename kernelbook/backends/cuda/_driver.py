@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import sys
 import weakref
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.cuda._api import attribute, call, raise_for
 from kernelbook.backends.cuda._nvrtc import compile_cuda
 from kernelbook.backends.cuda._readback import PinnedReadback
+from kernelbook.backends.cuda._timer import EventTimer
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import emit_cuda, entry_name
 from kernelbook.codegen._printer import threads_in
@@ -56,6 +58,7 @@ class _Module:
 
 class CudaDriver(Driver):
     features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups"})
+    uploads_wait = True
 
     def __init__(self, device: Any, generator: Generator) -> None:
         self.generator = generator
@@ -79,6 +82,7 @@ class CudaDriver(Driver):
         # Through ctypes, with arguments prepared, a launch skips the bindings' conversions.
         library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         self._launch = library.cuLaunchKernelEx
+        self._timer = EventTimer(library, self._stream, self._enter)
 
     def _new_pool(self) -> Any:
         properties = cu.CUmemPoolProps()
@@ -93,6 +97,9 @@ class CudaDriver(Driver):
     def _enter(self) -> None:
         call(cu.cuCtxSetCurrent, self._context)
 
+    def timer(self) -> EventTimer:
+        return self._timer
+
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
         self._enter()
         size = max(nbytes, 16)
@@ -102,6 +109,7 @@ class CudaDriver(Driver):
             pointer = call(cu.cuMemAllocFromPoolAsync, size, self._pool, self._stream)
         memory = Memory(int(pointer), nbytes, self._free)
         if zeroed:
+            self._timer.returned_at = -math.inf
             call(cu.cuMemsetD8Async, pointer, 0, size, self._stream)
         return memory
 
@@ -135,6 +143,7 @@ class CudaDriver(Driver):
     def copy(self, to: Memory, source: Memory) -> None:
         self._enter()
         if source.nbytes:
+            self._timer.returned_at = -math.inf
             call(cu.cuMemcpyDtoDAsync, to.handle, source.handle, source.nbytes, self._stream)
 
     def _is_idle(self) -> bool:

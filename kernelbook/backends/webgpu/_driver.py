@@ -26,6 +26,7 @@ from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._queue import MappedReadback, Queue, padded
+from kernelbook.backends.webgpu._timer import QueryTimer
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
 from kernelbook.ir._nodes import If, Statement, leaves
@@ -36,7 +37,7 @@ _FEATURES = {
     "shader-int64-atomic-all-ops": "atomics64", "subgroup": "subgroups",
 }  # fmt: skip
 _FLOAT_ATOMICS = "shader-float32-atomic"
-_TIMESTAMPS = "timestamp-query"
+_TIMESTAMPS, _STAMPS_IN_PASSES = "timestamp-query", "timestamp-query-inside-passes"
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _SMALLEST_BUFFER = 16
 _MOST_BIND_GROUPS = 1024
@@ -55,7 +56,7 @@ class WgpuDriver(Driver):
     """A handle is a serial number, so nothing outside can use a buffer that is destroyed."""
 
     def __init__(self, adapter: Any, generator: Callable[[bool, int | None], Generator]) -> None:
-        wanted = adapter.features & {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS}
+        wanted = adapter.features & {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS, _STAMPS_IN_PASSES}
         self._device = device = adapter.request_device_sync(required_features=sorted(wanted))
         is_software = adapter.info["adapter_type"] == "CPU"
         self._is_llvmpipe = "llvmpipe" in adapter.info["device"]
@@ -64,7 +65,13 @@ class WgpuDriver(Driver):
         self._serials = itertools.count()
         self._garbage: list[int] = []
         self._bind_groups: dict[tuple[Any, ...], Any] = {}
-        self._has_timestamps = _TIMESTAMPS in wanted
+        self._timer = QueryTimer(
+            device,
+            self._queue,
+            has_queries=_TIMESTAMPS in wanted,
+            inside_passes=_STAMPS_IN_PASSES in wanted,
+        )
+        self.lanes = adapter.info.get("subgroup_max_size") or self.lanes
         self.features = frozenset(ours for theirs, ours in _FEATURES.items() if theirs in wanted)
         limits = device.limits
         self.limits = Limits(
@@ -148,21 +155,12 @@ class WgpuDriver(Driver):
     def trim(self) -> None:
         self._collect()
 
+    def timer(self) -> QueryTimer:
+        return self._timer
+
     def measure(self, work: Callable[[], None]) -> tuple[float, str]:
-        if not self._has_timestamps:
-            return super().measure(work)
-        device, ticks = self._device, np.zeros(2, np.uint64)
-        stamps = device.create_query_set(type="timestamp", count=2)
-        usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
-        resolved = device.create_buffer(size=ticks.nbytes, usage=usage)
-        with self._queue.timed(stamps):
-            work()
-        self._queue.flush(_native.resolving(stamps, resolved))
-        self._queue.read(resolved, ticks.view(np.uint8))
-        if ticks[1] <= ticks[0]:
-            self._has_timestamps = False
-            return super().measure(work)
-        return int(ticks[1] - ticks[0]) * _native.timestamp_nanoseconds(device) / 1e9, "device"
+        seconds = None if self._timer.remark else self._timer.measure(work)
+        return super().measure(work) if seconds is None else (seconds, "device")
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         if self._is_llvmpipe and _nesting(program.body) > _LLVMPIPE_NESTING:

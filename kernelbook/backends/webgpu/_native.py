@@ -15,15 +15,19 @@ from kernelbook.backends._waiting import wait_until
 Dispatch = tuple[Any, Any, tuple[int, ...]]
 """A pipeline, a bind group, and the groups along x, y and z."""
 Encode = Callable[[Any], None]
-_NO_STAMP = 0xFFFFFFFF
+
+
+Entry = tuple[Dispatch, int, Any]
+"""A dispatch, the offset of its arguments, and a label if it is to be timed."""
 
 
 class Stamps(NamedTuple):
-    """Asks for a timestamp at the start of a batch, at its end, or both."""
+    """Where a batch writes timestamps: for each timed entry, the queries of its start and end."""
 
     query_set: Any
-    first: bool
-    last: bool
+    queries: list[tuple[int, int]]
+    inside_passes: bool
+    """Otherwise each timed dispatch gets a pass of its own, which is slower."""
 
 
 def shader_module(device: Any, source: str, *, clamp_indices: bool) -> Any:
@@ -40,9 +44,7 @@ def shader_module(device: Any, source: str, *, clamp_indices: bool) -> Any:
     return GPUShaderModule("", handle, device)
 
 
-def submit(
-    device: Any, batch: list[tuple[Dispatch, int]], stamps: Stamps | None, more: Encode | None
-) -> None:
+def submit(device: Any, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
     """Submits and empties the batch in one step, so that an interrupt neither loses nor repeats it.
 
     wgpu-py's objects are avoided too because an interrupt in their finalisers would be swallowed.
@@ -61,26 +63,40 @@ def submit(
     lib.wgpuCommandEncoderRelease(encoder)
 
 
-def _encode(encoder: Any, batch: list[tuple[Dispatch, int]], stamps: Stamps | None) -> None:
-    descriptor, writes = (
-        ffi.new("WGPUComputePassDescriptor *"),
-        ffi.new("WGPUPassTimestampWrites *"),
-    )
-    if stamps is not None:
-        writes.querySet = stamps.query_set._internal
-        writes.beginningOfPassWriteIndex = 0 if stamps.first else _NO_STAMP
-        writes.endOfPassWriteIndex = 1 if stamps.last else _NO_STAMP
-        descriptor.timestampWrites = writes
+def _encode(encoder: Any, batch: list[Entry], stamps: Stamps | None) -> None:
+    if stamps is None or stamps.inside_passes:
+        _encode_pass(encoder, batch, ffi.NULL, stamps)
+        return
+    queries, writes = iter(stamps.queries), ffi.new("WGPUPassTimestampWrites *")
+    writes.querySet = stamps.query_set._internal
+    for entry in batch:
+        if entry[2] is not None:
+            writes.beginningOfPassWriteIndex, writes.endOfPassWriteIndex = next(queries)
+        _encode_pass(encoder, [entry], ffi.NULL if entry[2] is None else writes, None)
+
+
+def _encode_pass(encoder: Any, batch: list[Entry], writes: Any, inside: Stamps | None) -> None:
+    descriptor = ffi.new("WGPUComputePassDescriptor *")
+    descriptor.timestampWrites = writes
     handle, current = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor), None
     offset = ffi.new("uint32_t[1]")
     bind = lib.wgpuComputePassEncoderSetBindGroup
     dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
-    for (pipeline, group, (x, y, z)), offset[0] in batch:
+    stamp = lib.wgpuComputePassEncoderWriteTimestamp
+    queries, written = iter(inside.queries if inside else ()), -1
+    for (pipeline, group, (x, y, z)), offset[0], label in batch:
         if pipeline is not current:
             lib.wgpuComputePassEncoderSetPipeline(handle, pipeline._internal)
             current = pipeline
         bind(handle, 0, group._internal, 1, offset)
+        if inside is None or label is None:
+            dispatch(handle, x, y, z)
+            continue
+        start, end = next(queries)
+        if start != written:
+            stamp(handle, inside.query_set._internal, start)
         dispatch(handle, x, y, z)
+        stamp(handle, inside.query_set._internal, written := end)
     libf.wgpuComputePassEncoderEnd(handle)
     lib.wgpuComputePassEncoderRelease(handle)
 
@@ -90,9 +106,9 @@ def copying(source: Any, start: int, to: Any, size: int) -> Encode:
     return lambda encoder: copy(encoder, source._internal, start, to._internal, 0, size)
 
 
-def resolving(query_set: Any, to: Any) -> Encode:
+def resolving(query_set: Any, count: int, to: Any) -> Encode:
     resolve = libf.wgpuCommandEncoderResolveQuerySet
-    return lambda encoder: resolve(encoder, query_set._internal, 0, 2, to._internal, 0)
+    return lambda encoder: resolve(encoder, query_set._internal, 0, count, to._internal, 0)
 
 
 class Completion:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _RING_BYTES = 1 << 16
 _CHUNK = 32 << 20
 # In statements over all threads. An idle device gets work early; a busy one, in large batches.
 _FIRST_BATCH, _LATER_BATCH = 1 << 24, 1 << 35
+_label_of = itemgetter(2)
 
 
 def padded(nbytes: int) -> int:
@@ -35,9 +37,14 @@ class Queue:
         """Holds the argument blocks of one batch."""
         self._alignment = device.limits["min-uniform-buffer-offset-alignment"]
         self._arguments = bytearray()
-        self._batch: list[tuple[_native.Dispatch, int]] = []
+        self._batch: list[_native.Entry] = []
         self._room: float = _FIRST_BATCH
-        self._stamps: _native.Stamps | None = None
+        self.label: Any = None
+        """While it is set, dispatches are timed."""
+        self.submit_timed: Callable[[list[_native.Entry], _native.Encode | None], None] | None = (
+            None
+        )
+        """Stands in for the plain submit of a batch that has timed dispatches."""
         self._staging: Any = None
 
     def slot_bytes(self, nbytes: int) -> int:
@@ -50,7 +57,7 @@ class Queue:
             self._arguments = bytearray()
         offset = len(self._arguments)
         self._arguments += arguments
-        self._batch.append((dispatch, offset))
+        self._batch.append((dispatch, offset, self.label))
         self._room -= work
         if self._room < 0:
             self.flush()
@@ -63,8 +70,10 @@ class Queue:
         if self._batch:
             self._device.queue.write_buffer(self.ring, 0, self._arguments)
         self._busy = True
-        _native.submit(self._device, self._batch, self._stamps, more)
-        self._stamps = None
+        if self.submit_timed is not None and any(map(_label_of, self._batch)):
+            self.submit_timed(self._batch, more)
+        else:
+            _native.submit(self._device, self._batch, None, more)
         self._room = self._room if self._room == math.inf else _LATER_BATCH
 
     def _make_way(self) -> None:
@@ -77,17 +86,15 @@ class Queue:
             self._busy = False
 
     @contextmanager
-    def timed(self, stamps: Any) -> Iterator[None]:
-        """Writes timestamps around the dispatches made inside, in one submit if they fit."""
+    def in_one_submit(self) -> Iterator[None]:
+        """If the dispatches made inside fit."""
         self.flush()
         self._room = math.inf
-        self._stamps = _native.Stamps(stamps, first=True, last=False)
         try:
             yield
-            self._stamps = _native.Stamps(stamps, first=self._stamps is not None, last=True)
             self.flush()
         finally:
-            self._stamps, self._room = None, _LATER_BATCH
+            self._room = _LATER_BATCH
 
     def finish(self) -> None:
         self.flush()

@@ -1,0 +1,63 @@
+"""Times launches with CUDA events, which are read long after they were recorded."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from time import perf_counter
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from kernelbook.backends._timing import Timed, Timer, on_the_host_clock
+from kernelbook.backends.cuda._api import call, raise_for
+
+_BACK_TO_BACK_SECONDS = 5e-6
+"""A launch that follows another so closely starts at that one's end, which saves an event."""
+
+
+class EventTimer(Timer):
+    def __init__(self, library: Any, stream: Any, enter: Callable[[], None]) -> None:
+        super().__init__()
+        self._enter, self._stream = enter, ctypes.c_void_p.from_param(int(stream))
+        self._record, self._elapsed = library.cuEventRecord, library.cuEventElapsedTime
+        self._events: list[Any] = []
+        self._used = 0
+        self.returned_at = -math.inf
+        """When the latest launch did. Other work on the stream resets it."""
+
+    def _stamp(self) -> None:
+        if self._used == len(self._events):
+            self._enter()
+            self._events.append(ctypes.c_void_p.from_param(int(call(cu.cuEventCreate, 0))))
+        if self._record(self._events[self._used], self._stream):
+            self._enter()  # This thread may have no context yet, or another library's.
+            raise_for(self._record(self._events[self._used], self._stream))
+        self._used += 1
+
+    def launch(self, label: Any, run: Callable[..., None], values: Sequence[Any]) -> None:
+        given = perf_counter()
+        if given - self.returned_at > _BACK_TO_BACK_SECONDS:
+            self._stamp()
+        else:
+            given = -math.inf  # Its start was recorded before now.
+        run(*values)
+        self._stamp()
+        self.backlog.append((label, given, self._used - 1))
+        self.returned_at = perf_counter()
+
+    def read(self) -> list[Timed]:
+        backlog, events = self.backlog, self._events[: self._used]
+        self.backlog, self._used, self.returned_at = [], 0, -math.inf
+        self._enter()
+        # From each to the next, as one f32 over a long stretch would be too coarse.
+        milliseconds, elapsed, now, times = ctypes.c_float(), self._elapsed, 0.0, [0.0]
+        result = ctypes.byref(milliseconds)
+        for pair in pairwise(events):
+            if status := elapsed(result, *pair):
+                raise_for(status)
+            now += milliseconds.value / 1000
+            times.append(now)
+        return on_the_host_clock([(label, at, times[n - 1], times[n]) for label, at, n in backlog])

@@ -1,0 +1,126 @@
+"""Times dispatches with timestamp queries, or by waiting for each where there are none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from kernelbook.backends._timing import Timed, Timer, on_the_host_clock
+from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu._queue import Queue
+
+_QUERIES = 4096
+_NO_CLOCK = (
+    "gives no timestamps, so its launches were timed on the host's clock, with a wait after each"
+)
+
+
+class QueryTimer(Timer):
+    def __init__(
+        self, device: Any, queue: Queue, *, has_queries: bool, inside_passes: bool
+    ) -> None:
+        super().__init__()
+        self._device, self._queue, self._inside_passes = device, queue, inside_passes
+        self.remark = "" if has_queries else _NO_CLOCK
+        self._is_proven = False
+        """Some drivers offer timestamps, and write zeros."""
+        self._query_set: Any = None
+        self._used = 0
+        self._submitted: list[tuple[Any, float, int, int]] = []
+        self._done: list[Timed] = []
+        queue.submit_timed = self._submit
+
+    def launch(self, label: Any, run: Callable[..., None], values: Sequence[Any]) -> None:
+        if self._is_proven:
+            self._run_timed(label, run, values)
+        else:
+            self._run_and_wait(label, run, values)
+        self.backlog.append(label)
+
+    def _run_timed(self, label: Any, run: Callable[..., None], values: Sequence[Any]) -> None:
+        try:
+            self._queue.label = label
+            run(*values)
+        finally:
+            self._queue.label = None
+
+    def _run_and_wait(self, label: Any, run: Callable[..., None], values: Sequence[Any]) -> None:
+        self._queue.finish()
+        start = perf_counter()
+        self._run_timed(None if self.remark else label, run, values)
+        self._queue.finish()
+        end = perf_counter()
+        stamped = self._resolve()
+        if stamped and stamped[0][2] > stamped[0][1]:
+            self._is_proven = True
+            self._done += stamped
+        else:
+            self.remark = _NO_CLOCK if stamped else self.remark
+            self._done.append((label, start, end, "host"))
+
+    def _submit(self, batch: list[_native.Entry], more: _native.Encode | None) -> None:
+        if self._query_set is None:
+            self._query_set = self._device.create_query_set(type="timestamp", count=_QUERIES)
+            usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
+            self._ticks = self._device.create_buffer(size=8 * _QUERIES, usage=usage)
+        queries, labels, used, follows_one = [], [], self._used, False
+        for _, _, label in batch:
+            if label is not None:
+                used += 1 if follows_one and self._inside_passes else 2
+                queries.append((used - 2, used - 1))
+                labels.append(label)
+            follows_one = label is not None
+        if used > _QUERIES:
+            self._submit_in_parts(batch, more)
+            return
+        stamps = _native.Stamps(self._query_set, queries, self._inside_passes)
+        given = perf_counter()
+        _native.submit(self._device, batch, stamps, more)
+        self._used = used
+        self._submitted += [
+            (each, given, *pair) for each, pair in zip(labels, queries, strict=True)
+        ]
+
+    def _submit_in_parts(self, batch: list[_native.Entry], more: _native.Encode | None) -> None:
+        """The queries have run out, which takes many threads launching at once."""
+        entries, batch[:] = batch[:], []
+        step = _QUERIES // 2
+        for first in range(0, len(entries), step):
+            self._done += self._resolve()
+            self._submit(entries[first : first + step], None)
+        self._queue.flush(more or (lambda _: None))
+
+    def _resolve(self) -> list[Timed]:
+        submitted, ticks = self._submitted, np.zeros(self._used, np.uint64)
+        if not submitted:
+            return []
+        self._queue.flush(_native.resolving(self._query_set, len(ticks), self._ticks))
+        self._queue.read(self._ticks, ticks.view(np.uint8))
+        self._submitted, self._used = [], 0
+        tick = _native.timestamp_nanoseconds(self._device) / 1e9
+        times = ((ticks - ticks[0]).view(np.int64) * tick).tolist()
+        stamps: list[tuple[Any, float, float, float]] = []
+        for label, given, start, end in submitted:
+            if stamps and stamps[-1][0] is label:  # A large grid is run in parts.
+                stamps[-1] = (*stamps[-1][:3], times[end])
+            else:
+                stamps.append((label, given, times[start], max(times[start], times[end])))
+        return on_the_host_clock(stamps)
+
+    def read(self) -> list[Timed]:
+        self._done += self._resolve()
+        timed, self._done, self.backlog = self._done, [], []
+        return timed
+
+    def measure(self, work: Callable[[], None]) -> float | None:
+        """The device's seconds for the launches that `work` makes, or None if it cannot tell."""
+        self._queue.finish()
+        self._done += self._resolve()
+        with self._queue.in_one_submit():
+            self._run_timed(work, work, ())
+        stamped = self._resolve()
+        return sum(end - start for _, start, end, _ in stamped) or None

@@ -1,0 +1,1 @@
+"""Profiles: their tables, charts, advice and files. It needs no notebook."""

@@ -1,0 +1,203 @@
+"""`kb.profile`, `kb.span`, and the profile that they fill."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from kernelbook.runtime._device import interrupt_launches
+from kernelbook.runtime._recording import note, taps
+from kernelbook.runtime._scope import scoped, state
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from kernelbook.profiler._advice import Advice
+    from kernelbook.profiler._data import ProfileData
+    from kernelbook.profiler._recorder import Recorder
+
+F = TypeVar("F", bound=Callable[..., Any])
+USUAL_LIMIT = 250_000
+_latest: list[Profile] = []
+
+
+class Profile:
+    """What a `with kb.profile()` block did. A notebook displays it as a timeline."""
+
+    __module__ = "kernelbook"
+
+    def __init__(self) -> None:
+        self._options = False, USUAL_LIMIT
+        self._recorder: Recorder | None = None
+        self._running: ExitStack | None = None
+        self._finished: ProfileData | None = None
+
+    @classmethod
+    def _of(cls, data: ProfileData) -> Profile:
+        made = cls()
+        made._finished = data
+        return made
+
+    def __enter__(self) -> Profile:
+        from kernelbook.profiler._recorder import Recorder
+
+        if self._recorder is not None or self._finished is not None:
+            raise RuntimeError("a profile records once; call `kb.profile()` again for another")
+        lines, limit = self._options
+        recorder = self._recorder = Recorder(limit)
+        self._running = ExitStack()
+        if lines:
+            observers = [each for each in (state.scope.observer, recorder.observe) if each]
+            recorder.count_lines()
+            self._running.enter_context(scoped(observer=functools.partial(_tell, observers)))
+        recorder.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        assert self._recorder is not None and self._running is not None
+        running, self._running, _latest[:] = self._running, None, [self]
+        with running:
+            running.callback(self._recorder.stop)
+            if kind is not None and issubclass(kind, KeyboardInterrupt):
+                interrupt_launches()
+
+    @property
+    def _data(self) -> ProfileData:
+        if self._finished is None:
+            if (recorder := self._recorder) is None:
+                raise RuntimeError("this profile has not run; write `with kb.profile() as p:`")
+            if self._running is not None:
+                recorder.catch_up(wait=True)
+                return recorder.data()
+            self._finished, self._recorder = recorder.data(), None
+        return self._finished
+
+    def __repr__(self) -> str:
+        if self._finished is None and (self._recorder is None or self._running):
+            return f"<profile, {'recording' if self._running else 'not started'}>"
+        data = self._data
+        dropped = f"; {data.dropped:,} more were dropped" * bool(data.dropped)
+        size = f"{len(data.events):,} events in {data.duration_us / 1000:,.1f} ms"
+        return "\n".join([f"<profile of {size}{dropped}>", *data.notes])
+
+    @property
+    def events(self) -> Any:
+        """A DataFrame with a row for each compile, upload, download, launch and span."""
+        from kernelbook.profiler import _tables
+
+        return _tables.events(self._data)
+
+    @property
+    def dropped(self) -> int:
+        """The events that came after the profile's `limit` was reached."""
+        return self._data.dropped
+
+    def summary(self) -> Any:
+        """A DataFrame of time, GB/s and GFLOP/s by kernel, transfer and span."""
+        from kernelbook.profiler import _tables
+
+        return _tables.summary(self._data)
+
+    def lines(self) -> Any:
+        """A DataFrame of counts by source line. It needs `kb.profile(lines=True)`."""
+        from kernelbook.profiler import _tables
+
+        return _tables.lines(self._data)
+
+    def advice(self) -> list[Advice]:
+        """What to fix, each with its evidence, the costliest first."""
+        from kernelbook.profiler._advice import advice
+
+        return advice(self._data)
+
+    def figure(self, kind: str | None = None) -> Any:
+        """A plotly figure: "kernels", "distribution", "transfers", "memory", "roofline", or all."""
+        from kernelbook.profiler._figures import figure
+
+        return figure(self._data, kind)
+
+    def compare(self, other: Profile) -> Any:
+        """A DataFrame of this profile, as before, beside `other`, as after."""
+        from kernelbook.profiler import _tables
+
+        if not isinstance(other, Profile):
+            raise TypeError(
+                f"`compare` takes another profile, not a {type(other).__name__}; for a file, use "
+                "`kb.Profile.load(path)`"
+            )
+        return _tables.compare(self._data, other._data)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes a .csv table, a .json Chrome trace or a stand-alone .html page."""
+        from kernelbook.profiler import _files
+
+        return _files.save(self._data, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Profile:
+        """Reads a .csv or .json file that `save` wrote."""
+        from kernelbook.profiler import _files
+
+        return cls._of(_files.load(path))
+
+
+def _tell(observers: list[Callable[[Any], None]], launch: Any) -> None:
+    for observe in observers:
+        observe(launch)
+
+
+def profile(lines: bool = False, limit: int = USUAL_LIMIT) -> Profile:
+    """Records a `with` block: every compile, upload, download, launch and `kb.span` in it.
+
+    `lines=True` also counts each source line's executions, bytes and active lanes, by running each
+    of this thread's launches a second time, on copies. After `limit` events, more are only counted.
+    """
+    if type(limit) is not int or limit < 1:
+        raise ValueError(f"`limit` must be a number of events, such as 1_000_000, not {limit!r}")
+    made = Profile()
+    made._options = bool(lines), limit
+    return made
+
+
+def last_profile() -> Profile:
+    """The profile that ended last, such as that of a `%%gpu --profile` cell."""
+    if not _latest:
+        raise RuntimeError("nothing has been profiled; use `%%gpu --profile` or `kb.profile()`")
+    return _latest[0]
+
+
+class span:
+    """Marks host work in any profile that is recording: a `with` block, or a decorator."""
+
+    __module__ = "kernelbook"
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f'a span needs a name, as in `kb.span("load")`, not {name!r}')
+        self._name = name
+        self._open: list[tuple[float, Any]] = []
+
+    def __enter__(self) -> None:
+        caller = sys._getframe(1)
+        self._open.append((perf_counter(), (caller.f_code, caller.f_lasti)))
+
+    def __exit__(self, *_: object) -> None:
+        began, place = self._open.pop()
+        if taps:
+            note("host", self._name, None, began, place=place)
+
+    def __call__(self, function: F) -> F:
+        @functools.wraps(function)
+        def marked(*args: Any, **kwargs: Any) -> Any:
+            began = perf_counter()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                note("host", self._name, None, began)
+
+        return marked  # type: ignore[return-value]

@@ -1,0 +1,215 @@
+"""Listens to the runtime's event log, and turns what it heard into plain values."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from pathlib import Path
+from time import perf_counter
+from types import CodeType
+from typing import Any
+
+from kernelbook.ir._source import Source, Span
+from kernelbook.profiler._data import (
+    OVERHEADS,
+    DeviceFacts,
+    Event,
+    KernelFacts,
+    LineCounts,
+    MemorySample,
+    ProfileData,
+    Stride,
+)
+from kernelbook.runtime._device import Device, connections
+from kernelbook.runtime._discovery import survey
+from kernelbook.runtime._launch import Launch
+from kernelbook.runtime._recording import Tap, muted, note, taps
+from kernelbook.runtime._session import place_of
+from kernelbook.runtime._workings import Workings
+
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_MOST_SOURCE = 200_000
+_COUNTS = ("executions", "bytes", "flops", "lane_slots")
+
+
+class Recorder(Tap):
+    def __init__(self, limit: int, views: bool = False) -> None:
+        super().__init__(limit, views)
+        self._ended: float | None = None
+        self._in_use: Counter[Device] = Counter()
+        """At the start of what has not been taken."""
+        self._taken_at = self.began
+        self._counts: dict[tuple[Workings, Source, int], list[int]] | None = None
+
+    def start(self) -> None:
+        for connection in connections():
+            self._in_use[connection.device] = sum(a.nbytes for a in list(connection.arrays))
+        self.began = self._taken_at = perf_counter()
+        taps.append(self)
+
+    def stop(self) -> None:
+        """Waits for the launches in flight, but leaves their faults to be raised."""
+        try:
+            self.catch_up(wait=self in taps and not self._wants_views)
+        finally:
+            self._ended = self._ended or perf_counter()
+            if self in taps:
+                taps.remove(self)
+
+    def catch_up(self, *, wait: bool) -> None:
+        for connection in connections():
+            connection.report_times(wait=wait)
+
+    def count_lines(self) -> None:
+        self._counts = {}
+
+    def observe(self, launch: Launch) -> None:
+        """Counts the lines of a launch that is about to run."""
+        from kernelbook.runtime._line_counts import count_lines
+
+        assert self._counts is not None
+        connection = launch.device._connection
+        if self._room() <= len(connection.timer.backlog):
+            return  # This launch will be dropped.
+        with connection.held():
+            workings = launch.plan(connection).workings
+        began = perf_counter()
+        with muted():
+            counted = count_lines(launch)
+        note("counting", launch.name, launch.device, began, place=launch.caller)
+        for line in counted:
+            key = workings, line.span.source, line.span.line
+            if key in self._counts or len(self._counts) < self.limit:
+                totals = self._counts.setdefault(key, [0] * len(_COUNTS))
+                totals[:] = [
+                    n + getattr(line, name) for n, name in zip(totals, _COUNTS, strict=True)
+                ]
+
+    def take(self) -> ProfileData:
+        """What has finished since the last time. It waits for no device."""
+        self.catch_up(wait=False)
+        return self.data(forget=True)
+
+    def data(self, *, forget: bool = False) -> ProfileData:
+        with self.lock:
+            heard = self.happenings[:], self.launches[:], self.memory[:]
+            now, since, in_use = self._ended or perf_counter(), self._taken_at, self._in_use.copy()
+            writer = _Writer(
+                self.began, ProfileData((now - self.began) * 1e6, dropped=self.dropped)
+            )
+            if forget:
+                self.happenings, self.launches, self.memory, self.dropped = [], [], [], 0
+                self._taken_at = now
+                for _, device, change in heard[2]:
+                    self._in_use[device] += change
+        writer.add_events(*heard[:2])
+        writer.add_memory([(since, device, n) for device, n in in_use.items()] + heard[2])
+        if self._counts is not None:
+            writer.add_counts(dict(self._counts))
+        return writer.data
+
+
+class _Writer:
+    def __init__(self, began: float, data: ProfileData) -> None:
+        self._began, self.data = began, data
+        self._places: dict[tuple[int, int], tuple[str, int]] = {}
+        self._labels: dict[Device | None, str] = {None: ""}
+        self._kernels: dict[Workings, int] = {}
+        self._numbers: dict[KernelFacts, int] = {}
+
+    def _us(self, seconds: float) -> float:
+        return round(seconds * 1e6, 3)
+
+    def _cell(self, source: Source) -> str:
+        cell = source.label.removeprefix("Cell ")
+        cell = cell[6:-1] if cell.startswith('File "') else cell
+        if cell.startswith(_PACKAGE):
+            return ""
+        if cell not in self.data.sources and 0 < sum(map(len, source.lines)) <= _MOST_SOURCE:
+            lines = [
+                line.removeprefix("# ") if line.startswith("# %%gpu") else line
+                for line in source.lines
+            ]
+            self.data.sources[cell] = "\n" * source.line_offset + "".join(lines)
+        return cell
+
+    def _line(self, span: Span) -> tuple[str, int]:
+        cell = self._cell(span.source)
+        return cell, span.line + span.source.line_offset if cell else 0
+
+    def _place(self, code: CodeType, instruction: int) -> tuple[str, int]:
+        # By identity: code objects that differ only in their file are equal.
+        if (key := (id(code), instruction)) not in self._places:
+            self._places[key] = self._line(place_of(code, instruction))
+        return self._places[key]
+
+    def _label(self, device: Any) -> str:
+        if device not in self._labels:
+            peers = survey(device.backend)
+            number = peers.index(device) if not isinstance(peers, str) and device in peers else 0
+            label = self._labels[device] = device.backend + f":{number}" * bool(number)
+            self.data.devices[label] = DeviceFacts(device.name, device.kind, device._driver.lanes)
+        return self._labels[device]
+
+    def _kernel(self, workings: Workings) -> int:
+        if workings not in self._kernels:
+            cell, first = self._line(Span(workings.source, workings.lines[0]))
+            _, last = self._line(Span(workings.source, workings.lines[1]))
+            cost = workings.cost
+            strides = tuple(
+                Stride(each.array, *self._line(each.span), each.bytes_apart, each.bytes_each)
+                for each in cost.strides
+            )
+            facts = KernelFacts(
+                workings.name, self._label(workings.device), cell, first, last, workings.grid,
+                workings.unit, workings.declares_group, cost.flops, cost.flops_are_exact, strides,
+            )  # fmt: skip
+            if facts not in self._numbers:
+                self._numbers[facts] = len(self.data.kernels)
+                self.data.kernels.append(facts)
+            self._kernels[workings] = self._numbers[facts]
+        return self._kernels[workings]
+
+    def add_events(self, happenings: list[Any], launches: list[Any]) -> None:
+        data, us, began = self.data, self._us, self._began
+        for each in happenings:
+            place = self._place(*each.place) if each.place else ("", 0)
+            event = Event(
+                each.name, each.kind, self._label(each.device), 0, 0, us(each.start - began),
+                us(each.end - each.start), "host", each.nbytes, (), *place, each.origin.thread, -1,
+                each.detail,
+            )  # fmt: skip
+            (data.overheads if each.kind in OVERHEADS else data.events).append(event)
+        without_clock = {}
+        for (workings, (_, code, instruction), origin), start, end, clock in launches:
+            device = workings.device
+            if clock == "host":
+                without_clock[device] = None
+            event = Event(
+                workings.name, "launch", self._label(device), 0, 0, us(start - began),
+                us(end - start), clock, workings.cost.bytes, workings.grid,
+                *self._place(code, instruction), origin.thread, self._kernel(workings),
+            )  # fmt: skip
+            data.events.append(event)
+        for events in (data.events, data.overheads):
+            events.sort(key=lambda event: (event.start_us, -event.duration_us))
+        data.duration_us = round(
+            max([data.duration_us, *(e.start_us + e.duration_us for e in data.events)]), 3
+        )
+        remarks = ((device, device._connection.timer.remark) for device in without_clock)
+        data.notes += [f"{device} {remark}." for device, remark in remarks if remark]
+
+    def add_memory(self, changes: list[tuple[float, Device, int]]) -> None:
+        in_use: Counter[Device] = Counter()
+        for time, device, change in changes:
+            in_use[device] += change
+            sample = self._us(time - self._began), self._label(device), max(in_use[device], 0)
+            self.data.memory.append(MemorySample(*sample))
+
+    def add_counts(self, counts: dict[tuple[Workings, Source, int], list[int]]) -> None:
+        totals: dict[tuple[int, str, int], list[int]] = {}
+        for (workings, source, line), numbers in counts.items():
+            cell, line = self._line(Span(source, line))
+            before = totals.setdefault((self._kernel(workings), cell, line), [0] * len(_COUNTS))
+            before[:] = map(sum, zip(before, numbers, strict=True))
+        self.data.lines = [LineCounts(*key, *numbers) for key, numbers in sorted(totals.items())]
