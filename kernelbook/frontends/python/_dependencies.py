@@ -39,6 +39,8 @@ class Dependencies:
         self._found: dict[Hashable, Dependency] = {}
         self.edition = 0
         """Rises when a name is bound to another object of the same value."""
+        self.changed = ""
+        """The name of what `hold` found changed."""
 
     @property
     def all(self) -> list[Dependency]:
@@ -50,6 +52,7 @@ class Dependencies:
             if now is value:
                 continue
             if not _same(now, value):
+                self.changed = dependency.name or "an array"
                 return False
             if not isinstance(now, bytes):
                 self._found[key] = dependency._replace(value=now)
