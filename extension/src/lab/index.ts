@@ -10,6 +10,7 @@ import { Monitor } from "./devices/monitor";
 import { DevicePanel } from "./devices/panel";
 import { BackendPicker } from "./devices/picker";
 import { markErrors } from "./editor/errors";
+import { showLineHeat } from "./editor/heat";
 import { highlighting } from "./editor/highlighting";
 import "./style.css";
 
@@ -38,6 +39,14 @@ const errorsPlugin: JupyterFrontEndPlugin<void> = {
   autoStart: true,
   requires: [INotebookTracker],
   activate: (_, notebooks: INotebookTracker) => markErrors(notebooks),
+};
+
+const heatPlugin: JupyterFrontEndPlugin<void> = {
+  id: "kernelbook:heat",
+  description: "Shows a profile's line counts in the editor's gutter.",
+  autoStart: true,
+  requires: [INotebookTracker],
+  activate: (_, notebooks: INotebookTracker) => showLineHeat(notebooks),
 };
 
 const devicesPlugin: JupyterFrontEndPlugin<void> = {
@@ -78,4 +87,4 @@ const devicesPlugin: JupyterFrontEndPlugin<void> = {
   },
 };
 
-export default [highlightingPlugin, errorsPlugin, devicesPlugin];
+export default [highlightingPlugin, errorsPlugin, heatPlugin, devicesPlugin];
