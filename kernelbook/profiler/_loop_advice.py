@@ -74,8 +74,9 @@ def waits(evidence: Evidence) -> Iterator[Advice]:
     stops = (
         event
         for event in evidence.of("wait") + evidence.of("download")
-        # A live view has to fetch each frame.
-        if place_of(event) not in explained and not event.thread.startswith("view of ")
+        if place_of(event) not in explained
+        and event.name != "full queue"  # The host is ahead of the device, as it should be.
+        and not event.thread.startswith("view of ")  # It has to fetch each frame.
     )
     for (device, place), events in grouped(stops, lambda e: (e.device, place_of(e))).items():
         # Stops with no launch between them are one, and after the last launch they hold nothing up.
