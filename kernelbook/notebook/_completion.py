@@ -81,6 +81,8 @@ def _after_line_magic(before: str) -> list[str]:
     command, _, rest = before.lstrip().partition(" ")
     if not command:
         return list(_COMMANDS)
+    if command == "dashboard":
+        return [] if rest.strip() else ["stop"]
     return _still_to_name(_BACKENDS, rest, is_list=True) if command in _COMMANDS else []
 
 

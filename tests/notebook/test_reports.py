@@ -112,7 +112,7 @@ def test_the_device_list_and_use(cell):
         ("mem", "Did you mean `memory`?"),
         ("cpu", "Did you mean `%gpu use cpu`?"),
         ("--backend cpu", "`%%gpu`"),
-        ("dashboard", "not available yet"),
+        ("dashboard cuda", "does not take `cuda`"),
     ],
 )
 def test_bad_commands(cell, line, words):
