@@ -27,7 +27,7 @@ class Total(NamedTuple):
     min_us: float
     max_us: float
     share: float
-    """Of the wall time. Spans hold other events and devices overlap, so shares need not sum to 1."""
+    """Of the wall time. Events overlap and leave gaps, so shares need not sum to 1."""
     bytes: int
     flops: float
     gb_per_s: float
