@@ -180,7 +180,7 @@ class _Writer:
                 each.detail,
             )  # fmt: skip
             (data.overheads if each.kind in OVERHEADS else data.events).append(event)
-        without_clock = {}
+        without_clock: dict[Device, None] = {}
         for (workings, (_, code, instruction), origin), start, end, clock in launches:
             device = workings.device
             if clock == "host":

@@ -7,7 +7,7 @@ import inspect
 import operator
 import sys
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from types import FrameType, FunctionType, MethodType
@@ -18,11 +18,11 @@ import numpy as np
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.frontends.python._definitions import definition_of
-from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._names import note_local_types
-from kernelbook.frontends.python._signature import Form, Parameter, parameters_of
+from kernelbook.frontends.python._signature import Form
 from kernelbook.frontends.python._translate import Options
 from kernelbook.runtime._binding import MOST_EXTENT, Binding, placeholder
+from kernelbook.runtime._compilations import MOST_SPECIALISATIONS, Compilations
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
 from kernelbook.runtime._host_data import integers_of
@@ -38,26 +38,6 @@ _USERS_ERRORS = (
     CompileError, KernelError, Unsupported, BackendUnavailable, TypeError, ValueError,
     OverflowError, MemoryError,
 )  # fmt: skip
-_MOST_SPECIALISATIONS = 128
-
-
-class _Compilations:
-    """What has been compiled from a function, which stands until something it read changes."""
-
-    def __init__(self, function: FunctionType, earlier: _Compilations | None) -> None:
-        changed = earlier and earlier.dependencies.changed
-        self.occasion = f"`{changed}` changed" if changed else "first launch"
-        self.tuned: dict[Hashable, Choice] = {}
-        self.dependencies = Dependencies()
-        self.dependencies.attribute(function, "__code__")
-        self.parameters: list[Parameter] = parameters_of(function, self.dependencies)
-        self.signature = inspect.signature(function, follow_wrapped=False)
-        self.specialisations: dict[Hashable, Specialisation] = {}
-        self.fast_paths: dict[Hashable, FastPath] = {}
-
-    def is_current(self) -> bool:
-        # Starting afresh also lets go of the functions that earlier launches were passed.
-        return len(self.specialisations) < _MOST_SPECIALISATIONS and self.dependencies.hold()
 
 
 class Kernel:
@@ -70,7 +50,7 @@ class Kernel:
         self._function = function
         self._options = options
         self._cell_device, self._cell_default = state.scope.cell_device, latest_use()
-        self._compilations: _Compilations | None = None
+        self._compilations: Compilations | None = None
         self._lock = threading.RLock()
         self._fast_path: FastPath | None = None
         self._launcher: Launcher = self._first_launch
@@ -146,20 +126,20 @@ class Kernel:
                 errors.append(error)
         raise next((error for error in errors if "unpack" not in str(error)), errors[0])
 
-    def _current(self) -> _Compilations:
+    def _current(self) -> Compilations:
         pins = state.scope.pins
         return self._latest() if pins is None else pins.kept(self, self._function, self._latest)
 
-    def _latest(self) -> _Compilations:
+    def _latest(self) -> Compilations:
         with self._lock:
             compiled = self._compilations
             if compiled is None or not compiled.is_current():
                 self._fast_path, self._launcher = None, self._first_launch
-                compiled = self._compilations = _Compilations(self._function, compiled)
+                compiled = self._compilations = Compilations(self._function, compiled)
             return compiled
 
     def _values(
-        self, compiled: _Compilations, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, compiled: Compilations, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Sequence[Any]:
         try:
             bound = compiled.signature.bind(*args, **kwargs)
@@ -172,7 +152,7 @@ class Kernel:
 
     def _specialise(
         self,
-        compiled: _Compilations,
+        compiled: Compilations,
         forms: tuple[Form, ...],
         rank: int,
         group: Shape | None = None,
@@ -192,16 +172,7 @@ class Kernel:
                 f"many axes: {len(options.group)}, not {rank}"
             )
         with self._lock:
-            if found := compiled.specialisations.get(key := (forms, rank, options)):
-                return found
-            named = {p.name: form for p, form in zip(compiled.parameters, forms, strict=True)}
-            made = Specialisation(self._function, named, rank, options, compiled.dependencies)
-            made.occasion = (
-                "other argument types, Const values or options"
-                if compiled.specialisations
-                else compiled.occasion
-            )
-            return compiled.specialisations.setdefault(key, made)
+            return compiled.specialised(forms, rank, options)
 
     def _device(self, binding: Binding) -> Device:
         remembered = self._cell_device if self._cell_default is latest_use() else None
@@ -240,7 +211,7 @@ class Kernel:
 
     def _prepare(
         self,
-        compiled: _Compilations,
+        compiled: Compilations,
         grid: Any,
         values: Sequence[Any],
         caller: Any,
@@ -276,7 +247,7 @@ class Kernel:
 
     def _learn(
         self,
-        compiled: _Compilations,
+        compiled: Compilations,
         specialisation: Specialisation,
         forms: tuple[Form, ...],
         grid: Any,
@@ -303,7 +274,7 @@ class Kernel:
                     self._route,
                     grid_array,
                 )
-                remember(compiled.fast_paths, key, path, _MOST_SPECIALISATIONS)
+                remember(compiled.fast_paths, key, path, MOST_SPECIALISATIONS)
             path.learn(grid, values, plan)
             if compiled is self._compilations:
                 self._fast_path, self._launcher = path, path.launch

@@ -88,7 +88,8 @@ class Tap:
 
     def _thin_memory(self) -> None:
         """Merges neighbours, so that the totals stay right."""
-        changes, self.memory, held = self.memory, [], {}
+        changes, self.memory = self.memory, []
+        held: dict[Any, tuple[float, Any, int]] = {}
         for time, device, change in changes:
             if device in held:
                 self.memory.append((time, device, held.pop(device)[2] + change))
