@@ -1,18 +1,19 @@
-/** Figures as text, as in `kernelbook/profiler/_report.py`. */
+/** Figures as text, as in `kernelbook/profiler/_finding.py`. */
 
 const three = (value: number) => String(Number(value.toPrecision(3)));
 
+function scaled(amount: number, units: string[]): string {
+  let unit = 0;
+  for (; amount >= 999.5 && unit < units.length - 1; unit++) amount /= 1000;
+  return `${amount < 999.5 ? three(amount) : count(Math.round(amount))} ${units[unit]}`;
+}
+
 export function duration(us: number): string {
-  if (us < 999.5) return `${three(us)} µs`;
-  if (us < 999_500) return `${three(us / 1e3)} ms`;
-  return `${(us / 1e6).toFixed(2)} s`;
+  return scaled(us, ["µs", "ms", "s"]);
 }
 
 export function bytes(size: number): string {
-  for (const [unit, shift] of [["GiB", 30], ["MiB", 20], ["KiB", 10]] as const) {
-    if (size >= 2 ** shift) return `${(size / 2 ** shift).toFixed(1)} ${unit}`;
-  }
-  return `${size} B`;
+  return scaled(size, ["B", "kB", "MB", "GB", "TB"]);
 }
 
 export function count(number: number): string {

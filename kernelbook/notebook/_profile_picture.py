@@ -1,0 +1,113 @@
+"""A profile's timeline as SVG, which stretches to any width and suits a light or a dark page."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from html import escape
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbook.profiler._finding import time_text
+from kernelbook.profiler._spans import Spans, colour_of
+
+_AXIS, _TITLE, _ROW, _BAR = 18, 20, 19, 17
+_MOST_ROWS = 20
+_COLUMNS = 800
+_MOST_STROKES = 2500
+_MOST_NAMES = 30
+_NAMED_SHARE = 0.05
+_GREY = "#808488"
+
+
+def clipped(text: str, most: int) -> str:
+    """One line, with no character that XML or a terminal would not take as text."""
+    text = text if len(text) <= most else text[: most - 1] + "…"
+    return "".join(each if each.isprintable() else " " for each in text.expandtabs(4)[: most + 24])
+
+
+def timeline_svg(spans: Spans) -> str:
+    parts, rows = [], []
+    top, first = _AXIS, 0
+    for lane in spans.lanes:
+        is_full = len(rows) >= _MOST_ROWS
+        title = "More lanes are left out here." if is_full else clipped(lane.title, 50)
+        parts.append(
+            f'<rect y="{top}" width="100%" height="1" opacity=".3"/>'
+            f'<text x="2" y="{top + 14}">{escape(title)}</text>'
+        )
+        top += _TITLE
+        if is_full:
+            break
+        for count in lane.rows:
+            rows.append((top, slice(first, first + count)))
+            top, first = top + _ROW, first + count
+        top += 3
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{top}" fill="{_GREY}" '
+        f'font-family="system-ui,sans-serif" font-size="11">{_axis(spans)}{"".join(parts)}'
+        f"{_bars(spans, rows, top)}{_names(spans, rows)}</svg>"
+    )
+
+
+def _axis(spans: Spans) -> str:
+    power = 10 ** math.floor(math.log10(spans.end_us / 7))
+    step = next(each * power for each in (1, 2, 5, 10) if 7 * each * power >= spans.end_us)
+    return "".join(
+        f'<svg x="{time / spans.end_us:.2%}"><rect width="1" height="100%" opacity=".18"/>'
+        f'<text x="4" y="12">{time_text(time) if time < 0.9 * spans.end_us else ""}</text></svg>'
+        for time in (tick * step for tick in range(int(spans.end_us / step) + 1))
+    )
+
+
+def _bars(spans: Spans, rows: list[tuple[int, slice]], height: int) -> str:
+    """Coarser and coarser, until they are few enough."""
+    colours = [colour_of(label.kind, label.name) for label in spans.labels]
+    palette, shades = np.unique(colours, return_inverse=True)
+    columns = _COLUMNS
+    while True:
+        strokes = defaultdict(list)
+        for top, row in rows:
+            left = 0
+            for shade, run in itertools.groupby(_owners(spans, row, shades, columns)):
+                length = len(list(run))
+                if shade >= 0:
+                    strokes[palette[shade]].append(f"M{left} {top}h{length}")
+                left += length
+        if sum(map(len, strokes.values())) <= _MOST_STROKES:
+            break
+        columns //= 2
+    paths = "".join(f'<path stroke="{key}" d="{"".join(each)}"/>' for key, each in strokes.items())
+    return (
+        f'<svg viewBox="0 {-_BAR / 2} {columns} {height}" preserveAspectRatio="none" '
+        f'stroke-width="{_BAR}">{paths}</svg>'
+    )
+
+
+def _owners(spans: Spans, row: slice, shades: NDArray[np.intp], columns: int) -> list[int]:
+    """For each column, the shade of the span at its middle, else of one that starts in it, or -1."""
+    scale = columns / spans.end_us
+    left, shade = spans.start[row] * scale, shades[spans.label[row]]
+    right = left + spans.duration[row] * scale
+    owners = np.full(columns, -1)
+    owners[np.clip(left, 0, columns - 1).astype(int)] = shade
+    middles = np.arange(columns) + 0.5
+    latest = np.searchsorted(left, middles, side="right") - 1
+    is_covered = (latest >= 0) & (right[latest] > middles)
+    return list(np.where(is_covered, shade[latest], owners).tolist())
+
+
+def _names(spans: Spans, rows: list[tuple[int, slice]]) -> str:
+    wide = (
+        (top, row.start + int(place))
+        for top, row in rows
+        for place in np.flatnonzero(spans.duration[row] >= _NAMED_SHARE * spans.end_us)
+    )
+    return "".join(
+        f'<svg x="{spans.start[span] / spans.end_us:.2%}" y="{top}" height="{_BAR}" '
+        f'width="{spans.duration[span] / spans.end_us:.2%}"><text x="3" y="12" fill="#14181d">'
+        f"{escape(clipped(spans.labels[spans.label[span]].name, 30), quote=False)}</text></svg>"
+        for top, span in itertools.islice(wide, _MOST_NAMES)
+    )
