@@ -47,8 +47,9 @@ def short(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
 
-def label_of(total: Total, data: ProfileData) -> str:
-    return as_text(short(total.name) + f" on {short(total.device)}" * (len(data.devices) > 1))
+def label_of(row: Total, rows: Sequence[Total]) -> str:
+    elsewhere = any(other.device != row.device for other in rows)
+    return as_text(short(row.name) + f" on {short(row.device)}" * elsewhere)
 
 
 def _rows(title: str, labels: Sequence[str], trace: Settings, x: Settings) -> Chart:
@@ -77,11 +78,11 @@ def _rest(rows: Sequence[Total], what: str) -> list[str]:
     return [f"Not shown: {len(rest):,} more {what}, which took {time}."] if rest else []
 
 
-def kernels(data: ProfileData, totals: Sequence[Total]) -> Chart:
+def kernels(_: ProfileData, totals: Sequence[Total]) -> Chart:
     title, launched = "Time by kernel", [row for row in totals if row.kind == "launch"]
     if not (rows := launched[:MOST_ROWS]):
         return Chart(title, notes=[_NO_LAUNCH])
-    labels, lengths = [label_of(row, data) for row in rows], [row.total_us / 1e3 for row in rows]
+    labels, lengths = [label_of(row, rows) for row in rows], [row.total_us / 1e3 for row in rows]
     trace = _bars(
         lengths,
         [colour_of(row.kind, row.name) for row in rows],
@@ -110,12 +111,12 @@ def distribution(data: ProfileData, totals: Sequence[Total]) -> Chart:
             | {"marker": {"color": colour_of(row.kind, row.name)}}
         )
     x = {"title": "µs: least, quartiles and most", "type": "log", "hoverformat": ",.1f"}
-    chart = _rows(title, [label_of(row, data) for row in rows], {}, x)
+    chart = _rows(title, [label_of(row, rows) for row in rows], {}, x)
     chart.traces, chart.notes = boxes, _rest(launched, "kernels")
     return chart
 
 
-def transfers(data: ProfileData, totals: Sequence[Total]) -> Chart:
+def transfers(_: ProfileData, totals: Sequence[Total]) -> Chart:
     title, moves = "Transfers", [row for row in totals if row.kind in ("upload", "download")]
     if not (rows := moves[:MOST_ROWS]):
         return Chart(title, notes=["Nothing was copied to or from a device in this profile."])
@@ -130,7 +131,7 @@ def transfers(data: ProfileData, totals: Sequence[Total]) -> Chart:
             for row in rows
         ],
     )
-    labels = [f"{row.kind} {label_of(row, data)}" for row in rows]
+    labels = [f"{row.kind} {label_of(row, rows)}" for row in rows]
     chart = _rows(title, labels, trace, _room_for_text("ms in all", lengths))
     chart.notes = _rest(moves, "transfers")
     return chart

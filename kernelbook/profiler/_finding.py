@@ -53,7 +53,7 @@ class AdviceList(list[Advice]):
 def _heading(advice: Advice) -> str:
     line = f"line {advice.line}" if advice.line else ""
     place = ", ".join(filter(None, (advice.cell, line)))
-    return f"Up to {time_text(advice.cost_us)}" + f" at {place}" * bool(place)
+    return f"Could save up to {time_text(advice.cost_us)}" + f" at {place}" * bool(place)
 
 
 def _marked_up(text: str) -> str:

@@ -72,11 +72,14 @@ def _group(use: _Use) -> Advice | None:
         cause = f"covers a grid of {grid} with groups of {group}, which overhang it"
         fix = (
             "Choose a `group=` that divides the grid."
-            if facts.declares_group
+            if facts.declares_group and is_asynchronous(facts.device)
             else "Leave the short axis out of the grid, and loop over it in the kernel."
         )
     if is_asynchronous(facts.device):
-        fix += f" `{facts.name}.tune[grid](…)` tries group sizes and keeps the best."
+        fix += (
+            f" Unless its threads work together, `{facts.name}.tune[grid](…)` tries group sizes "
+            "and keeps the best."
+        )
     else:
         fix += f" Here `{facts.name}.tune[grid](…)` tries only numbers of threads."
     return Advice(

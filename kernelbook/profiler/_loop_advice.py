@@ -47,15 +47,15 @@ def uploads(evidence: Evidence) -> Iterator[Advice]:
         needless = [event for each in arrays + returns for event in each[1:]]
         first, others = arrays[0], len(arrays) - 1
         finding = (
-            f"The same host array (`{first[0].name}`, {size_text(first[0].bytes)}) was uploaded "
-            f"{len(first):,} times"
+            f"The same host array of {size_text(first[0].bytes)} was uploaded {len(first):,} times "
+            f"for `{first[0].name}`"
         )
         if len(returns[0]) > 1:
-            finding += f" and downloaded {len(returns[0]):,} times"
+            finding += f", and downloaded {len(returns[0]):,} times"
         if others:
             names = list(dict.fromkeys(f"`{each[0].name}`" for each in arrays[1:]))
             listed = ", ".join(names[:4] + ["…"] * (len(names) > 4))
-            finding += f", and {others:,} more ({listed}) went the same way"
+            finding += f"; likewise {others:,} more, for {listed}"
         cost = time_of(needless)
         yield Advice(
             "upload",

@@ -62,7 +62,7 @@ def roofline(data: ProfileData, totals: Sequence[Total]) -> Chart:
             "line": {"color": DEVICE_COLOURS[number % len(DEVICE_COLOURS)]},
             "hovertext": name, "hoverinfo": "text",
         })  # fmt: skip
-    chart.traces += [_point(n, row, data, roofs.get(row.device)) for n, row in enumerate(shown)]
+    chart.traces += [_point(n, row, shown, roofs.get(row.device)) for n, row in enumerate(shown)]
     if any(row.flops_basis == "at most" for row in shown):
         chart.notes.append("A hollow mark is an upper bound, as some work lies behind branches.")
     if any(row.device in roofs and row.gb_per_s > roofs[row.device][1] for row in shown):
@@ -73,9 +73,9 @@ def roofline(data: ProfileData, totals: Sequence[Total]) -> Chart:
 
 
 def _point(
-    number: int, row: Total, data: ProfileData, roof: tuple[float, float] | None
+    number: int, row: Total, rows: Sequence[Total], roof: tuple[float, float] | None
 ) -> Settings:
-    label, intensity = label_of(row, data), row.flops / row.bytes
+    label, intensity = label_of(row, rows), row.flops / row.bytes
     tip = f"{label}<br>{_rounded(row.gflop_per_s)} GFLOP/s, {_rounded(row.gb_per_s)} GB/s"
     if roof:
         top, slope = roof

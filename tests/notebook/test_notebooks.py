@@ -119,9 +119,29 @@ assert np.abs(moved_ink.numpy() - np.roll(ink.numpy(), (-4, 8), (0, 1))).max() <
 water(1, kb.Mouse(x=380, y=60, down=True, dx=6), 0.0, vec3(0, 2, 0), jets=False)
 assert ink.numpy()[60, 380:410, 1].max() > 5 and velocity.numpy()[15, 93:99, 0].max() > 0.5
 """,
+    "08_profiling": """
+from kernelbook.profiler._advice import findings
+from kernelbook.profiler._evidence import Evidence
+
+plate = start.copy()
+for step in range(STEPS):
+    around = plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]
+    plate[1:-1, 1:-1] += conductivity[1:-1, 1:-1] * (around - 4 * plate[1:-1, 1:-1])
+    assert np.abs([first_log[step], last_log[step]] - plate[N // 2]).max() < 1e-3
+
+# With the findings that cost too little on this machine to be advised.
+kinds = [
+    {each.kind for each in findings(Evidence(profile._data))} - {"software"}
+    for profile in (first, second, third, last)
+]
+assert kinds == [{"upload", "stride"}, {"stride", "wait"}, {"wait"}, set()], kinds
+assert loaded.advice() == first.advice()
+""",
 }
 PICTURES = {"01_quickstart": 4, "04_nbody": 1, "05_debugging": 1}
 VIEWS = {"06_shader_toy": 3, "07_fluid": 2}
+PANELS = {"08_profiling": 3}
+"""Widgets that have no picture as their still."""
 ERRORS = {
     "05_debugging": [
         ("Cell In[2], line 5", "sqrt"),
@@ -154,6 +174,7 @@ def test_it_runs(name, backend, needs, tmp_path):
     bundles = [output.get("data", {}) for output in outputs]
     pictures = sum("image/png" in each or "image/jpeg" in each for each in bundles)
     views = sum("application/vnd.jupyter.widget-view+json" in each for each in bundles)
+    views -= PANELS.get(name, 0)
     assert (pictures - views, views) == (PICTURES.get(name, 0), VIEWS.get(name, 0))
     assert not [output.text for output in outputs if output.get("name") == "stderr"]
     errors = ["\n".join(output.traceback) for output in outputs if output.output_type == "error"]
