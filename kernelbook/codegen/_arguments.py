@@ -25,7 +25,7 @@ class ArgumentBlock:
         self.offsets: dict[Value, int] = {}
         self.size = 0
         self.changing = self._append([*self.pointers.values(), inputs.ticket, *inputs.scalars])
-        self.changing_count = len(self.offsets)
+        self.changing_fields = [(offset, value.type) for value, offset in self.offsets.items()]
         self._fixed = self._append([*self.origin, self.loop_budget, *inputs.grid, *inputs.geometry])
 
     def _append(self, values: Sequence[Value]) -> struct.Struct:

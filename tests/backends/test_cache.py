@@ -18,7 +18,7 @@ SCRIPT = """
 import sys
 import numpy as np
 import kernelbook as kb
-from kernelbook.backends.cpu import _jit
+from kernelbook.backends import _jit
 
 FACTOR = int(sys.argv[1])
 compilations = []

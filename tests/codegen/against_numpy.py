@@ -7,7 +7,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernelbook as kb
-from kernelbook.backends.cpu._jit import processor
+from kernelbook.backends._jit import processor
 from tests.codegen import samples
 
 COUNT = 1003  # No multiple of any number of lanes.

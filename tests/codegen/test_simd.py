@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from kernelbook.backends.cpu import _jit
+from kernelbook.backends import _jit
 from tests.codegen.samples import collatz, saxpy, waves
 
 

@@ -20,7 +20,7 @@ from kernelbook.backends._contract import (
     Work,
 )
 from kernelbook.backends._host import HostDriver, aligned_bytes, physical_memory
-from kernelbook.backends.cpu._jit import Library, processor
+from kernelbook.backends._jit import Library, processor
 from kernelbook.backends.cpu._pool import JOB, MOST_THREADS, pool, usable_cores
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen.llvm._machine import Machine

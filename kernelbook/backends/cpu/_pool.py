@@ -12,7 +12,7 @@ from pathlib import Path
 from string import Template
 
 from kernelbook.backends._host import aligned_bytes
-from kernelbook.backends.cpu._jit import Library, lend_python_function
+from kernelbook.backends._jit import Library, lend_python_function
 from kernelbook.ir._mailbox import STOP
 
 MOST_THREADS = 1024

@@ -7,7 +7,7 @@ import math
 import sys
 import weakref
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -26,6 +26,7 @@ from kernelbook.backends._contract import (
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.cuda._api import attribute, call, raise_for
+from kernelbook.backends.cuda._direct_call import direct_call
 from kernelbook.backends.cuda._nvrtc import compile_cuda
 from kernelbook.backends.cuda._readback import PinnedReadback
 from kernelbook.backends.cuda._timer import EventTimer
@@ -79,7 +80,7 @@ class CudaDriver(Driver):
         """They would block behind running work, so they wait for the next `finish`."""
         # The driver reserves a local array's size for every thread that can be resident.
         self.limits = Limits(call(cu.cuDeviceTotalMem, device), 1024, 48 << 10, 32 << 10, 256, 4096)
-        # Through ctypes, with arguments prepared, a launch skips the bindings' conversions.
+        # With arguments prepared, a launch skips the bindings' conversions.
         library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         self._launch = library.cuLaunchKernelEx
         self._timer = EventTimer(library, self._stream, self._enter)
@@ -225,24 +226,15 @@ class CudaDriver(Driver):
         extra = (ctypes.c_void_p * 5)(
             _BUFFER_POINTER, ctypes.addressof(arguments), _BUFFER_SIZE, ctypes.addressof(size), None
         )
-        config = ctypes.byref(_LaunchConfig(groups, (threads, 1, 1), 0, int(self._stream)))
-        function = ctypes.c_void_p.from_param(module.function)
-        launch = partial(self._launch, config, function, None, ctypes.byref(extra))
+        config = _LaunchConfig(groups, (threads, 1, 1), 0, int(self._stream))
 
-        def retry() -> None:
+        def run(*values: object) -> None:
+            block.changing.pack_into(memoryview(arguments).cast("B"), 0, *values)
             self._enter()  # This thread may have no context yet, or another library's.
-            raise_for(launch())
+            function = ctypes.c_void_p(module.function)
+            raise_for(self._launch(ctypes.byref(config), function, None, ctypes.byref(extra)))
 
-        view = memoryview(arguments).cast("B")
-        run = _runner(block.changing_count)(block.changing.pack_into, view, launch, retry)
-        vars(run)["keeps_alive"] = module, size
-        return run
-
-
-@cache
-def _runner(count: int) -> Callable[..., Run]:
-    """Makes functions of exactly `count` values, which are faster to call than one of `*values`."""
-    values = ", ".join(f"v{n}" for n in range(count))
-    run = f"lambda {values}: pack(view, 0, {values}) or (retry() if launch() else None)"
-    maker: Callable[..., Run] = eval(f"lambda pack, view, launch, retry: {run}")
-    return maker
+        vars(run)["keeps_alive"] = size
+        addresses = ctypes.addressof(config), module.function, 0, ctypes.addressof(extra)
+        start = ctypes.addressof(arguments)
+        return direct_call(self._launch, addresses, start, block.changing_fields, run)
