@@ -309,6 +309,11 @@ class Barrier(Statement):
 
 
 @dataclass(eq=False, slots=True)
+class Mark(Statement):
+    """Python would trace the line of its span here. Only a program to be counted has these."""
+
+
+@dataclass(eq=False, slots=True)
 class Yield(Statement):
     """Gives a routine's result."""
 

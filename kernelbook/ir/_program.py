@@ -83,6 +83,8 @@ class Program:
     """Once lowered: the number by which each place that reports names itself in the mailbox."""
     long_launch: bool = False
     """So many threads that each should look for an interrupt before it starts."""
+    lines: tuple[Span, ...] = ()
+    """In a program to be counted: all that a `Mark` could name, even what was not compiled."""
 
     @property
     def rank(self) -> int:

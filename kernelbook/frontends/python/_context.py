@@ -13,9 +13,10 @@ from typing import NoReturn
 from kernelbook._errors import CompileError
 from kernelbook.frontends.python._definitions import Definition
 from kernelbook.frontends.python._dependencies import Dependencies
+from kernelbook.frontends.python._lines import traced_lines
 from kernelbook.frontends.python._terms import Array, Term
 from kernelbook.ir._builder import Builder
-from kernelbook.ir._nodes import Check, Const, Label, Number, Site, Statement, Value
+from kernelbook.ir._nodes import Check, Const, Label, Mark, Number, Site, Statement, Value
 from kernelbook.ir._program import Inputs
 from kernelbook.ir._source import Span
 from kernelbook.ir._types import Scalar
@@ -95,6 +96,8 @@ class Context:
         """The kernel's array arguments, in order."""
         self.enclosing: dict[FunctionType, Frame] = {}
         """For a function defined inside another, the call whose variables it can read."""
+        self.lines: dict[Definition, dict[ast.AST, Span]] | None = None
+        """If lines are to be counted, those of each of the user's functions."""
         self.calls = 0
         self.visits = 0
         self._depth = 0
@@ -103,9 +106,23 @@ class Context:
     def frame(self) -> Frame:
         return self.frames[-1]
 
+    @property
+    def _in_users_code(self) -> bool:
+        return not self.frame.is_library or len(self.frames) == 1
+
     def span_of(self, node: ast.AST) -> Span | None:
-        is_users = not self.frame.is_library or len(self.frames) == 1
-        return self.frame.definition.span(node) if is_users else self.build.span
+        return self.frame.definition.span(node) if self._in_users_code else self.build.span
+
+    def mark(self, node: ast.AST) -> None:
+        """Control reaches this statement or pattern, or comes back to this loop's header."""
+        if self.lines is None or not self._in_users_code:
+            return
+        definition = self.frame.definition
+        if definition not in self.lines:
+            self.lines[definition] = traced_lines(definition)
+        if span := self.lines[definition].get(node):
+            # Not through `add`: a kernel that compiles must not grow too large by being counted.
+            self.build.body.append(Mark(span=span))
 
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:

@@ -58,6 +58,7 @@ def _loop(
             always = head(label)
             if always is not False:
                 _iteration(ctx, node.body, after if node.orelse else label, breaks)
+                ctx.mark(node)
                 latch(label)
         for name, binding in entry.items():
             changed = frame.flow is not None and frame.flow.get(name) is not binding
@@ -193,6 +194,7 @@ def _unrolled(ctx: Context, node: ast.For, items: Sequence[Term]) -> None:
                 break
             _bind_item(ctx, node, node.target, item)
             _iteration(ctx, node.body, after, breaks)
+            ctx.mark(node)
         ctx.execute(ctx, node.orelse)
     frame.flow = merge([frame.flow, *breaks])
     # The last item's values ended with the block.

@@ -36,6 +36,7 @@ def execute(ctx: Context, body: Sequence[ast.stmt]) -> None:
     for node in body:
         if ctx.frame.flow is None:
             return
+        ctx.mark(node)
         with ctx.at(node):
             _statement(ctx, node)
 
@@ -102,7 +103,13 @@ def _if(ctx: Context, node: ast.If) -> None:
     links = [node]
     while len(rest := links[-1].orelse) == 1 and isinstance(rest[0], ast.If):
         links.append(rest[0])
-    _chain(ctx, [_Arm(link, partial(condition, ctx, link.test), link.body) for link in links], rest)
+
+    def test(link: ast.If) -> Value:
+        if link is not node:
+            ctx.mark(link)
+        return condition(ctx, link.test)
+
+    _chain(ctx, [_Arm(link, partial(test, link), link.body) for link in links], rest)
 
 
 def _chain(ctx: Context, arms: Sequence[_Arm], otherwise: Sequence[ast.stmt]) -> None:
@@ -163,6 +170,7 @@ def _match(ctx: Context, node: ast.Match) -> None:
         subject = data(integer(ctx, evaluate(ctx, node.subject), "`match`"))
 
     def test(case: ast.match_case) -> Value:
+        ctx.mark(case.pattern)
         sides = [lambda: data(_matches(ctx, subject, case.pattern))]
         if guard := case.guard:
             sides.append(lambda: data(condition(ctx, guard)))

@@ -42,6 +42,8 @@ class Options:
     group: tuple[int, ...] | None = None
     fast_math: bool = False
     checked: bool = True
+    marks_lines: bool = False
+    """For the pass that counts lines; no target compiles a `Mark`."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def translate(
 
     def attempt(ctx: Context) -> dict[int, Buffer]:
         ctx.build.span = span
+        ctx.lines = {} if options.marks_lines else None
         buffers: dict[int, Buffer] = {}
         arguments = {name: _argument(ctx, name, form, buffers) for name, form in forms.items()}
         declared: dict[str, Type] = {
@@ -93,6 +96,7 @@ def translate(
         options.group,
         options.fast_math,
         options.checked,
+        lines=tuple(line for lines in (ctx.lines or {}).values() for line in lines.values()),
     )
     validate(program)
     check_barriers(program, trust_memory=True)
