@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from kernelbook.profiler._file_record import printable
 
@@ -53,7 +54,7 @@ def shows_text(seen: str, written: str) -> bool:
 def shows_number(seen: str, number: float) -> bool:
     """In any country's notation, rounded to as many digits as it has."""
     # U+FFFD is what became of cp1252's space between thousands.
-    seen = re.sub(r"[\s'’_\ufffd]", "", seen).replace("−", "-")
+    seen = re.sub(r"[\s'’_\ufffd]", "", unicodedata.normalize("NFKC", seen)).replace("−", "-")
     for reading in (seen.replace(",", ""), seen.replace(".", "").replace(",", ".")):
         if found := _NUMBER.fullmatch(reading):
             last_digit = min(int(found[2] or 0) - len(found[1] or ""), 300)

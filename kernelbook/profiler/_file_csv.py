@@ -100,7 +100,7 @@ def read(file: TextIO) -> ProfileData:
     places, holders = _columns(headings, line)
     parts = _Parts()
     for holder in holders:
-        if found := _PART.search(headings[holder].lower()):
+        if found := _PART.search(re.sub("[- ]", "_", headings[holder].lower())):
             parts.add(found[0], line)
     rows, pick = [], itemgetter(*places)
     for line, row in table:

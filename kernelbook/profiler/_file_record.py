@@ -39,12 +39,12 @@ def printable(text: str) -> str:
 
 
 def check_version(version: object, line: int | None = None) -> None:
-    if type(version) is not int or version < 1:
+    if not isinstance(version, int | float) or not version >= 1:
         raise BadFile(f"{reprlib.repr(version)} is not a format version", line)
     if version > VERSION:
         raise BadFile(
-            f"it has format version {version}, and this kernelbook reads up to version {VERSION}. "
-            "Upgrade kernelbook to open it",
+            f"it has format version {reprlib.repr(version)}, and this kernelbook reads up to "
+            f"version {VERSION}. Upgrade kernelbook to open it",
             line,
         )
 

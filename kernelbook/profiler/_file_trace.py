@@ -149,7 +149,7 @@ def _check(entries: list[Any], data: ProfileData, text: str) -> None:
         if not isinstance(index, int | float) or entry.get("ph") != "X":
             # Names, counters, and whatever another tool has added.
             continue
-        event = unseen.pop(index, None)  # type: ignore[call-overload]
+        event = unseen.pop(index, None)  # type: ignore[arg-type]
         if event is None:
             problem = "is a copy, or is from another profile"
         elif key := _difference(entry, event, printable(event.name), origin):

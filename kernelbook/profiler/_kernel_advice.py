@@ -17,6 +17,9 @@ _POOR_AGREEMENT = 0.6
 _FAR_APART = 8
 _CACHE_LINE = 64
 _ALWAYS_CACHED = 1 << 18
+_FLOPS_FOR_A_BYTE = 5
+"""Roughly what a device computes in the time in which it moves one."""
+_WORTH_REORDERING = 0.25
 
 
 @dataclass(frozen=True)
@@ -121,11 +124,15 @@ def _stride(use: _Use) -> Advice | None:
         return None
     traffic = {(counts.cell, counts.line): counts.bytes for counts in use.lines}
     worst = max(far, key=lambda s: (traffic.get((s.cell, s.line), 0), abs(s.bytes_apart)))
-    share = 1.0
-    if total := sum(traffic.values()):
-        share = sum(traffic.get(place, 0) for place in {(s.cell, s.line) for s in far}) / total
-    wasted = 1 - worst.bytes_each / min(abs(worst.bytes_apart), _CACHE_LINE)
-    if wasted <= 0:
+    swelling = min(abs(worst.bytes_apart), _CACHE_LINE) / worst.bytes_each
+    if swelling <= 1:
+        return None
+    share = 1 - 1 / swelling
+    if needed := sum(traffic.values()):
+        wasted = (swelling - 1) * sum(traffic.get(at, 0) for at in {(s.cell, s.line) for s in far})
+        arithmetic = sum(counts.flops for counts in use.lines) / _FLOPS_FOR_A_BYTE
+        share = wasted / (wasted + needed + arithmetic)
+    if share < _WORTH_REORDERING:
         return None
     return Advice(
         "stride",
@@ -137,7 +144,7 @@ def _stride(use: _Use) -> Advice | None:
         "goes through a `shared` tile.",
         worst.cell,
         worst.line,
-        time_of(use.launches) * share * wasted,
+        time_of(use.launches) * share,
     )
 
 

@@ -259,6 +259,8 @@ def test_a_stride_is_weighed_by_its_lines_traffic():
     lines = [LineCounts(0, "In[1]", 3, 1, 990, 0, 0), LineCounts(0, "In[1]", 4, 1, 10, 0, 0)]
     assert costs(LAUNCH, kernels=facts) == [("stride", 938)]
     assert not costs(LAUNCH, kernels=facts, lines=lines)
+    assert costs(LAUNCH, kernels=facts, lines=lines[1:]) == [("stride", 938)]
+    assert not costs(LAUNCH, kernels=facts, lines=[LineCounts(0, "In[1]", 4, 1, 10, 10_000, 0)])
     assert not costs(LAUNCH, kernels=kernel(strides=(Stride("a", "In[1]", 4, 12, 4),)))
 
 

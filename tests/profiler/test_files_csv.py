@@ -35,9 +35,10 @@ def test_it_is_a_plain_table(path):
     data = version_1()
     table = pd.read_csv(save(data, path))
     assert tuple(table.columns[:12]) == COLUMNS
-    for column in ("kind", "stream", "rank", "start_us", "duration_us", "bytes", "cell", "line"):
-        values = [getattr(each, column) for each in data.events]
-        assert table[column].tolist() == pytest.approx(values, rel=1e-15)
+    for column in ("kind", "stream", "rank", "start_us", "bytes", "cell", "line"):
+        assert table[column].tolist() == [getattr(each, column) for each in data.events]
+    durations = [each.duration_us for each in data.events]
+    assert table["duration_us"].tolist() == pytest.approx(durations, rel=1e-15)
     assert table["name"].tolist()[1:] == [each.name for each in data.events[1:]]
     assert table["grid"][3] == "1024x768"
 
@@ -115,6 +116,11 @@ def test_it_survives_a_spreadsheet(path, seed):
         lineterminator=rng.choice(["\r\n", "\n"]),
     )
     assert load(path) == data
+
+
+def test_it_survives_headings_in_words(path):
+    headings = [heading.replace("_", " ").title() for heading in rows_of(ProfileData(), path)[0]]
+    assert load(rewrite(path, [headings])) == ProfileData()
 
 
 def test_it_survives_pandas(path):

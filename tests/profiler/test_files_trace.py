@@ -70,6 +70,7 @@ def test_it_survives_other_tools_and_later_releases(path, encoding):
     record = trace["otherData"]["kernelbook_record"]
     trace["new"] = record["new"] = record["events"]["new"] = record["devices"]["cuda"]["new"] = 1
     record["events"]["duration_us"][0] = 2_400_000
+    record["version"], record["dropped"] = 1.0, 3.0
     trace["traceEvents"] = [{"ph": "i", "name": "mark", "ts": 1}, *trace["traceEvents"][::-1]]
     path.write_text(json.dumps(trace, indent=2, sort_keys=True, ensure_ascii=False), encoding)
     assert repr(load(path)) == repr(version_1())
