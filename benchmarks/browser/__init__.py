@@ -1,5 +1,5 @@
-"""A live view in JupyterLab and Chromium, against jupyter_rfb."""
+"""In Chromium: a live view in JupyterLab against jupyter_rfb, and a profile's timeline."""
 
-from benchmarks.browser import viewer
+from benchmarks.browser import timeline, viewer
 
-MEASUREMENTS = {"viewer": viewer.measure}
+MEASUREMENTS = {"viewer": viewer.measure, "timeline": timeline.measure}

@@ -133,7 +133,7 @@ class Activity:
             tally.detail = event.detail
         fresh = {Key(kind, name, device): each for (name, kind, device), each in by_name.items()}
         for key, tally in fresh.items():
-            self.totals[key] = self.totals.pop(key, None) or Tally()
+            self.totals[key] = self.totals.pop(key, Tally())
             self.totals[key].add(tally)
         if (excess := len(self.totals) - MOST_NAMES) > 0:
             for key in [key for key in self.totals if key.name != OTHERS][:excess]:

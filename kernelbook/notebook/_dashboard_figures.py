@@ -16,9 +16,10 @@ from kernelbook.notebook._dashboard_activity import Activity, Key, Tally
 from kernelbook.notebook._output import duration, size_in_bytes
 from kernelbook.profiler._spans import colour_of, readable
 
+LIVE_VIEWS = "Live views"
 _MOST_ROWS = 50
 _LONGEST_TEXT = 120
-_NOTHING = "–"  # noqa: RUF001
+_NOTHING = "–"
 _TRANSFERS = ("upload", "download")
 
 
@@ -89,11 +90,12 @@ def open_views() -> Table:
             state = "failed"
         elif status.playing and not fps:
             state = "at rest" if view.is_visible else "out of sight"
-        cells = [_short(about.title), _short(about.device), state, "{}×{}".format(*about.size)]  # noqa: RUF001
+        backend, size = about.device.partition(" ")[0], "{}×{}".format(*about.size)
+        cells = [_short(about.title), backend, state, size]
         rows.append(Row([*cells, _rate(fps), _time(status.kernel_seconds * 1e6)]))
     rows.sort(key=lambda row: row.cells[:2])
     headings = ["view", "device", "state", "size", "frames/s", "a frame"]
-    return Table("Live views", headings, 3, rows[:_MOST_ROWS], len(rows[_MOST_ROWS:]))
+    return Table(LIVE_VIEWS, headings, 3, rows[:_MOST_ROWS], len(rows[_MOST_ROWS:]))
 
 
 def _listed(views: Iterable[Any]) -> list[Any]:

@@ -83,7 +83,7 @@ class Dashboard:
         self._pacing.cell_is_running = True
 
     def cell_ended(self) -> None:
-        """The only moment at which nbclient takes an update, and one when a notebook has changed."""
+        """The only moment at which nbclient takes an update, and one when a notebook changes."""
         self._pacing.cell_is_running = False
         with self._lock:
             if not self._stopped.is_set():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
-from kernelbook.notebook._dashboard_figures import Figures, Row, Table
+from kernelbook.notebook._dashboard_figures import LIVE_VIEWS, Figures, Row, Table
 from kernelbook.notebook._static_twin import still_html
 from kernelbook.profiler._spans import readable
 
@@ -16,10 +16,11 @@ def twin_of(figures: Figures, key: str, *, is_stopped: bool, problem: str = "") 
     """An output's data. `key` names it for the live dashboard, which hides it."""
     rows = [Row([each.device, each.name, each.in_use, each.peak]) for each in figures.devices]
     memory = Table("Memory", ["device", "name", "in use", "peak"], 2, rows)
-    tables = [_abridged(table) for table in (*figures.tables, memory) if table.rows]
+    totals = [table for table in figures.tables if table.title != LIVE_VIEWS]
+    tables = [_abridged(table) for table in (*totals, memory) if table.rows]
     title = f"GPU dashboard, {'stopped after' if is_stopped else 'totals of'} {figures.span}"
     notes = [note for note in (readable(problem), figures.warning, *figures.notes) if note]
-    if not figures.tables:
+    if not totals:
         notes.insert(0, "Nothing was launched, copied or compiled.")
     text = "\n\n".join([title, *map(_as_text, tables), *notes])
     html = (

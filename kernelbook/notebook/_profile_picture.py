@@ -29,7 +29,8 @@ def clipped(text: str, most: int) -> str:
 
 
 def timeline_svg(spans: Spans) -> str:
-    parts, rows = [], []
+    parts: list[str] = []
+    rows: list[tuple[int, slice]] = []
     top, first = _AXIS, 0
     for lane in spans.lanes:
         is_full = len(rows) >= _MOST_ROWS
@@ -87,7 +88,7 @@ def _bars(spans: Spans, rows: list[tuple[int, slice]], height: int) -> str:
 
 
 def _owners(spans: Spans, row: slice, shades: NDArray[np.intp], columns: int) -> list[int]:
-    """For each column, the shade of the span at its middle, else of one that starts in it, or -1."""
+    """For each column, the shade of the span at its middle, else of one starting in it, or -1."""
     scale = columns / spans.end_us
     left, shade = spans.start[row] * scale, shades[spans.label[row]]
     right = left + spans.duration[row] * scale

@@ -49,7 +49,7 @@ def test_counts_stand_beside_their_lines_until_an_edit_and_return_in_a_reopened_
     notebook.run(0, 1, 2)
     for _ in ("as run", "reopened"):
         expect_counts(notebook.cell(1), ("1.23M", "    y = x + 1"), ("1", "    return y"))
-        expect_counts(notebook.cell(2), ("5K", "a = 1"))
+        expect_counts(notebook.cell(2), ("5k", "a = 1"))
         expect_counts(notebook.cell(0))
         notebook.save()
         lab.close_notebooks()
@@ -67,7 +67,7 @@ def test_counts_stand_beside_their_lines_until_an_edit_and_return_in_a_reopened_
     notebook.cell(1).locator(".cm-line").first.click()
     lab.page.keyboard.type("  # edited")
     expect_counts(notebook.cell(1))
-    expect_counts(notebook.cell(2), ("5K", "a = 1"))
+    expect_counts(notebook.cell(2), ("5k", "a = 1"))
 
     notebook.script("panel.content.activeCellIndex = 2")
     lab.command("notebook:clear-cell-output")

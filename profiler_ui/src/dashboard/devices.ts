@@ -36,6 +36,6 @@ export function deviceCard(card: DeviceCard, span: string): HTMLElement {
       figure(card.peak, "peak"),
     ),
     memory,
-    holding("div", "kb-dashboard-axis", holding("span", "", `memory over ${span}`)),
+    holding("div", "kb-dashboard-axis", `Memory over these ${span}`),
   );
 }

@@ -26,7 +26,7 @@ export class Session {
 
   constructor(private readonly model: Model) {
     this.id = model.get("still");
-    this.kernel = kernelOf(model as unknown as Parameters<typeof kernelOf>[0]);
+    this.kernel = kernelOf(model);
     this.subshell = this.kernel && new Subshell(this.kernel);
     this.twin = new TwinKeeper(model.widget_manager, this.id);
 

@@ -19,6 +19,11 @@ const FEW_LANES = 0.75;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
+/** With the prefixes of the profile's own display. */
+function shortened(count: number): string {
+  return compact.format(count).replace("K", "k").replace("B", "G");
+}
+
 function tooltip({ executions, bytes, lanes }: LineCount): string {
   return [
     executions === 1 ? "Executed once" : `Executed ${whole.format(executions)} times`,
@@ -37,14 +42,14 @@ class Marker extends GutterMarker {
   }
 
   override toDOM(): HTMLElement {
-    const { executions, lanes, line } = this.count;
+    const { executions, lanes } = this.count;
     const mark = element("span", { class: "kb-lab-lanes" });
     if (lanes !== null && executions > 0) {
       mark.dataset.lanes = lanes < FEW_LANES ? "few" : "most";
       mark.style.setProperty("--kb-lanes", String(lanes));
     }
-    const attributes = { class: "kb-lab-heat", title: tooltip(this.count), "data-line": `${line}` };
-    const node = element("div", attributes, compact.format(executions), mark);
+    const attributes = { class: "kb-lab-heat", title: tooltip(this.count) };
+    const node = element("div", attributes, shortened(executions), mark);
     // The root keeps lines outside the hottest loop from all looking the same.
     node.style.setProperty("--kb-heat", String(Math.sqrt(executions / Math.max(this.most, 1))));
     return node;

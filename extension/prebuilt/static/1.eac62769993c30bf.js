@@ -19,7 +19,7 @@
 .kb-lab-panel code {
   font: 0.95em var(--jp-code-font-family);
 }
-.kb-lab-heat-gutter {
+.cm-editor .cm-gutters .kb-lab-heat-gutter {
   background: var(--jp-layout-color1);
 }
 .kb-lab-heat {
@@ -29,7 +29,7 @@
   gap: 5px;
   height: 100%;
   padding: 0 5px 0 7px;
-  background: color-mix(in srgb, #f4511e calc(var(--kb-heat) * 55%), transparent);
+  background: color-mix(in srgb, #ff6e1e calc(var(--kb-heat) * 55%), transparent);
   color: var(--jp-ui-font-color0);
   font-size: 0.85em;
   white-space: nowrap;

@@ -1,0 +1,196 @@
+"""A profile's display in JupyterLab, and as a page of its own."""
+
+import numpy as np
+import pytest
+
+import kernelbook as kb
+from kernelbook.profiler._data import ProfileData
+from tests.browser.timeline import HOSTILE, Timeline, crowded, small
+from tests.browser.viewer import until
+
+KERNEL = """
+%load_ext kernelbook
+import time
+
+@kb.kernel
+def mark(out: Array[f32]):
+    i = index()
+    if i % 4 == 0:
+        out[i] = 1.0
+
+out = kb.zeros(800, f32)
+mark[800](out)
+"""
+PROFILED = """
+%%gpu --profile-lines
+with kb.span("<img src=x onerror=window.hacked=1>"):
+    time.sleep(0.05)
+mark[800](out)
+"""
+SMALL = "from tests.browser.timeline import small\ndisplay(kb.Profile._of(small()))"
+OUTER, INNER, DEVICE = range(3)
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    return expect(locator)
+
+
+@pytest.fixture
+def page_of(browser, tmp_path):
+    """Opens a saved page, which must raise nothing and ask for nothing."""
+    page, faults = browser.new_page(viewport={"width": 1100, "height": 500}), []
+    path = tmp_path / "profile.html"
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+
+    def show(data):
+        kb.Profile._of(data).save(path)
+        page.goto(path.as_uri())
+        return Timeline(page)
+
+    yield show
+    page.close()
+    assert not faults
+
+
+def test_zooming_and_clicking_through_to_a_line(lab):
+    notebook, page = lab.notebook(KERNEL, PROFILED), lab.page
+    notebook.run(0, 1)
+    timeline = Timeline(page, notebook.cell(1))
+    expect(notebook.cell(1).locator(".kb-still")).to_be_hidden()
+    # One thread in four stores four bytes.
+    expect(timeline.line(8).locator(".kb-heat")).to_contain_text(["200", "800 B"])
+    expect(timeline.root).to_contain_text("counts, not times")
+
+    before = timeline.stretches(-1)[-1]
+    timeline.point(before.mean(), -1)
+    page.keyboard.down("Control")
+    for _ in range(4):
+        page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    expect(timeline.extent).to_contain_text(" of ")
+    timeline.click(timeline.stretches(-1)[-1].mean(), -1)
+    expect(timeline.details).to_contain_text("mark launch")
+    expect(timeline.chosen).to_have_text("mark[800](out)")
+    timeline.root.get_by_role("button", name="def mark").click()
+    expect(timeline.root.locator(".kb-defining").last).to_contain_text("out[i] = 1.0")
+
+    # To JupyterLab these keys would add a cell and delete one.
+    timeline.canvas.focus()
+    page.keyboard.type("add0")
+    expect(timeline.extent).not_to_contain_text(" of ")
+    assert notebook.script("return panel.model.cells.length") == 2
+    page.keyboard.press("Escape")
+    page.keyboard.press("ArrowRight")
+    expect(timeline.details).to_contain_text("<img src=x onerror=window.hacked=1> host")
+    assert page.evaluate("window.hacked") is None
+    assert not lab.errors
+
+
+def test_reloading_exporting_and_reopening(lab):
+    from nbconvert import HTMLExporter
+
+    def shows_the_still(scope):
+        image = scope.locator(".kb-still img")
+        expect(image).to_be_visible()
+        assert image.evaluate("image => image.decode().then(() => image.height)") > 80
+        expect(scope.locator(".kb-still table")).to_contain_text("</script><img")
+        assert image.page.evaluate("window.hacked") is None
+
+    notebook = lab.notebook("%load_ext kernelbook", SMALL)
+    notebook.run(0, 1, 1)
+    notebook.reload()
+    timeline = Timeline(lab.page, notebook.cell(1))
+    timeline.click(0.15, INNER)
+    expect(timeline.chosen).to_have_text("with kb.span('inner'):")
+
+    brightness = """canvas => canvas.getContext('2d').getImageData(0, 0, 200, 20).data
+        .reduce((most, value, place) => place % 4 ? most : Math.max(most, value))"""
+    assert timeline.canvas.evaluate(brightness) < 100
+    lab.set_theme("dark")
+    until(lab.page, lambda: timeline.canvas.evaluate(brightness) > 200)
+
+    notebook.save()
+    exported = lab.page.context.browser.new_page()
+    exported.route("**/*", lambda route: route.abort())
+    exported.set_content(HTMLExporter().from_filename(str(notebook.path))[0])
+    shows_the_still(exported)
+    exported.close()
+
+    lab.close_notebooks()
+    notebook = lab.open_notebook(notebook.path)
+    shows_the_still(notebook.cell(1))
+    expect(notebook.cell(1).get_by_text("model not found")).to_be_hidden()
+
+
+def test_the_mouse(page_of):
+    timeline = page_of(small())
+    page = timeline.page
+
+    def inner_is_at(*shares):
+        until(
+            page, lambda: timeline.stretches(INNER), lambda at: np.allclose(at, shares, atol=0.01)
+        )
+
+    inner_is_at(0.1, 0.2)
+    timeline.point(0.4, DEVICE)
+    for words in ("blur", "200 ms on the device clock", "grid 4096", "4 GB", "20 GB/s"):
+        expect(timeline.tooltip).to_contain_text(words)
+
+    box = timeline.canvas.bounding_box()
+    for y, shares, result in [(10, (0.05, 0.55), (0.1, 0.3)), (60, (0.5, 0.45), (0.05, 0.25))]:
+        page.mouse.move(box["x"] + shares[0] * box["width"], box["y"] + y)
+        page.mouse.down()
+        page.mouse.move(box["x"] + shares[1] * box["width"], box["y"] + y, steps=3)
+        page.mouse.up()
+        inner_is_at(*result)
+    page.mouse.wheel(-0.1 * box["width"], 0)
+    inner_is_at(0.15, 0.35)
+
+    page.mouse.wheel(0, 40)
+    until(page, lambda: page.evaluate("scrollY"))
+    inner_is_at(0.15, 0.35)
+
+
+def test_lines_spans_and_advice_lead_to_each_other(page_of):
+    timeline = page_of(small())
+    heat = timeline.line(5).locator(".kb-heat")
+    expect(heat).to_have_text(["2.05k", "8.19 kB", "25%"])
+    expect(timeline.root).to_contain_text("1,234 events were dropped")
+    timeline.line(5).click()
+    expect(timeline.details).to_have_text("2 spans highlighted")
+    assert len(timeline.bars()) == 1
+    assert np.allclose(timeline.stretches(0), [(0.3, 0.5), (0.8, 0.8)], atol=0.01)
+
+    timeline.canvas.focus()
+    for key in ("ArrowRight", "ArrowRight", "f"):
+        timeline.page.keyboard.press(key)
+    expect(timeline.details).to_contain_text(HOSTILE[:55])
+    expect(timeline.extent).to_contain_text("300 ms of 1 s")
+    expect(timeline.chosen).to_have_text("# <b>x")
+    assert timeline.page.locator("img").count() == 0
+
+    timeline.root.get_by_role("list", name="Advice").get_by_role("button").first.click()
+    expect(timeline.chosen).to_have_text("a[i] = 1")
+
+    def source_is_beside():
+        return timeline.line(1).bounding_box()["x"] > timeline.canvas.bounding_box()["width"]
+
+    assert source_is_beside()
+    timeline.page.set_viewport_size({"width": 500, "height": 800})
+    assert not source_is_beside()
+
+
+def test_an_empty_profile_and_a_crowded_one(page_of):
+    expect(page_of(ProfileData()).details).to_contain_text("No compile, transfer, launch or span")
+
+    timeline = page_of(crowded(100_000))
+    expect(timeline.extent).to_contain_text("100,000 spans")
+    assert np.allclose(timeline.stretches(1), [(0, 1)], atol=0.01)
+    timeline.line(4).click()
+    expect(timeline.details).to_have_text("80,000 spans highlighted")
+    timeline.canvas.focus()
+    timeline.page.keyboard.type("w" * 12)
+    assert 10 < len(timeline.stretches(0)) < 60  # 100,000 spans / 4,096, and gaps between them.
