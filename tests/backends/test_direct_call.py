@@ -42,7 +42,7 @@ class Call:
 
 @pytest.mark.parametrize("scalar", FORMATS)
 def test_a_value_is_packed_as_struct_does_or_falls_back(scalar):
-    direct = 0
+    direct = []
     for value in VALUES:
         call = Call(scalar)
         assert call.run(9, value) is None
@@ -51,10 +51,10 @@ def test_a_value_is_packed_as_struct_does_or_falls_back(scalar):
             assert call.block.raw == struct.pack(f"=I4x{FORMATS[scalar]}", 9, value).ljust(
                 24, b"\0"
             )
-            direct += 1
+            direct.append(value)
         else:
             assert call.fallen_back == [(9, value)]
-    assert direct >= 7
+    assert {0, 1, 7, 2**31 - 1} <= set(direct)
 
 
 def test_a_failure_or_a_wrong_count_falls_back():

@@ -28,6 +28,8 @@ class Stamps(NamedTuple):
     queries: list[tuple[int, int]]
     inside_passes: bool
     """Otherwise each timed dispatch gets a pass of its own, which is slower."""
+    ticks: Any
+    """The buffer that they end up in, each at its query's place."""
 
 
 def shader_module(device: Any, source: str, *, clamp_indices: bool) -> Any:
@@ -53,6 +55,8 @@ def submit(device: Any, batch: list[Entry], stamps: Stamps | None, more: Encode 
     encoder = lib.wgpuDeviceCreateCommandEncoder(device._internal, ffi.NULL)
     if batch:
         _encode(encoder, batch, stamps)
+    if stamps is not None and stamps.queries:
+        _resolve(encoder, stamps)
     if more is not None:
         more(encoder)
     # Checked, as submitting an invalid command buffer aborts the process.
@@ -106,9 +110,12 @@ def copying(source: Any, start: int, to: Any, size: int) -> Encode:
     return lambda encoder: copy(encoder, source._internal, start, to._internal, 0, size)
 
 
-def resolving(query_set: Any, count: int, to: Any) -> Encode:
-    resolve = libf.wgpuCommandEncoderResolveQuerySet
-    return lambda encoder: resolve(encoder, query_set._internal, 0, count, to._internal, 0)
+def _resolve(encoder: Any, stamps: Stamps) -> None:
+    first, last = stamps.queries[0][0], stamps.queries[-1][1]
+    queries, ticks = stamps.query_set._internal, stamps.ticks._internal
+    libf.wgpuCommandEncoderResolveQuerySet(
+        encoder, queries, first, last + 1 - first, ticks, 8 * first
+    )
 
 
 class Completion:

@@ -18,6 +18,8 @@ _RING_BYTES = 1 << 16
 _CHUNK = 32 << 20
 # In statements over all threads. An idle device gets work early; a busy one, in large batches.
 _FIRST_BATCH, _LATER_BATCH = 1 << 24, 1 << 35
+_TIMED_BATCH = 64
+"""Timestamps slow the device, so it works on these while the host prepares more."""
 _label_of = itemgetter(2)
 
 
@@ -59,7 +61,9 @@ class Queue:
         self._arguments += arguments
         self._batch.append((dispatch, offset, self.label))
         self._room -= work
-        if self._room < 0:
+        if self._room < 0 or (
+            self.label is not None and len(self._batch) >= _TIMED_BATCH and self._room != math.inf
+        ):
             self.flush()
 
     def flush(self, more: _native.Encode | None = None) -> None:

@@ -14,6 +14,8 @@ from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._queue import Queue
 
 _QUERIES = 4096
+_RESOLVED_TOGETHER = 32
+"""A resolve must start at a multiple of 256 bytes."""
 _NO_CLOCK = (
     "gives no timestamps, so its launches were timed on the host's clock, with a wait after each"
 )
@@ -67,7 +69,8 @@ class QueryTimer(Timer):
             self._query_set = self._device.create_query_set(type="timestamp", count=_QUERIES)
             usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
             self._ticks = self._device.create_buffer(size=8 * _QUERIES, usage=usage)
-        queries, labels, used, follows_one = [], [], self._used, False
+        first = self._used + -self._used % _RESOLVED_TOGETHER
+        queries, labels, used, follows_one = [], [], first, False
         for _, _, label in batch:
             if label is not None:
                 used += 1 if follows_one and self._inside_passes else 2
@@ -77,7 +80,7 @@ class QueryTimer(Timer):
         if used > _QUERIES:
             self._submit_in_parts(batch, more)
             return
-        stamps = _native.Stamps(self._query_set, queries, self._inside_passes)
+        stamps = _native.Stamps(self._query_set, queries, self._inside_passes, self._ticks)
         given = perf_counter()
         _native.submit(self._device, batch, stamps, more)
         self._used = used
@@ -98,7 +101,6 @@ class QueryTimer(Timer):
         submitted, ticks = self._submitted, np.zeros(self._used, np.uint64)
         if not submitted:
             return []
-        self._queue.flush(_native.resolving(self._query_set, len(ticks), self._ticks))
         self._queue.read(self._ticks, ticks.view(np.uint8))
         self._submitted, self._used = [], 0
         tick = _native.timestamp_nanoseconds(self._device) / 1e9
