@@ -100,6 +100,7 @@ def distribution(data: ProfileData, totals: Sequence[Total]) -> Chart:
         return Chart(title, notes=[_NO_LAUNCH])
     launches = grouped(data.events, lambda event: event[:3])
     boxes = []
+    least, most = min(row.min_us for row in rows), max(row.max_us for row in rows)
     for place, row in enumerate(rows):
         # A logarithmic axis has no place for a launch that was too short for its clock.
         times = np.maximum([event.duration_us for event in launches[row[:3]]], 0.01)
@@ -111,6 +112,8 @@ def distribution(data: ProfileData, totals: Sequence[Total]) -> Chart:
             | {"marker": {"color": colour_of(row.kind, row.name)}}
         )
     x = {"title": "µs: least, quartiles and most", "type": "log", "hoverformat": ",.1f"}
+    # Within one decade plotly would tick evenly, and the labels would run into each other.
+    x["range"] = [math.log10(max(least, 0.01) / 3), math.log10(max(most, 0.01) * 3)]
     chart = _rows(title, [label_of(row, rows) for row in rows], {}, x)
     chart.traces, chart.notes = boxes, _rest(launched, "kernels")
     return chart

@@ -90,6 +90,8 @@ class LineCounts:
     flops: int
     lane_slots: int
     """Executions, had all lanes been active whenever one was. 0 if the device cannot tell."""
+    launches: int = 0
+    """How many of the kernel's were counted. 0 stands for all."""
 
 
 @dataclass(frozen=True)

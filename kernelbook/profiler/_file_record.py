@@ -192,7 +192,7 @@ def _converted(value: Any, hint: type, where: str) -> Any:
         return value
     if hint is float and type(value) is int and abs(value) < 1e308:
         return float(value)
-    if hint is int and type(value) is float and value.is_integer():
+    if hint is int and type(value) is float and value.is_integer() and abs(value) <= 2**53:
         return int(value)
     raise BadFile(f"{where} has {reprlib.repr(value)} in place of {_WANTED[hint]}")
 

@@ -69,7 +69,9 @@ def _group(use: _Use) -> Advice | None:
         return None
     group, grid = (" × ".join(f"{n:,}" for n in shape) for shape in (facts.group, facts.grid))
     if of_lanes <= of_groups:
-        cause = f"has groups of {group}, but {facts.device} runs {use.lanes} threads in step"
+        # wgpu does not tell the width of its devices.
+        runner = facts.device if backend_of(facts.device) in ("cpu", "cuda") else "a typical GPU"
+        cause = f"has groups of {group}, but {runner} runs {use.lanes} threads in step"
         fix = f"Give `group=` a multiple of {use.lanes} threads, or leave it out if you can."
     else:
         cause = f"covers a grid of {grid} with groups of {group}, which overhang it"

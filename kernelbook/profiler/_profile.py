@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from kernelbook.runtime._device import interrupt_launches
 from kernelbook.runtime._recording import note, taps
@@ -157,6 +159,11 @@ def profile(lines: bool = False, limit: int = USUAL_LIMIT) -> Profile:
     `lines=True` also counts each source line's executions, bytes and active lanes, by running each
     of this thread's launches a second time, on copies. After `limit` events, more are only counted.
     """
+    if lines not in (True, False):
+        raise TypeError(
+            f"`lines` must be True or False, not {lines!r}. Write `with kb.profile() as p:`, and "
+            "name parts of it with `kb.span`"
+        )
     if type(limit) is not int or limit < 1:
         raise ValueError(f"`limit` must be a number of events, such as 1_000_000, not {limit!r}")
     made = Profile()
@@ -180,18 +187,39 @@ class span:
         if not isinstance(name, str):
             raise TypeError(f'a span needs a name, as in `kb.span("load")`, not {name!r}')
         self._name = name
-        self._open: list[tuple[float, Any]] = []
+        self._open: dict[int, list[tuple[float, Any]]] = {}
+        """By thread."""
 
     def __enter__(self) -> None:
         caller = sys._getframe(1)
-        self._open.append((perf_counter(), (caller.f_code, caller.f_lasti)))
+        mine = self._open.setdefault(threading.get_ident(), [])
+        mine.append((perf_counter(), (caller.f_code, caller.f_lasti)))
 
     def __exit__(self, *_: object) -> None:
-        began, place = self._open.pop()
+        # A generator may leave the block on another thread than it entered it on.
+        thread = threading.get_ident()
+        thread = thread if thread in self._open else next(iter(self._open))
+        began, place = self._open[thread].pop()
+        if not self._open[thread]:
+            del self._open[thread]
         if taps:
             note("host", self._name, None, began, place=place)
 
     def __call__(self, function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                "calling a generator runs none of it, so a span would measure nothing; write "
+                f"`with kb.span({self._name!r}):` inside it, or around the loop that uses it"
+            )
+
+        @functools.wraps(function)
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            began = perf_counter()
+            try:
+                return await function(*args, **kwargs)
+            finally:
+                note("host", self._name, None, began, place=definition)
+
         @functools.wraps(function)
         def marked(*args: Any, **kwargs: Any) -> Any:
             began = perf_counter()
@@ -200,4 +228,7 @@ class span:
             finally:
                 note("host", self._name, None, began)
 
-        return marked  # type: ignore[return-value]
+        # A task's caller is the event loop, which is no line of the user's.
+        caller = sys._getframe(1)
+        definition = caller.f_code, caller.f_lasti
+        return cast(F, awaited if inspect.iscoroutinefunction(function) else marked)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import Counter
 from pathlib import Path
 from time import perf_counter
@@ -23,7 +24,7 @@ from kernelbook.profiler._data import (
 from kernelbook.runtime._device import Device, connections
 from kernelbook.runtime._discovery import survey
 from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._recording import Tap, muted, note, taps
+from kernelbook.runtime._recording import Tap, here, muted, note, taps
 from kernelbook.runtime._session import place_of
 from kernelbook.runtime._workings import Workings
 
@@ -40,6 +41,9 @@ class Recorder(Tap):
         """At the start of what has not been taken."""
         self._taken_at = self.began
         self._counts: dict[tuple[Workings, Source, int], list[int]] | None = None
+        self._counted_launches: Counter[Workings] = Counter()
+        self._held_back: dict[tuple[int, Device], int] = {}
+        """By thread, what it has allocated while muted, less what it has freed."""
 
     def start(self) -> None:
         for connection in connections():
@@ -69,21 +73,32 @@ class Recorder(Tap):
 
         assert self._counts is not None
         connection = launch.device._connection
-        if self._room() <= len(connection.timer.backlog):
-            return  # This launch will be dropped.
+        if self._room() <= len(connection.timer.backlog) + 1:
+            return  # There is no room for both the launch and its counting.
         with connection.held():
             workings = launch.plan(connection).workings
         began = perf_counter()
         with muted():
             counted = count_lines(launch)
         note("counting", launch.name, launch.device, began, place=launch.caller)
+        is_full = len(self._counts) >= self.limit and workings not in self._counted_launches
+        if is_full or not counted:
+            return
+        self._counted_launches[workings] += 1
         for line in counted:
             key = workings, line.span.source, line.span.line
-            if key in self._counts or len(self._counts) < self.limit:
-                totals = self._counts.setdefault(key, [0] * len(_COUNTS))
-                totals[:] = [
-                    n + getattr(line, name) for n, name in zip(totals, _COUNTS, strict=True)
-                ]
+            totals = self._counts.setdefault(key, [0] * len(_COUNTS))
+            totals[:] = [n + getattr(line, name) for n, name in zip(totals, _COUNTS, strict=True)]
+
+    def add_memory(self, device: Any, change: int) -> None:
+        """Muted work, such as counting lines, shows only by what it leaves behind."""
+        key = threading.get_ident(), device
+        with self.lock:
+            change += self._held_back.pop(key, 0)
+            if change and here.origin is None:
+                self._held_back[key] = self._held_back.get(key, 0) + change
+            elif change:
+                super().add_memory(device, change)
 
     def take(self) -> ProfileData:
         """What has finished since the last time. It waits for no device."""
@@ -105,7 +120,7 @@ class Recorder(Tap):
         writer.add_events(*heard[:2])
         writer.add_memory([(since, device, n) for device, n in in_use.items()] + heard[2])
         if self._counts is not None:
-            writer.add_counts(dict(self._counts))
+            writer.add_counts(dict(self._counts), dict(self._counted_launches))
         return writer.data
 
 
@@ -206,10 +221,24 @@ class _Writer:
             sample = self._us(time - self._began), self._label(device), max(in_use[device], 0)
             self.data.memory.append(MemorySample(*sample))
 
-    def add_counts(self, counts: dict[tuple[Workings, Source, int], list[int]]) -> None:
+    def add_counts(
+        self, counts: dict[tuple[Workings, Source, int], list[int]], launches: dict[Workings, int]
+    ) -> None:
+        counted: Counter[int] = Counter()
+        for workings, number in launches.items():
+            counted[self._kernel(workings)] += number
         totals: dict[tuple[int, str, int], list[int]] = {}
         for (workings, source, line), numbers in counts.items():
             cell, line = self._line(Span(source, line))
             before = totals.setdefault((self._kernel(workings), cell, line), [0] * len(_COUNTS))
             before[:] = map(sum, zip(before, numbers, strict=True))
-        self.data.lines = [LineCounts(*key, *numbers) for key, numbers in sorted(totals.items())]
+        self.data.lines = [
+            LineCounts(*key, *numbers, launches=counted[key[0]])  # type: ignore[misc]
+            for key, numbers in sorted(totals.items())
+        ]
+        launched = Counter(event.kernel for event in self.data.events if event.kind == "launch")
+        if missed := (launched - counted).total():
+            self.data.notes.append(
+                f"The counts of lines leave out {missed:,} of {launched.total():,} launches: those "
+                "of other threads, or that faulted, or that there was no room to count."
+            )

@@ -70,9 +70,12 @@ def totals(data: ProfileData) -> list[Total]:
     groups: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
     for event in data.events:
         groups[event.name, event.kind, event.device].append(event)
+    launched = Counter(event.kernel for event in data.events if event.kind == "launch")
     counted: Counter[int] = Counter()
     for counts in data.lines or ():
-        counted[counts.kernel] += counts.flops
+        # Counts of other launches than those that were timed would give a wrong rate.
+        if counts.launches in (0, launched[counts.kernel]):
+            counted[counts.kernel] += counts.flops
     rows = [_total(data, events, counted) for events in groups.values()]
     return sorted(rows, key=lambda row: -row.total_us)
 

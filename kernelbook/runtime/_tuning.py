@@ -86,6 +86,11 @@ def tune(usual: Launch, launch_with: Callable[[Choice], Launch]) -> tuple[Tuning
         except Unsupported:  # This kernel needs too much for so large a group.
             continue
     best = min(seconds, key=seconds.__getitem__)
+    if best != Choice():
+        # The first to be timed met the coldest device, and the best of many may have been lucky.
+        seconds[Choice()] = min(seconds[Choice()], time_launch(usual).median)
+        seconds[best] = max(seconds[best], time_launch(launch_with(best)).median)
+        best = min(seconds, key=seconds.__getitem__)
     if seconds[best] > _WORTH_CHANGING * seconds[Choice()]:
         best = Choice()
     heading = f"`{usual.name}` on {usual.device}, for a grid of {shown(usual.grid)}"

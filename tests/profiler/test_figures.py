@@ -165,6 +165,12 @@ def test_a_device_without_room_gets_a_note(monkeypatch):
     assert "measuring failed: no room" in notes(figure(data, "roofline"))
 
 
+def test_the_axis_of_launch_times_spans_a_decade_however_alike_they_are():
+    data = ProfileData(100, [event("k", "launch", 50), event("k", "launch", 60)])
+    low, high = figure(data, "distribution").layout.xaxis.range
+    assert 10**low < 50 and 10**high > 60 and high - low > 1
+
+
 def test_the_arithmetic_kernel_does_all_the_work_that_it_is_credited_with(backend):
     out = np.zeros(8, np.float32)
     multiply_and_add[8](out, kb.vec4(0, 1, 2, 3), 1.0, 1.0, 5)  # Each multiply-add now adds one.

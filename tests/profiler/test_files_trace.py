@@ -84,6 +84,7 @@ def test_it_survives_other_tools_and_later_releases(path, encoding):
         ('"bytes":1000,', '"bytes":1001,', "event 5 has a 'bytes' that is not"),
         ('"event":3', '"event":2', "event 2 is a copy"),
         ('"dropped":3', '"dropped":"3"', "dropped has '3' in place of a whole number"),
+        ("1234567890123456789,1000]", "1234567890123456789.0,1000]", "in place of a whole number"),
         ('"duration_us":2500000.125', '"duration_us":NaN', "not finite"),
         ('"kernel":[0]', '"kernel":[2]', "no such kernel"),
         ('"stream":[0,0,', '"stream":[0,', "has 5 values, not 6"),

@@ -146,7 +146,9 @@ def tracing(filename):
 
     def enter(frame, *_):
         code = frame.f_code
-        return trace if code.co_filename == filename and code.co_name != "<module>" else None
+        # A named tuple's `__new__` is also made from a string, but knows no `index`.
+        is_program = code.co_filename == filename and "index" in frame.f_globals
+        return trace if is_program and code.co_name != "<module>" else None
 
     sys.settrace(enter)
     try:

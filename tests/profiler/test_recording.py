@@ -1,9 +1,12 @@
 """What `kb.profile` records. Times are held only to order and containment."""
 
+import asyncio
+import gc
 import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -181,6 +184,71 @@ def test_lines_are_counted_without_changing_results(backend):
     assert (row.executions, row.bytes) == (3 * 64, 3 * 64 * 12)
 
 
+def test_launches_that_were_not_counted_do_not_lower_the_rate(backend):
+    kernel, x = kb.kernel(saxpy), kb.ones(64)
+    with kb.profile(lines=True) as p:
+        kernel[64](1.0, x, x)
+        other = threading.Thread(target=kernel[64], args=(1.0, x, x))
+        other.start()
+        other.join()
+    row = p.summary().set_index("kind").loc["launch"]
+    assert (row.calls, row.flops, row.flops_basis) == (2, 2 * 2 * 64, "exact")
+    assert "leave out 1 of 2 launches" in repr(p)
+
+
+@pytest.mark.parametrize("limit", [4, 5])
+def test_launches_that_were_dropped_do_not_raise_the_rate(backend, limit):
+    kernel, x = kb.kernel(saxpy), kb.ones(64)
+    kernel[64](1.0, x, x)
+    with kb.profile(lines=True, limit=limit) as p:
+        for _ in range(6):
+            kernel[64](1.0, x, x)
+    row = p.summary().set_index("kind").loc["launch"]
+    assert row.flops == row.calls * 2 * 64 and row.calls + p.dropped == 6
+
+
+def test_the_copies_for_counting_are_not_the_programs_memory(backend):
+    kernel, x = kb.kernel(saxpy), kb.ones(64)
+    with kb.profile(lines=True):
+        kernel[64](1.0, x, x)
+    gc.collect()
+    with kb.profile(lines=True) as p:
+        kernel[64](1.0, x, x)
+    assert len({s.bytes for s in p._data.memory if s.device == backend.backend}) == 1
+
+
+def test_a_span_lasts_as_long_as_its_coroutine():
+    @kb.span("outer")  # of a coroutine
+    async def work():
+        await asyncio.sleep(0)
+        with kb.span("inner"):
+            return 7
+
+    with kb.profile() as p, ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, work()).result() == 7
+    outer, inner = p.events.itertuples()
+    assert (outer.name, outer.line) == ("outer", line_of("# of a coroutine"))
+    assert outer.start_us + outer.duration_us >= inner.start_us + inner.duration_us
+
+
+def test_threads_can_share_a_span():
+    shared, entered, left = kb.span("shared"), threading.Event(), threading.Event()
+
+    def second():
+        with shared:  # second in
+            entered.set()
+            left.wait()
+
+    thread = threading.Thread(target=second, name="second")
+    with kb.profile() as p:
+        with shared:
+            thread.start()
+            entered.wait()
+        left.set()
+        thread.join()
+    assert [e.line for e in p._data.events if e.thread == "second"] == [line_of("# second in")]
+
+
 def test_a_span_decorates_and_costs_nothing_outside_a_profile():
     @kb.span("<b>twice</b>")
     def twice(n):
@@ -209,6 +277,8 @@ def test_a_live_view_stays_out_of_a_profile():
 @pytest.mark.parametrize(
     ("use", "error", "phrase"),
     [
+        (lambda: kb.profile("name"), TypeError, "kb.span"),
+        (lambda: kb.span("items")(lambda: (yield)), TypeError, "generator"),
         (lambda: kb.profile(limit=0), ValueError, "limit"),
         (lambda: kb.profile().events, RuntimeError, "with kb.profile"),
         (lambda: kb.span(print), TypeError, "needs a name"),

@@ -53,6 +53,13 @@ def test_the_best_is_kept_for_launches_like_it(backend, favours):
     assert (a.numpy() == expected).all()
 
 
+def test_a_cold_start_does_not_pass_for_a_gain(backend, monkeypatch):
+    seconds = iter([3])
+    monkeypatch.setattr(_tuning, "time_launch", lambda _: Timing(next(seconds, 1), 1, 1, "host"))
+    a = kb.zeros((4, 4))
+    assert kb.kernel(bump).tune[a](a).best == "untuned"
+
+
 def test_it_leaves_the_arguments_and_prints_nothing(backend, capsys, monkeypatch):
     for name in ("_WARM_UP_SECONDS", "_SAMPLING_SECONDS"):
         monkeypatch.setattr(f"kernelbook.runtime._rehearsal.{name}", 0)
