@@ -111,9 +111,9 @@ def distribution(data: ProfileData, totals: Sequence[Total]) -> Chart:
             | {"type": "box", "orientation": "h", "y": [place], "width": 0.6, "hoverinfo": "x"}
             | {"marker": {"color": colour_of(row.kind, row.name)}}
         )
-    x = {"title": "µs: least, quartiles and most", "type": "log", "hoverformat": ",.1f"}
+    x: Settings = {"title": "µs: least, quartiles and most", "type": "log", "hoverformat": ",.1f"}
     # Within one decade plotly would tick evenly, and the labels would run into each other.
-    x["range"] = [math.log10(max(least, 0.01) / 3), math.log10(max(most, 0.01) * 3)]
+    x["range"] = [math.log10(max(least, 0.01) / 4), math.log10(max(most, 0.01) * 4)]
     chart = _rows(title, [label_of(row, rows) for row in rows], {}, x)
     chart.traces, chart.notes = boxes, _rest(launched, "kernels")
     return chart

@@ -93,5 +93,5 @@ def _stacked(charts: Sequence[Chart]) -> tuple[list[Settings], Settings]:
 def _axis(settings: Settings) -> Settings:
     axis = _AXIS | settings | {"title": {"text": settings.get("title", ""), "standoff": 6}}
     if settings.get("type") == "log":
-        axis |= {"tickformat": ",~g", "nticks": 6}
+        axis |= {"tickformat": ",~r", "nticks": 6}
     return axis

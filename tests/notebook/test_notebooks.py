@@ -136,6 +136,8 @@ kinds = [
 ]
 assert kinds == [{"upload", "stride"}, {"stride", "wait"}, {"wait"}, set()], kinds
 assert loaded.advice() == first.advice()
+moved = [p.events.query("kind in ('upload', 'download')").bytes.sum() for p in (first, last)]
+assert moved == [4 * STEPS * 4 * N * N, 4 * (3 * N * N + STEPS * N)], moved
 """,
 }
 PICTURES = {"01_quickstart": 4, "04_nbody": 1, "05_debugging": 1}
