@@ -71,7 +71,6 @@ class WgpuDriver(Driver):
             has_queries=_TIMESTAMPS in wanted,
             inside_passes=_STAMPS_IN_PASSES in wanted,
         )
-        self.lanes = adapter.info.get("subgroup_max_size") or self.lanes
         self.features = frozenset(ours for theirs, ours in _FEATURES.items() if theirs in wanted)
         limits = device.limits
         self.limits = Limits(
