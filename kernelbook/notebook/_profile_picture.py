@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook.profiler._finding import time_text
-from kernelbook.profiler._spans import Spans, colour_of
+from kernelbook.profiler._spans import Label, Spans, colour_of
 
 _AXIS, _TITLE, _ROW, _BAR = 18, 20, 19, 17
 _MOST_ROWS = 20
@@ -100,6 +100,12 @@ def _owners(spans: Spans, row: slice, shades: NDArray[np.intp], columns: int) ->
     return list(np.where(is_covered, shade[latest], owners).tolist())
 
 
+def _caption(label: Label) -> str:
+    """These kinds are named after a kernel or an array, so the name alone would mislead."""
+    kind = f"{label.kind} " if label.kind in ("compile", "counting", "upload") else ""
+    return clipped(kind + label.name, 30)
+
+
 def _names(spans: Spans, rows: list[tuple[int, slice]]) -> str:
     wide = (
         (top, row.start + int(place))
@@ -109,6 +115,6 @@ def _names(spans: Spans, rows: list[tuple[int, slice]]) -> str:
     return "".join(
         f'<svg x="{spans.start[span] / spans.end_us:.2%}" y="{top}" height="{_BAR}" '
         f'width="{spans.duration[span] / spans.end_us:.2%}"><text x="3" y="12" fill="#14181d">'
-        f"{escape(clipped(spans.labels[spans.label[span]].name, 30), quote=False)}</text></svg>"
+        f"{escape(_caption(spans.labels[spans.label[span]]), quote=False)}</text></svg>"
         for top, span in itertools.islice(wide, _MOST_NAMES)
     )

@@ -5,9 +5,11 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,6 +28,7 @@ ABOUT_COUNTS = (
     "share of lanes that were active. All times come from the uninstrumented run."
 )
 _MOST_TOTALS = 8
+_MAGIC = re.compile(r"get_ipython\(\)\.(run_line_magic|system|getoutput)\((['\"].*['\"])\)$")
 
 
 class Heat(NamedTuple):
@@ -109,9 +112,21 @@ def _sources(data: ProfileData, spans: Spans) -> dict[str, list[str]]:
             times[label.cell] += time
     # Not `splitlines`, which also breaks at characters that Python's source does not.
     return {
-        cell: re.split(r"\r\n?|\n", data.sources[cell].rstrip("\r\n"))
+        cell: [
+            _MAGIC.sub(_as_typed, line) if cell.startswith("In[") else line
+            for line in re.split(r"\r\n?|\n", data.sources[cell].rstrip("\r\n"))
+        ]
         for cell in sorted(times, key=lambda cell: -times[cell])
     }
+
+
+def _as_typed(call: re.Match[str]) -> str:
+    """IPython keeps a cell's source with its magics already turned into calls."""
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError):
+        words = " ".join(ast.literal_eval(f"[{call[2]}]")).rstrip()
+        if words.isprintable():
+            return ("%" if call[1] == "run_line_magic" else "!") + words
+    return call[0]
 
 
 def _heat(data: ProfileData) -> list[Heat]:

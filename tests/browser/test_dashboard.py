@@ -125,8 +125,8 @@ def test_it_lists_a_live_view_and_gives_way_to_another_dashboard(lab):
         def glow(image: Image, time: f32):
             i, j = index()
             image[i, j] = vec4(fract(time))
+        display(kb.live(glow, size=(400, 8)))
         %gpu dashboard
-        kb.live(glow, size=(400, 8))
     """
     notebook = lab.notebook(START, view)
     notebook.run(0)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import kernelbook as kb
-from kernelbook.profiler._data import ProfileData
-from tests.browser.timeline import HOSTILE, Timeline, crowded, small
+from kernelbook.profiler._data import LineCounts, ProfileData
+from tests.browser.timeline import HOSTILE, Timeline, crowded, event, small
 from tests.browser.viewer import until
 
 KERNEL = """
@@ -26,6 +26,7 @@ PROFILED = """
 with kb.span("<img src=x onerror=window.hacked=1>"):
     time.sleep(0.05)
 mark[800](out)
+1 / 0
 """
 SMALL = "from tests.browser.timeline import small\ndisplay(kb.Profile._of(small()))"
 OUTER, INNER, DEVICE = range(3)
@@ -40,7 +41,7 @@ def expect(locator):
 @pytest.fixture
 def page_of(browser, tmp_path):
     """Opens a saved page, which must raise nothing and ask for nothing."""
-    page, faults = browser.new_page(viewport={"width": 1100, "height": 500}), []
+    page, faults = browser.new_page(viewport={"width": 1100, "height": 400}), []
     path = tmp_path / "profile.html"
     page.on("pageerror", faults.append)
     page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
@@ -55,14 +56,17 @@ def page_of(browser, tmp_path):
     assert not faults
 
 
-def test_zooming_and_clicking_through_to_a_line(lab):
+def test_zooming_and_clicking_through_to_a_line_of_a_cell_that_failed(lab):
     notebook, page = lab.notebook(KERNEL, PROFILED), lab.page
-    notebook.run(0, 1)
+    notebook.run(0)
+    notebook.run(1, fails=True)
     timeline = Timeline(page, notebook.cell(1))
     expect(notebook.cell(1).locator(".kb-still")).to_be_hidden()
     # One thread in four stores four bytes.
     expect(timeline.line(8).locator(".kb-heat")).to_contain_text(["200", "800 B"])
     expect(timeline.root).to_contain_text("counts, not times")
+    expect(timeline.line(1).locator(".kb-text")).to_have_text("%load_ext kernelbook")
+    expect(notebook.cell(0).locator(".kb-lab-heat")).to_have_text(["800", "800", "200"])
 
     before = timeline.stretches(-1)[-1]
     timeline.point(before.mean(), -1)
@@ -78,9 +82,13 @@ def test_zooming_and_clicking_through_to_a_line(lab):
     expect(timeline.root.locator(".kb-defining").last).to_contain_text("out[i] = 1.0")
 
     # To JupyterLab these keys would add a cell and delete one.
-    timeline.canvas.focus()
-    page.keyboard.type("add0")
-    expect(timeline.extent).not_to_contain_text(" of ")
+    for focused in (timeline.root.get_by_role("listbox"), timeline.canvas):
+        timeline.root.get_by_role("button", name="Zoom in").click()
+        page.keyboard.type("add")
+        expect(timeline.extent).to_contain_text(" of ")
+        focused.focus()
+        page.keyboard.type("add0")
+        expect(timeline.extent).not_to_contain_text(" of ")
     assert notebook.script("return panel.model.cells.length") == 2
     page.keyboard.press("Escape")
     page.keyboard.press("ArrowRight")
@@ -106,11 +114,9 @@ def test_reloading_exporting_and_reopening(lab):
     timeline.click(0.15, INNER)
     expect(timeline.chosen).to_have_text("with kb.span('inner'):")
 
-    brightness = """canvas => canvas.getContext('2d').getImageData(0, 0, 200, 20).data
-        .reduce((most, value, place) => place % 4 ? most : Math.max(most, value))"""
-    assert timeline.canvas.evaluate(brightness) < 100
+    assert timeline.ink() < 100
     lab.set_theme("dark")
-    until(lab.page, lambda: timeline.canvas.evaluate(brightness) > 200)
+    until(lab.page, lambda: timeline.ink() > 200)
 
     notebook.save()
     exported = lab.page.context.browser.new_page()
@@ -154,8 +160,39 @@ def test_the_mouse(page_of):
     inner_is_at(0.15, 0.35)
 
 
-def test_lines_spans_and_advice_lead_to_each_other(page_of):
+def test_a_page_follows_the_system_into_the_dark(page_of):
     timeline = page_of(small())
+    assert timeline.bars() and timeline.ink() < 100
+    timeline.page.emulate_media(color_scheme="dark")
+    until(timeline.page, lambda: timeline.ink() > 200)
+
+
+def test_an_instant_at_the_very_end_can_be_seen_and_clicked(page_of):
+    timeline = page_of(ProfileData(1e6, [event("last", "download", 1e6, 0, 1)]))
+    assert timeline.bars()[0][1].sum() >= 2
+    timeline.click(timeline.stretches(0).mean(), 0)
+    expect(timeline.details).to_contain_text("last download")
+
+
+@pytest.mark.parametrize("means", ["wheel", "keys"])
+def test_zooming_keeps_a_thin_span_in_its_place(page_of, means):
+    timeline = page_of(small())
+    page = timeline.page
+    timeline.click(0.803, DEVICE)  # Two pixels beside it.
+    if means == "keys":
+        page.keyboard.type("w" * 8)
+    else:
+        page.keyboard.down("Control")
+        for _ in range(11):
+            page.mouse.wheel(0, -100)
+    expect(timeline.extent).to_contain_text("3.91 ms of" if means == "keys" else "4.09 ms of")
+    assert np.allclose(timeline.stretches(-1), [(0.8, 0.8)], atol=0.01)
+
+
+def test_lines_spans_and_advice_lead_to_each_other(page_of):
+    data = small()
+    data.lines[0] = LineCounts(0, "In[1]", 4, 32, 0, 0, 32)  # Now most lanes idle, which is advice.
+    timeline = page_of(data)
     heat = timeline.line(5).locator(".kb-heat")
     expect(heat).to_have_text(["2.05k", "8.19 kB", "25%"])
     expect(timeline.root).to_contain_text("1,234 events were dropped")

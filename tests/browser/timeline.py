@@ -90,6 +90,11 @@ class Timeline:
             ((a + b) / 2, coloured[a:b].any(axis=0)) for a, b in edges.reshape(-1, 2) if b - a > 12
         ]
 
+    def ink(self):
+        """How bright the axis's text is, from 0 to 255."""
+        return self.canvas.evaluate("""canvas => canvas.getContext('2d').getImageData(0, 0, 200, 20)
+            .data.reduce((most, value, place) => place % 4 ? most : Math.max(most, value))""")
+
     def point(self, share, row):
         """Moves the mouse to a share of the width, in one of the rows that `bars` finds."""
         self.canvas.scroll_into_view_if_needed()

@@ -29,13 +29,14 @@ def test_reloading_and_unloading(shell, cell):
     assert len(shell.events.callbacks["post_run_cell"]) == hooks
     assert cell("%%gpu\n1 + 1").value == 2
     cell("%unload_ext kernelbook")
-    assert len(shell.events.callbacks["post_run_cell"]) == hooks - 1
+    assert not shell.events.callbacks["pre_run_cell"] + shell.events.callbacks["post_run_cell"]
     assert "not found" in cell("%%gpu\n1", fails=True).stderr
 
 
 def test_help_has_every_flag(shell, cell):
     text = shell.object_inspect("%%gpu")["docstring"]
     flags = "backend device grid groups timeit compare emit fast-math unchecked threads lang"
+    flags += " live profile profile-lines"
     assert all(f"--{flag}" in text for flag in flags.split())
     assert "%gpu use NAME" in shell.object_inspect("%gpu")["docstring"]
 

@@ -20,6 +20,8 @@ from kernelbook.notebook._usage import UsageError
         ("--grid (a -b, c -d) --fast-math", Flags(grid="(a -b, c -d)", fast_math=True)),
         ("--groups n -m - 1", Flags(groups="n -m - 1")),
         ("--emit --lang Python", Flags(emit="", lang="python")),
+        ("--profile", Flags(profile=True)),
+        ("--profile-lines", Flags(profile=True, profile_lines=True)),
         ("--emit DX", Flags(emit="dx12")),
         ("--compare ISPC,debug", Flags(compare=("cpu", "debug"))),
     ],
@@ -50,8 +52,7 @@ def test_good_lines(line, expected):
         ("--lang pyton", "Did you mean `python`?"),
         ("--emit vulcan", "Did you mean `vulkan`?"),
         ("--ranks 4", "`--ranks` is not available yet"),
-        ("--profile", "not available yet"),
-        ("--profile-lines", "not available yet"),
+        ("--profile lines", "takes no value"),
         ("--grid n --ranks 2", "not available yet"),
     ],
 )

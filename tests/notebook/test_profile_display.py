@@ -12,7 +12,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from kernelbook.notebook._profile_picture import timeline_svg
 from kernelbook.profiler._data import KernelFacts, LineCounts, ProfileData
+from kernelbook.profiler._report import report_of
 from kernelbook.profiler._spans import lay_out
 from tests.browser.timeline import HOSTILE, crowded, event, small
 
@@ -89,7 +91,8 @@ def test_an_executed_notebook_grows_by_under_300_kb(needs, tmp_path, monkeypatch
     import nbformat
 
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    code = f"%load_ext kernelbook\nfrom {__name__} import enormous\ndata = enormous()\n{SHOW}"
+    setup = "from tests.notebook.test_profile_display import enormous\ndata = enormous()"
+    code = f"%load_ext kernelbook\n{setup}\n{SHOW}"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
     client = nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
     client.km = client.create_kernel_manager()
@@ -99,6 +102,26 @@ def test_an_executed_notebook_grows_by_under_300_kb(needs, tmp_path, monkeypatch
     assert "widgets" in notebook.metadata
     assert notebook.cells[0].outputs[-1].metadata.kernelbook.lines[0].line == 1
     assert len(nbformat.writes(notebook).encode()) < 300_000
+
+
+@pytest.mark.parametrize("flag", ["--profile", "--profile-lines"])
+@pytest.mark.parametrize(
+    ("ending", "error", "launches"),
+    [
+        ("pass", type(None), 1),
+        ("1 / 0", ZeroDivisionError, 1),
+        ("raise KeyboardInterrupt", KeyboardInterrupt, 1),
+        ("fill[9](a, 1)", IndexError, 2),
+    ],
+)
+def test_a_cell_shows_its_profile_however_it_ends(needs, cell, flag, ending, error, launches):
+    needs("anywidget")
+    text = f"%%gpu {flag}\na = kb.zeros(8)\nfill[a](a, 1)\na.numpy()\n{ending}"
+    outcome = cell(text, fails=ending != "pass")
+    assert isinstance(outcome.error, error)
+    assert re.search(rf"^fill +launch +cpu +{launches} ", outcome.text, re.MULTILINE)
+    assert ("not times" in outcome.text) == (flag == "--profile-lines")
+    assert len(open_profiles()) == 1
 
 
 def test_the_still_keeps_text_as_text(show):
@@ -111,6 +134,19 @@ def test_the_still_keeps_text_as_text(show):
     assert {"outer", "inner", "blur", HOSTILE[:29] + "…"} <= set(svg.itertext())
     assert re.search(r"blur +launch +cuda +2 +200 ms", text)
     assert all(words in each for words in ("1,234 events", "not times") for each in (html, text))
+
+
+def test_the_source_has_magics_as_they_were_typed(shell):
+    typed = ["%load_ext kernelbook", "if x:", "    %time f('a', \"b\")", "y = !ls -l", "%who"]
+    typed.append("get_ipython().system('a' + name + 'b')")
+    data = ProfileData(sources={"In[1]": shell.transform_cell("\n".join(typed))})
+    assert report_of(data).sources == {"In[1]": typed}
+
+
+def test_a_compile_is_not_captioned_like_a_launch():
+    events = [event("blur", "compile", 0, 5, 1), event("blur", "launch", 5, 5, 1)]
+    svg = ElementTree.fromstring(timeline_svg(lay_out(ProfileData(10, events))))
+    assert [text for text in svg.itertext() if "blur" in text] == ["compile blur", "blur"]
 
 
 def test_the_gutter_gets_sums_over_kernels_and_at_most_a_thousand_lines(show):

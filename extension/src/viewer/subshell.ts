@@ -6,7 +6,7 @@
 
 import type { Kernel, KernelMessage } from "@jupyterlab/services";
 
-import { type Model, randomId } from "./protocol";
+import { randomId } from "./protocol";
 
 const COMM_ID = "kernelbook-viewer";
 /** Long enough for the view of a re-run cell to take the subshell over. */
@@ -14,7 +14,7 @@ const LINGER_MS = 3000;
 /** For the last message to be read, as none is answered. */
 const RELEASE_MS = 500;
 
-export function kernelOf(model: Model): Kernel.IKernelConnection | undefined {
+export function kernelOf(model: { widget_manager: unknown }): Kernel.IKernelConnection | undefined {
   const manager = model.widget_manager as { kernel?: Kernel.IKernelConnection | null } | undefined;
   return manager?.kernel?.connectionStatusChanged ? manager.kernel : undefined;
 }

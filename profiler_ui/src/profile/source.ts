@@ -56,6 +56,7 @@ export class SourcePanel {
       return;
     }
     this.open(first);
+    this.element.style.setProperty("--kb-lines", `${this.rows.length + (hottest ? 4 : 0)}`);
     const line = hottest?.[1] ?? report.spans.labels.find(({ cell }) => cell === first)?.line ?? 0;
     const arrival = new ResizeObserver(() => {
       if (!list.clientHeight) return;

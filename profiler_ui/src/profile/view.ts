@@ -27,6 +27,7 @@ export class ProfileView {
       },
     });
     this.timeline.show(report.spans);
+    this.timeline.takeKeysFrom(this.element);
     const { summary, advice, notes } = report.packed;
     this.element.append(holding("div", "kb-panels", this.timeline.element, this.source.element));
     if (summary.length) this.element.append(this.summary());

@@ -12,11 +12,13 @@ export interface Actions {
   pick(event: MouseEvent | undefined): void;
   /** Moves the selection by spans along its row, and by rows. */
   step(spans: number, rows: number): void;
+  /** Around the span at the pointer, or without an event around the selected one. */
+  zoom(factor: number, event?: MouseEvent): void;
   zoomToSelection(): void;
   band(shares: [number, number] | undefined): void;
 }
 
-export function listen(
+export function listenToPointer(
   canvas: HTMLCanvasElement,
   range: Range,
   actions: Actions,
@@ -75,19 +77,26 @@ export function listen(
     actions.hover(undefined);
     // A touchpad's pinch arrives as many small turns with Ctrl, a mouse's notch as one large one.
     if (event.ctrlKey || event.metaKey) {
-      range.zoom(Math.exp(-Math.min(Math.max(y, -40), 40) / 80), shareOf(event));
+      actions.zoom(Math.exp(-Math.min(Math.max(y, -40), 40) / 80), event);
     } else if (event.shiftKey || Math.abs(x) > Math.abs(y)) {
       range.pan((x || y) / canvas.clientWidth);
     } else return;
     event.preventDefault();
   });
+}
 
+export function listenToKeys(
+  scope: HTMLElement,
+  range: Range,
+  actions: Actions,
+  signal: AbortSignal,
+): void {
   const keys: Record<string, () => void> = {
-    "+": () => range.zoom(ZOOM_STEP),
-    "=": () => range.zoom(ZOOM_STEP),
-    w: () => range.zoom(ZOOM_STEP),
-    "-": () => range.zoom(1 / ZOOM_STEP),
-    s: () => range.zoom(1 / ZOOM_STEP),
+    "+": () => actions.zoom(ZOOM_STEP),
+    "=": () => actions.zoom(ZOOM_STEP),
+    w: () => actions.zoom(ZOOM_STEP),
+    "-": () => actions.zoom(1 / ZOOM_STEP),
+    s: () => actions.zoom(1 / ZOOM_STEP),
     a: () => range.pan(-PAN_STEP),
     d: () => range.pan(PAN_STEP),
     0: () => range.showAll(),
@@ -98,12 +107,15 @@ export function listen(
     f: () => actions.zoomToSelection(),
     escape: () => actions.pick(undefined),
   };
-  on("keydown", (event) => {
+  const handle = (event: KeyboardEvent) => {
     const action = keys[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    // Elsewhere, arrows scroll and choose.
+    if (event.key.startsWith("Arrow") && !(event.target instanceof HTMLCanvasElement)) return;
     event.preventDefault();
     event.stopPropagation(); // To JupyterLab, D twice deletes the cell.
     actions.hover(undefined);
     action();
-  });
+  };
+  scope.addEventListener("keydown", handle, { signal });
 }

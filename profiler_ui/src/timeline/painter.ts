@@ -2,7 +2,7 @@
 
 import { moment } from "../format";
 import type { Range } from "./range";
-import type { Row, Spans } from "./spans";
+import type { Label, Row, Spans } from "./spans";
 
 export const AXIS = 24;
 export const ROW = 21;
@@ -11,6 +11,7 @@ const BAR = ROW - 2;
 const LANE_GAP = 5;
 /** A narrower span is not drawn by itself: it adds to the pixel that it starts in. */
 const NARROWEST = 2;
+const CLEARING = 4;
 const SHADES = 4;
 const DIMMED = 0.2;
 const INK = "#14181d";
@@ -31,6 +32,18 @@ export function rowTop(spans: Spans, row: number): number {
 
 export function heightOf(spans: Spans): number {
   return spans.rows.length ? rowTop(spans, spans.rows.length - 1) + ROW + LANE_GAP : 0;
+}
+
+/** These kinds are named after a kernel or an array, so the name alone would mislead. */
+function captionOf({ name, kind }: Label): string {
+  return ["compile", "counting", "upload"].includes(kind) ? `${kind} ${name}` : name;
+}
+
+/** One pixel with none near it, which would be too faint to find and too thin to point at. */
+function isAlone(owner: Int32Array, from: number, to: number): boolean {
+  if (to - from > 1) return false;
+  const around = owner.subarray(Math.max(from - CLEARING, 0), to + CLEARING);
+  return around.filter((label) => label >= 0).length === 1;
 }
 
 export class Painter {
@@ -122,7 +135,7 @@ export class Painter {
       const isLit = lit?.[label[span]!] === 1;
       if (length < NARROWEST) {
         // A pixel takes the colour of its longest span, or of one that is highlighted.
-        const pixel = left | 0;
+        const pixel = Math.min(left | 0, pixels - 2);
         const claim = isLit ? NARROWEST + length : length;
         if (pixel < 0) continue;
         busy[pixel]! += length;
@@ -144,11 +157,11 @@ export class Painter {
 
   private paintSpan(span: number, left: number, right: number, top: number, isLit: boolean): void {
     const { pen } = this;
-    const { name, colour } = this.spans.labelOf(span);
+    const label = this.spans.labelOf(span);
     const length = right - left;
-    this.fill(colour, isLit ? 1 : DIMMED, left, top, length > 4 ? length - 1 : length - 0.3, BAR);
+    this.fill(label.colour, isLit ? 1 : DIMMED, left, top, length > 4 ? length - 1 : length - 0.3, BAR);
     if (length < 26) return;
-    const room = length - 9;
+    const [name, room] = [captionOf(label), length - 9];
     let text = name.slice(0, Math.ceil(room / 3));
     for (let needs, keep = text.length; (needs = pen.measureText(text).width) > room && keep > 0; ) {
       keep = Math.min(keep - 1, Math.floor((keep * room) / needs));
@@ -172,7 +185,9 @@ export class Painter {
         nextAlpha = lit ? (lit[label] ? 1 : DIMMED) : 0.55 + 0.45 * shade;
       }
       if (nextColour === colour && nextAlpha === alpha) continue;
-      if (alpha) this.fill(colour, alpha, since, top, pixel - since, BAR);
+      if (alpha && isAlone(owner, since, pixel)) {
+        this.fill(colour, lit ? alpha : 1, Math.min(since, this.width - NARROWEST), top, NARROWEST, BAR);
+      } else if (alpha) this.fill(colour, alpha, since, top, pixel - since, BAR);
       [since, colour, alpha] = [pixel, nextColour, nextAlpha];
     }
   }
@@ -186,6 +201,8 @@ export class Painter {
     pen.globalAlpha = 1;
     pen.strokeStyle = this.text;
     pen.lineWidth = thickness;
-    pen.strokeRect(left, rowTop(spans, spans.rowOf(span)), Math.max(right - left - 1, 1), BAR);
+    // Around a thin span, not over it.
+    const room = right - left < 3 * NARROWEST ? NARROWEST : 0;
+    pen.strokeRect(left - room, rowTop(spans, spans.rowOf(span)), Math.max(right - left - 1, 1) + 2 * room, BAR);
   }
 }

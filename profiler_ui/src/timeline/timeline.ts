@@ -6,7 +6,7 @@ import "./timeline.css";
 import { button, element, holding, setText } from "../dom";
 import { count, duration } from "../format";
 import { describe, Tooltip } from "./details";
-import { listen, ZOOM_STEP } from "./input";
+import { type Actions, listenToKeys, listenToPointer, ZOOM_STEP } from "./input";
 import { heightOf, type Marks, Painter, ROW, rowTop } from "./painter";
 import { Range } from "./range";
 import { type Label, Spans } from "./spans";
@@ -33,8 +33,21 @@ export class Timeline {
   private readonly range = new Range(() => this.repaint());
   private readonly marks: Marks = {};
   private readonly resizing = new ResizeObserver(() => this.repaint());
+  private readonly theming = new MutationObserver(() => this.repaint());
+  private readonly scheme = matchMedia("(prefers-color-scheme: dark)");
   private readonly closed = new AbortController();
   private readonly buttons: Record<"out" | "in" | "all", HTMLButtonElement>;
+  private readonly actions: Actions = {
+    hover: (event) => this.hover(event),
+    pick: (event) => this.select(event && this.spanAt(event)),
+    step: (spans, rows) => this.step(spans, rows),
+    zoom: (factor, event) => this.range.zoom(factor, event ? this.shareNear(event) : this.shareOfSelection()),
+    zoomToSelection: () => this.zoomToSelection(),
+    band: (shares) => {
+      this.marks.band = shares;
+      this.repaint();
+    },
+  };
   private spans = new Spans({ begin: 0, end: 1, lanes: [], labels: [] });
   private isLit: ((label: Label) => boolean | undefined) | undefined;
   private frame = 0;
@@ -48,27 +61,24 @@ export class Timeline {
       return made;
     };
     this.buttons = {
-      out: tool("−", "Zoom out", "S", () => range.zoom(1 / ZOOM_STEP)),
-      in: tool("+", "Zoom in", "W", () => range.zoom(ZOOM_STEP, this.shareOfSelection())),
+      out: tool("−", "Zoom out", "S", () => this.actions.zoom(1 / ZOOM_STEP)),
+      in: tool("+", "Zoom in", "W", () => this.actions.zoom(ZOOM_STEP)),
       all: tool("All", "Show all", "0", () => range.showAll()),
     };
     const bar = holding("div", "kb-heading", this.extent, ...Object.values(this.buttons));
     this.element.append(bar, holding("div", "kb-scroller", canvas), this.details, this.tooltip.element);
-    const actions = {
-      hover: (event?: MouseEvent) => this.hover(event),
-      pick: (event?: MouseEvent) => this.select(event && this.spanAt(event)),
-      step: (spans: number, rows: number) => this.step(spans, rows),
-      zoomToSelection: () => this.zoomToSelection(),
-      band: (shares?: [number, number]) => {
-        this.marks.band = shares;
-        this.repaint();
-      },
-    };
-    listen(canvas, range, actions, signal);
-    // The style sheet gives the text's colour a transition, which tells of any change of theme.
-    canvas.addEventListener("transitionend", () => this.repaint(), { signal });
+    listenToPointer(canvas, range, this.actions, signal);
+    this.takeKeysFrom(this.element);
     this.resizing.observe(canvas);
+    // JupyterLab and VS Code name their theme on the body, and a saved page follows the system.
+    this.theming.observe(document.body, { attributes: true });
+    this.scheme.addEventListener("change", () => this.repaint(), { signal });
     this.show(this.spans);
+  }
+
+  /** The keys then work wherever in `scope` the focus is, such as on a button that was clicked. */
+  takeKeysFrom(scope: HTMLElement): void {
+    listenToKeys(scope, this.range, this.actions, this.closed.signal);
   }
 
   /** The zoom stays, and so does the selection if its span is still there. */
@@ -102,6 +112,7 @@ export class Timeline {
     cancelAnimationFrame(this.frame);
     this.closed.abort();
     this.resizing.disconnect();
+    this.theming.disconnect();
     this.element.remove();
   }
 
@@ -175,6 +186,15 @@ export class Timeline {
     if (selected === undefined) return this.range.showAll();
     const margin = Math.max(this.spans.duration[selected]! / 4, 0.5);
     this.range.show(this.spans.start[selected]! - margin, this.spans.endOf(selected) + margin);
+  }
+
+  /** A thin span is pointed at from a pixel or two away, which zooming would make into many. */
+  private shareNear(event: MouseEvent): number {
+    const { spans, range } = this;
+    const { left, width } = this.canvas.getBoundingClientRect();
+    const [span, pointed] = [this.spanAt(event), range.timeAt((event.clientX - left) / width)];
+    const time = span === undefined ? pointed : Math.min(Math.max(pointed, spans.start[span]!), spans.endOf(span));
+    return (time - range.from) / range.length;
   }
 
   private shareOfSelection(): number {
