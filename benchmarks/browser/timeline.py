@@ -11,7 +11,7 @@ from benchmarks.timing import Effort
 from tests.browser.lab import chromium, what_is_missing
 from tests.browser.timeline import Timeline, crowded
 
-_FRAME_MS = 1000 / 60
+_FRAME_MS = 16.7
 _KEYS = "ws" * 4 + "wadwadss"
 """Between a quarter of the spans and all of them are in view."""
 # Frame callbacks run in the order they were asked for, so these two enclose the timeline's.
@@ -20,7 +20,8 @@ _REDRAW = """async (canvas, keys) => {
     const times = [];
     for (const key of keys) {
         const began = new Promise(done => requestAnimationFrame(() => done(performance.now())));
-        canvas.dispatchEvent(new KeyboardEvent('keydown', {key}));
+        const press = new KeyboardEvent('keydown', {key, bubbles: true, cancelable: true});
+        if (canvas.dispatchEvent(press)) throw new Error(`the timeline ignored the key ${key}`);
         await new Promise(requestAnimationFrame);
         canvas.getContext('2d').getImageData(0, 0, 1, 1);
         times.push(performance.now() - await began);
