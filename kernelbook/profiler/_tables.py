@@ -45,5 +45,9 @@ def _frame(row: type, rows: Sequence[tuple[Any, ...]], width: int | None = None)
     columns = {}
     for place, (name, hint) in enumerate(list(get_type_hints(row).items())[:width]):
         values = list(map(itemgetter(place), rows))
-        columns[_HEADINGS.get(name, name)] = pd.Series(values, dtype=_DTYPES.get(hint, object))
+        try:
+            column = pd.Series(values, dtype=_DTYPES.get(hint, object))
+        except UnicodeEncodeError:  # Arrow's strings cannot hold a lone surrogate.
+            column = pd.Series(values, dtype=object)
+        columns[_HEADINGS.get(name, name)] = column
     return pd.DataFrame(columns)

@@ -137,11 +137,14 @@ LONG_CHAIN = "def k(a, out):\n    i = index()\n    if i == 0:\n        out[i] = 
 
 
 @contextmanager
-def tracing(filename):
-    counts, before = Counter(), sys.gettrace()
+def tracing(filename, *, repeats=True):
+    """Python 3.12 traces some conditional expressions twice, which `repeats=False` overlooks."""
+    counts, before, latest = Counter(), sys.gettrace(), {}
 
     def trace(frame, event, _):
-        counts[frame.f_lineno] += event == "line"
+        if event == "line" and (repeats or latest.get(frame) != frame.f_lineno):
+            counts[frame.f_lineno] += 1
+            latest[frame] = frame.f_lineno
         return trace
 
     def enter(frame, *_):
@@ -189,7 +192,7 @@ def test_a_random_program_counts_as_python_traces_it(backend, seed):
     program = generate(seed)
     for launch in program.launches:
         try:
-            with tracing("<string>") as traced:
+            with tracing("<string>", repeats=False) as traced:
                 outcome = plain.run(program.source, launch.grid, program.group, launch.arguments)
             started = launch_of(compiled(program)[launch.grid], **launch.arguments)
             lines = {line.span.line: line for line in count_lines(started)}
