@@ -1,0 +1,1 @@
+"""How surfaces scatter light, one material a file, in the kernel language."""
