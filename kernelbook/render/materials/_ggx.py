@@ -56,7 +56,7 @@ def mirrored(wo, normal):
 
 
 def reflection(wo, wi, alpha):
-    """For `wi` above the surface: f wi.z without Fresnel's term, the pdf, and that term's cosine."""
+    """For `wi` above the surface: f wi.z of perfect mirrors, the pdf, and their cosine."""
     normal = normalize(wo + wi)
     pdf = 0.25 * facet_density(wo, normal, alpha)
     return pdf * unshadowed(wo, wi, alpha), pdf, dot(wo, normal)
