@@ -141,6 +141,10 @@ class Driver(ABC):
     def finish(self) -> None:  # noqa: B027  (a synchronous driver has nothing to wait for)
         """Waits for all work."""
 
+    def is_idle(self) -> bool:
+        """Whether `finish` would return at once. It waits for no long launch."""
+        return True
+
     @abstractmethod
     def stop(self, mailbox: Memory) -> bool:
         """Asks the launches that use this mailbox to end early, and says whether they will.

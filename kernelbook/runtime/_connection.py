@@ -131,8 +131,8 @@ class Connection:
         if not self.timer.backlog or self._running_on or not self.lock.acquire(blocking=wait):
             return
         try:
-            if self.is_open and (wait or not any(s.pending for s in list(self._sessions))):
-                with suppress(KernelError):
+            with suppress(KernelError):
+                if self.is_open and (wait or self.driver.is_idle()):
                     self.driver.finish()
                     self._report_times()
         finally:

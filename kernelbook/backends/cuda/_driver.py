@@ -154,6 +154,10 @@ class CudaDriver(Driver):
         raise_for(int(status))
         return True
 
+    def is_idle(self) -> bool:
+        self._enter()
+        return self._is_idle()
+
     def finish(self) -> None:
         self._enter()
         wait_until(self._is_idle)

@@ -144,6 +144,9 @@ class WgpuDriver(Driver):
         a, b = self._buffers[source.handle], self._buffers[to.handle]
         self._queue.flush(_native.copying(a, 0, b, a.size))
 
+    def is_idle(self) -> bool:
+        return self._queue.is_idle()
+
     def finish(self) -> None:
         self._queue.finish()
         self._collect()

@@ -144,6 +144,10 @@ class Completion:
         lib.wgpuQueueOnSubmittedWorkDone(queue, request)
         wait_until(self._poll)
 
+    def is_reached(self) -> bool:
+        """Whether all that was submitted is done."""
+        return bool(libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL))
+
     def _poll(self) -> bool:
         libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
         return not self._outstanding

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
@@ -20,6 +21,7 @@ _CHUNK = 32 << 20
 _FIRST_BATCH, _LATER_BATCH = 1 << 24, 1 << 35
 _TIMED_BATCH = 64
 """Timestamps slow the device, so it works on these while the host prepares more."""
+_GRACE_MILLISECONDS = 10
 _label_of = itemgetter(2)
 
 
@@ -99,6 +101,17 @@ class Queue:
             self.flush()
         finally:
             self._room = _LATER_BATCH
+
+    def is_idle(self) -> bool:
+        """An idle device is given the batch, and a moment for it, or it would never be idle."""
+        if not self._completion.is_reached():
+            return False
+        self.flush()
+        for _ in range(_GRACE_MILLISECONDS):
+            if self._completion.is_reached():
+                return True
+            time.sleep(0.001)
+        return False
 
     def finish(self) -> None:
         self.flush()
