@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval, polyval2d
 
 IORS = np.array([1, 1.02, 1.1, 1.2, 1.33, 1.5, 1.75, 2, 2.5, 3, 3.5, 4])
-ROUGHNESSES = np.array([1e-4, *np.linspace(0.04, 1, 25)])
+ROUGHNESSES = np.array([1e-4, 0.032, 0.06, 0.1, *np.linspace(0.04, 1, 25)])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
 COSINES = ((_NODES + 1) / 2) ** 2
 MEAN = COSINES * (_NODES + 1) * _WEIGHTS
@@ -91,12 +91,17 @@ def main():
     mean, most = missing @ MEAN, missing.max(1)
 
     def unreturned(p):
-        return most * (r * r * polyval(r, p) + 1e-4 - mean) / (mean + 1e-4)
+        return most * (np.maximum(r * r * polyval(r, p), 1e-3) - mean) / (mean + 1e-3)
 
     fit("_MEAN_LOST", unreturned, [1, 0, 0, 0, 0])
     fit("_MEAN_SCHLICK", lambda p: means[:, 0] - polyval(r, p), np.zeros(5))
     q, r = np.meshgrid((IORS - 1) / (IORS + 1), r)
-    fit("_MEAN_COAT", lambda p: means[:, 1:] - polyval2d(q, r, p), np.zeros((4, 4)))
+    fit(
+        "_MEAN_COAT",
+        lambda p: means[:, 1:] - polyval2d(q, r, p),
+        np.zeros((4, 4)),
+        1 + 9 * (r < 0.1),
+    )
 
 
 if __name__ == "__main__":

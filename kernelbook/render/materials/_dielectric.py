@@ -54,7 +54,7 @@ class Dielectric:
         normal = visible_normal(out, alpha, u) if is_rough else vec3(0, 0, 1)
         cosine = dot(out, normal)
         reflected, far_cosine = dielectric_fresnel(cosine, eta)
-        crosses = choice >= reflected and far_cosine > 0
+        crosses = choice >= reflected and min(cosine, far_cosine) > 0
         wi = (cosine / eta - far_cosine) * normal - out / eta if crosses else mirrored(out, normal)
         share, pdf = 1.0, 0.0
         if is_rough:

@@ -27,7 +27,13 @@ def material(**ranges: Range) -> Callable[[T], T]:
 
     def decorate(cls: T) -> T:
         struct(cls)
-        members = {"__init__": initialise, "__setattr__": _refuse, "__delattr__": _refuse}
+        members = {
+            "__init__": initialise,
+            "__setattr__": _refuse,
+            "__delattr__": _refuse,
+            # Copies are made anew, as a copied colour would be writable.
+            "__reduce__": lambda self: (type(self), tuple(vars(self).values())),
+        }
         for name, member in members.items():
             setattr(cls, name, member)
         cls.__module__ = "kernelbook"
