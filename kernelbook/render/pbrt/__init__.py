@@ -1,0 +1,1 @@
+"""Reads the scene files of pbrt-v4."""
