@@ -109,6 +109,8 @@ class Driver(ABC):
     """The threads that run in step."""
     cores = 0
     """The host threads that can share a launch, if that is how it runs."""
+    calls_native_code = False
+    """Its kernels can call C functions of this process."""
     uploads_wait = False
     """An upload first waits for earlier work."""
 

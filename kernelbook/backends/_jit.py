@@ -111,8 +111,7 @@ class Library:
         return int(self._engine.get_function_address(name))
 
 
-def lend_python_function(name: str) -> str:
-    """Makes a function of CPython's callable from compiled code, under the name returned."""
-    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-    llvm.add_symbol(f"kb_{name}", address)
+def lend_function(name: str, library: ctypes.CDLL = ctypes.pythonapi) -> str:
+    """Makes a function, CPython's by default, callable from compiled code by the name returned."""
+    llvm.add_symbol(f"kb_{name}", ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
     return f"kb_{name}"

@@ -257,6 +257,7 @@ class _Cuda(Printer):
             text = f"({x} {INFIX[op]} {y})" if wraps else f"({a} {INFIX[op]} {b})"
         else:
             templates = {"neg": f"(0 - {x})", "abs": f"({a} < 0 ? 0 - {x} : {x})", "not": f"(~{a})"}
+            templates["reverse_bits"] = f"__brev({a})"
             text = templates.get(op) or f"{op}({a}, {b})"
         if wraps and scalar in (I8, I16):
             self.helper(_SIGNED)

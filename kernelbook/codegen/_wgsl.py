@@ -30,7 +30,7 @@ from kernelbook.ir._types import BOOL, F16, F32, F64, I64, U32, U64, Scalar
 from kernelbook.ir.passes._long_loops import POLL_INTERVAL
 
 _SUFFIXES = {F16: "h", F32: "f", F64: "lf", I64: "li", U64: "lu"}
-_RENAMED = {"rint": "round", "rsqrt": "inverseSqrt"}
+_RENAMED = {"rint": "round", "rsqrt": "inverseSqrt", "reverse_bits": "reverseBits"}
 _NEVER_WRAP = ("and", "or", "xor", "min", "max", "quot", "rem", "shift_right")
 _SUBGROUP = {"scan": "InclusiveAdd"}
 _BARRIER_COST = 64

@@ -40,12 +40,14 @@ class KernelSource(CalledSource):
         known = [p for p in compiled.parameters if p.name in fixed]
         binding = Binding(self.title, known, [fixed[p.name] for p in known])
         self.device = device or kernel._device(binding)
-        self.watches_arrays = any(isinstance(each.data, Array) for each in binding.arrays)
+        self.watches_arrays = binding.needs_device or any(
+            isinstance(each.data, Array) for each in binding.arrays
+        )
         kept = earlier._uploads if isinstance(earlier, KernelSource) else {}
         self._uploads: dict[tuple[int, Any], Array] = {}
         on_device = {}
         for each in binding.arrays:
-            if not isinstance(each.data, Array):
+            if not (isinstance(each.data, Array) or each.is_provided):
                 key = id(each.given), each.element
                 if key not in self._uploads:
                     self._uploads[key] = (

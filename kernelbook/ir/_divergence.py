@@ -24,6 +24,7 @@ from kernelbook.ir._nodes import (
     Let,
     Load,
     Loop,
+    NativeCall,
     Region,
     Set,
     Slot,
@@ -95,6 +96,8 @@ class Divergence:
                         self._strides[value] = 0 if same or self._trust_memory else None
                 case Atomic(_, result):
                     self._strides[result] = 0 if self._trust_memory else None
+                case NativeCall():
+                    self._strides |= dict.fromkeys(statement.results)
                 case Subgroup(result, op):
                     same = op == "size" or (op in _UNIFORM_IN_A_SUBGROUP and not self._whole_group)
                     self._strides[result] = 0 if same else None

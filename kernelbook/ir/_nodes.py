@@ -37,6 +37,8 @@ class Slot:
 @dataclass(eq=False, slots=True)
 class Label:
     name: str = ""
+    surely_ends: bool = False
+    """Of a loop that needs no poll, although nothing proves how long it is."""
 
 
 @dataclass(eq=False)
@@ -212,6 +214,26 @@ class Atomic(Access):
 
     def renamed(self, rename: Rename) -> Statement:
         return replace(self, at=self._moved(rename), args=tuple(map(rename, self.args)))
+
+
+@dataclass(eq=False, slots=True)
+class NativeCall(Statement):
+    """See `lang._private.call_native`. `args` are the two addresses, then the words."""
+
+    args: tuple[Value, ...]
+    places: tuple[int, ...]
+    values: tuple[Value, ...]
+
+    @property
+    def operands(self) -> Sequence[Value]:
+        return self.args
+
+    @property
+    def results(self) -> Sequence[Value]:
+        return self.values
+
+    def renamed(self, rename: Rename) -> Statement:
+        return replace(self, args=tuple(map(rename, self.args)))
 
 
 @dataclass(eq=False, slots=True)

@@ -109,6 +109,7 @@ OPS: dict[str, Op] = {
     "or": Op(2, "biu", operator.or_),
     "xor": Op(2, "biu", operator.xor),
     "not": Op(1, "biu", lambda a: not a if isinstance(a, bool) else ~a),
+    "reverse_bits": Op(1, "u", lambda t, a: int(f"{a:0{t.bits}b}"[::-1], 2), typed=True),
     "eq": Op(2, "biuf", operator.eq, compares=True),
     "ne": Op(2, "biuf", operator.ne, compares=True),
     "lt": Op(2, "iuf", operator.lt, compares=True),

@@ -46,6 +46,14 @@ class Bundle:
         return self.owner.__name__
 
 
+class Provided(Bundle):
+    """A class whose `_kernel_argument(device)` gives the struct that a kernel gets in its place.
+
+    That struct's class names it as `_stands_for`. The object keeps what it gave in `_ready[device]`
+    for as long as that is up to date.
+    """
+
+
 Declared = Type | ArrayType | Bundle
 Lookup = Callable[[dict[str, Any], str], Any]
 """Reads a global name. A compiler passes one that also notes what it read."""
@@ -80,6 +88,8 @@ def declared_type(annotation: Any, lookup: Lookup = dict.get) -> Declared:
         newer = lookup(definition.namespace, annotation.__name__)
         return struct_type(newer if definition_of(newer) else annotation, lookup)
     if isinstance(annotation, type):
+        if hasattr(annotation, "_kernel_argument"):
+            return Provided(annotation, ())
         if annotation in _PYTHON_TYPES:
             return _PYTHON_TYPES[annotation]
         if issubclass(annotation, Composite):

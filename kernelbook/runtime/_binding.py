@@ -25,11 +25,13 @@ from kernelbook.lang._annotations import (
     ArrayType,
     Bundle,
     Declared,
+    Provided,
     definition_of,
     owner_of,
     struct_type,
     type_of_dtype,
 )
+from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import (
     Host,
     as_host_array,
@@ -52,6 +54,7 @@ class ArrayArgument:
     data: Host | Resident
     element: Type
     ndim: int
+    is_provided: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,8 +64,16 @@ class ArrayArgument:
 class Binding:
     """Each `ArrayForm` here numbers its array; `forms_with` says which buffer that is in."""
 
-    def __init__(self, kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> None:
-        self._kernel = kernel
+    def __init__(
+        self,
+        kernel: str,
+        parameters: Sequence[Parameter],
+        values: Sequence[Any],
+        device: Device | None = None,
+    ) -> None:
+        """If it turns out to `need_device` and had none, it is good only for choosing one."""
+        self._kernel, self._device = kernel, device
+        self.needs_device = False
         self.arrays: list[ArrayArgument] = []
         self.scalars: list[Number] = []
         self.forms = [
@@ -84,6 +95,11 @@ class Binding:
         return f"argument `{path}` of kernel `{self._kernel}`"
 
     def _form(self, value: Any, declared: Declared | None, path: str) -> Form:
+        if isinstance(declared, Provided) and not isinstance(value, declared.owner):
+            fix = "; pass its `.accel`" * isinstance(getattr(value, "accel", None), declared.owner)
+            raise TypeError(f"{self._name(path)} needs a kb.{declared}, not {value!r}{fix}")
+        if isinstance(declared, Provided | None) and hasattr(type(value), "_kernel_argument"):
+            return self._provided(value, path)
         if declared is None:
             declared = (
                 struct_type(type(value)) if definition_of(type(value)) else type_of_value(value)
@@ -107,6 +123,15 @@ class Binding:
         if isinstance(value, np.ndarray) and value.ndim == 0:
             return self._form(value[()], None, path)
         return self._array(value, None, path)
+
+    def _provided(self, value: Any, path: str) -> Form:
+        self.needs_device, first = True, len(self.arrays)
+        argument = value._kernel_argument(self._device)
+        form = self._form(argument, None, path)
+        for array in self.arrays[first:]:
+            array.is_provided, array.given = True, argument  # Which keeps all that it refers to.
+        assert isinstance(form, TupleForm)
+        return replace(form, is_provided=True)
 
     def _static(self, value: Any, declared: Declared | None, path: str) -> Form:
         if isinstance(declared, ArrayType | Bundle):
@@ -180,6 +205,8 @@ def placeholder(parameter: Parameter, default: Any, kernel: str) -> Any:
 
 
 def _zero(declared: Declared) -> Any:
+    if isinstance(declared, Provided):
+        return declared.owner()
     if isinstance(declared, Bundle):
         return SimpleNamespace(**{name: _zero(member) for name, member in declared.fields})
     if isinstance(declared, ArrayType):

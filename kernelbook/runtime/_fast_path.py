@@ -86,6 +86,7 @@ class FastPath:
         dependencies: Sequence[Dependency],
         route: Callable[[FastPath], Callable[..., None]],
         grid_array: str | None,
+        device: Any,
     ) -> None:
         """`grid_array` names the parameter that is also the grid; a key must not keep it alive."""
         self._plans: dict[Hashable, Plan] = {}
@@ -94,7 +95,7 @@ class FastPath:
             "__route": partial(route, self), "__as_given": partial(_as_given, signature),
             "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
             "__KeyboardInterrupt": KeyboardInterrupt, "__RuntimeError": RuntimeError,
-            "__taps": taps, "__tracebackhide__": True,
+            "__taps": taps, "__device": device, "__tracebackhide__": True,
         }  # fmt: skip
         self._prelude = ["pass"]
         self._key = ["__grid" if grid_array is None else f"__grid is {grid_array}", "__state.scope"]
@@ -162,6 +163,9 @@ class FastPath:
             self._key.append(f"{argument}._layout")
             self._arrays.append((argument, form.buffer))
             return
+        if isinstance(form, TupleForm) and form.is_provided:
+            self._prelude.append(f"__n{len(self._prelude)} = {argument}._ready[__device]")
+            argument = f"__n{len(self._prelude) - 1}"
         self._key.append(f"{argument}.__class__")
         if isinstance(form, TupleForm):
             if form.owner is None:

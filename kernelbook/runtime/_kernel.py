@@ -19,7 +19,7 @@ from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Un
 from kernelbook.backends._contract import Shape
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._names import note_local_types
-from kernelbook.frontends.python._signature import Form
+from kernelbook.frontends.python._signature import Form, TupleForm
 from kernelbook.frontends.python._translate import Options
 from kernelbook.runtime._binding import MOST_EXTENT, Binding, placeholder
 from kernelbook.runtime._compilations import MOST_SPECIALISATIONS, Compilations
@@ -216,16 +216,23 @@ class Kernel:
         values: Sequence[Any],
         caller: Any,
         choice: Choice | None,
+        device: Device | None = None,
     ) -> tuple[Launch, tuple[Form, ...]]:
         binding = Binding(self.__name__, compiled.parameters, values)
         extents = grid_of(grid, binding, self.__name__)
         check_size(extents, self.__name__)
-        device, placement = self._device(binding), Placement(binding.arrays)
+        device = device or self._device(binding)
+        if binding.needs_device:
+            binding = Binding(self.__name__, compiled.parameters, values, device)
+        placement = Placement(binding.arrays)
         forms = binding.forms_with(placement.forms)
         choice = choice or compiled.tuned.get(kind_of_launch(device, extents, forms), Choice())
         specialisation = self._specialise(compiled, forms, len(extents), choice.group)
         threads, place = state.scope.threads or choice.threads, (caller.f_code, caller.f_lasti)
-        return Launch(specialisation, binding, placement, extents, device, threads, place), forms
+        launch = Launch(specialisation, binding, placement, extents, device, threads, place)
+        if binding.needs_device:
+            launch.on = lambda other: self._prepare(compiled, grid, values, caller, None, other)[0]
+        return launch, forms
 
     def _tune(self, grid: Any, /, *args: Any, **kwargs: Any) -> Tuning:
         __tracebackhide__ = True
@@ -262,7 +269,8 @@ class Kernel:
         if any(map(_hides_its_type, values)) or not FastPath.can_name(compiled.signature):
             return
         with self._lock:
-            key = specialisation, plan.watched, grid_array, compiled.dependencies.edition
+            device = plan.connection.device if any(map(_is_provided, forms)) else None
+            key = specialisation, plan.watched, grid_array, device, compiled.dependencies.edition
             path = compiled.fast_paths.get(key)
             if path is None:
                 path = FastPath(
@@ -273,11 +281,16 @@ class Kernel:
                     compiled.dependencies.all,
                     self._route,
                     grid_array,
+                    device,
                 )
                 remember(compiled.fast_paths, key, path, MOST_SPECIALISATIONS)
             path.learn(grid, values, plan)
             if compiled is self._compilations:
                 self._fast_path, self._launcher = path, path.launch
+
+
+def _is_provided(form: Form) -> bool:
+    return isinstance(form, TupleForm) and (form.is_provided or any(map(_is_provided, form.items)))
 
 
 def _hides_its_type(value: Any) -> bool:

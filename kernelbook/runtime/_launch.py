@@ -91,12 +91,14 @@ class Launch:
         self.caller = caller
         self._binding = binding
         self.threads = threads
+        self.on: Callable[[Device], Launch] | None = None
+        """Makes it anew for another device, if an argument differs there."""
         self.written = [binding.arrays[number] for number in specialisation.written_arrays]
         placement.check_outputs(self.written)
 
     @property
     def is_asynchronous(self) -> bool:
-        return bool(self._binding.arrays) and all(
+        return any(not array.is_provided for array in self._binding.arrays) and all(
             s.resident is not None for s in self.placement.buffers
         )
 

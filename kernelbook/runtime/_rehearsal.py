@@ -84,6 +84,7 @@ def time_launch(launch: Launch) -> Timing:
 
 def rehearse(launch: Launch, device: Device) -> tuple[dict[str, Host], float]:
     """What the launch writes when it runs on `device`, by argument, and the seconds it takes."""
+    launch = launch.on(device) if launch.on else launch
     with _quietly(device) as connection:
         plan = launch.plan(connection)
         staged = launch.stage(connection, scratch=True)

@@ -76,6 +76,7 @@ generator = _Generator
 
 class _Driver(HostDriver):
     generator = _Generator()
+    calls_native_code = True
     limits = Limits(physical_memory(), 1024, 1 << 20, 1 << 18, 1 << 10, 1 << 16)
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from string import Template
 
 from kernelbook.backends._host import aligned_bytes
-from kernelbook.backends._jit import Library, lend_python_function
+from kernelbook.backends._jit import Library, lend_function
 from kernelbook.ir._mailbox import STOP
 
 MOST_THREADS = 1024
@@ -41,11 +41,11 @@ def usable_cores() -> int:
 
 def _platform_functions() -> str:
     if hasattr(ctypes.pythonapi, "PyTime_MonotonicRaw"):
-        clock = lend_python_function("PyTime_MonotonicRaw")
+        clock = lend_function("PyTime_MonotonicRaw")
         declarations = f"declare i32 @{clock}(ptr)"
         now = f"%p = alloca i64\n call i32 @{clock}(ptr %p)\n %now = load i64, ptr %p"
     else:
-        clock = lend_python_function("_PyTime_GetMonotonicClock")
+        clock = lend_function("_PyTime_GetMonotonicClock")
         declarations, now = f"declare i64 @{clock}()", f"%now = call i64 @{clock}()"
     pause = ""
     if platform.machine().lower() in ("x86_64", "amd64"):
@@ -62,7 +62,7 @@ def _platform_functions() -> str:
 
 class Pool:
     def __init__(self) -> None:
-        names = {name: lend_python_function(name) for name in _PYTHON_FUNCTIONS.split()}
+        names = {name: lend_function(name) for name in _PYTHON_FUNCTIONS.split()}
         text = Template(Path(__file__).with_name("pool.ll").read_text())
         self._library = Library(
             text.substitute(names, platform=_platform_functions(), spins=_SPINS, stop_word=STOP)

@@ -11,7 +11,7 @@ from string import Template
 from typing import Any
 
 from kernelbook.backends._contract import Run
-from kernelbook.backends._jit import Library, lend_python_function
+from kernelbook.backends._jit import Library, lend_function
 from kernelbook.ir._types import I64, Scalar
 
 _METH_FASTCALL = 0x80
@@ -30,9 +30,7 @@ class _MethodDef(ctypes.Structure):
 def _definition() -> _MethodDef:
     template = Template(Path(__file__).with_name("call.ll").read_text())
     library = Library(
-        template.substitute(
-            {name: lend_python_function(name) for name in template.get_identifiers()}
-        )
+        template.substitute({name: lend_function(name) for name in template.get_identifiers()})
     )
     definition = _MethodDef(b"launch", library.address("pack_and_call"), _METH_FASTCALL, None)
     # The functions made from it may outlive this module, as Python exits.

@@ -138,15 +138,19 @@ class Completion:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._callbacks))
 
     def wait(self) -> None:
+        self._ask()
+        wait_until(self._poll)
+
+    def _ask(self) -> None:
         queue, request = self._device.queue._internal, self._done[0]
         # No call lies between the two, so no interrupt can leave the count wrong.
         self._outstanding += [None]
         lib.wgpuQueueOnSubmittedWorkDone(queue, request)
-        wait_until(self._poll)
 
     def is_reached(self) -> bool:
         """Whether all that was submitted is done."""
-        return bool(libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL))
+        self._ask()
+        return self._poll()
 
     def _poll(self) -> bool:
         libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)

@@ -20,6 +20,7 @@ from kernelbook.ir._nodes import (
     Let,
     Load,
     Loop,
+    NativeCall,
     Region,
     Set,
     Statement,
@@ -94,6 +95,8 @@ class Body:
                 self._memory.store(statement)
             case Atomic():
                 self._memory.atomic(statement)
+            case NativeCall():
+                self._native_call(statement)
             case Subgroup(result, op, args):
                 vectors = [lanes.vector(arg) for arg in args]
                 lanes.registers[result] = across_lanes(w, op, result.type, vectors, lanes.active)
@@ -128,6 +131,24 @@ class Body:
             return result if is_vector else w.extract(result, i32(0))
         args = [lanes.vector(arg) if is_vector else lanes.held(arg) for arg in let.args]
         return operation(w, let, args, self._flags)
+
+    def _native_call(self, call: NativeCall) -> None:
+        w, lanes = self.w, self.lanes
+        function, context = (lanes.held(address) for address in call.args[:2])
+        words = [lanes.any_form(word) for word in call.args[2:]]
+        memory = Register("ptr", w.variable(f"[{len(words)} x i32]", alignment=64).name)
+        results = [w.variable(w.vector("i32"), zeroed=True) for _ in call.places]
+
+        def call_lane(lane: Register, *own: Register) -> None:
+            for number, word in enumerate(own):
+                w.store(word, w.advance(memory, 4 * number))
+            target = w.cast("inttoptr", function, "ptr").name
+            w.do(f"call void {target}({w.cast('inttoptr', context, 'ptr')}, {memory}, ptr null)")
+            for place, cell in zip(call.places, results, strict=True):
+                w.store(w.load("i32", w.advance(memory, 4 * place)), w.lane_of(cell, lane))
+
+        w.each_lane(lanes.active, words, call_lane)
+        lanes.registers |= zip(call.values, map(w.get, results), strict=True)
 
     def _uniform_if(self, statement: If) -> None:
         after = self.w.label("endif")

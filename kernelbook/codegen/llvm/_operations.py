@@ -42,6 +42,8 @@ def operation(w: Writer, let: Let, args: list[Register], flags: str) -> Register
             return w.binary("xor", a, filled(a.type, "true" if scalar is BOOL else -1))
         case "abs":
             return w.intrinsic("abs", a.type, a, Register("i1", "false"))
+        case "reverse_bits":
+            return w.intrinsic("bitreverse", a.type, a)
         case "min" | "max":
             return w.intrinsic(sign + op, a.type, a, b)
         case "shift_left" | "shift_right":

@@ -134,11 +134,13 @@ class Writer:
         return [self.get(cell) for cell in cells]
 
     def variable(
-        self, type_: str, value: Register | None = None, *, zeroed: bool = False
+        self, type_: str, value: Register | None = None, *, zeroed: bool = False, alignment: int = 0
     ) -> Register:
         """A stack cell, which LLVM turns into registers. It has the type of what it holds."""
         cell = Register(type_, "%" + self.label("cell"))
-        self._allocas.append(f"  {cell.name} = alloca {type_}")
+        self._allocas.append(
+            f"  {cell.name} = alloca {type_}" + f", align {alignment}" * bool(alignment)
+        )
         if zeroed:
             self._allocas.append(f"  store {type_} zeroinitializer, ptr {cell.name}")
         if value is not None:

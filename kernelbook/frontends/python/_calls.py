@@ -9,7 +9,7 @@ from functools import cache, partial, reduce
 from types import FunctionType
 from typing import Any
 
-from kernelbook.frontends.python import _printing, _threads  # noqa: F401  (they register built-ins)
+from kernelbook.frontends.python import _printing, _private, _threads  # noqa: F401  (built-ins)
 from kernelbook.frontends.python._construction import construct, shape_of, transposed
 from kernelbook.frontends.python._context import Context, suggestion
 from kernelbook.frontends.python._dependencies import MISSING

@@ -7,6 +7,7 @@ import difflib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 from types import FunctionType
 from typing import NoReturn
 
@@ -64,6 +65,11 @@ class Frame:
     def is_library(self) -> bool:
         return (self.function.__module__ or "").startswith("kernelbook.")
 
+    @property
+    def is_trusted(self) -> bool:
+        """See `lang._private`."""
+        return self.is_library and self.function.__globals__.get("__trusted__", False)
+
 
 class Context:
     def __init__(
@@ -98,6 +104,7 @@ class Context:
         """For a function defined inside another, the call whose variables it can read."""
         self.lines: dict[Definition, dict[ast.AST, Span]] | None = None
         """If lines are to be counted, those of each of the user's functions."""
+        self.scratch: dict[Hashable, Array] = {}
         self.calls = 0
         self.visits = 0
         self._depth = 0
@@ -151,7 +158,8 @@ class Context:
         )
 
     def error(self, problem: str, fix: str) -> CompileError:
-        inside = next((f.function.__name__ for f in self.frames[1:] if f.is_library), None)
+        built_ins = list(takewhile(lambda frame: frame.is_library, reversed(self.frames[1:])))
+        inside = built_ins[-1].function.__name__ if built_ins else None
         callers = [f.called_from for f in reversed(self.frames) if not f.is_library]
         return compile_error(
             self.kernel,

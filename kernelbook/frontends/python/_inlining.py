@@ -102,7 +102,8 @@ def conform(ctx: Context, term: Term, wanted: Declared | Const | None, target: s
             fix = "Change the annotation, or remove it to take any array."
             ctx.fail(f"{target} is {wanted}, but `{array.name}` is {given}", fix)
     elif isinstance(wanted, Bundle):
-        if isinstance(term, Tuple) and term.owner is wanted.owner:
+        owner = term.owner if isinstance(term, Tuple) else None
+        if getattr(owner, "_stands_for", owner) is wanted.owner:
             return term
     elif isinstance(term, Place) and term.type == wanted:
         return term

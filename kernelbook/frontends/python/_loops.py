@@ -55,6 +55,7 @@ def _loop(
     with build.region(Block, "after") as after:
         build.depth -= 1
         with build.region(Loop) as label:
+            label.surely_ends = frame.is_trusted
             always = head(label)
             if always is not False:
                 _iteration(ctx, node.body, after if node.orelse else label, breaks)

@@ -173,6 +173,8 @@ def _checked(
         for index, value, extent in zip(indices, written, shape, strict=True)
     ]
     ndim = len(shape)
+    if ctx.frame.is_trusted:
+        return [build.cast(value, I32) for value in meant]
 
     def describe_fault(values: Sequence[Number]) -> str:
         index = values[0] if ndim == 1 else tuple(values[:ndim])

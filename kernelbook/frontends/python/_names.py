@@ -127,6 +127,12 @@ def from_python(ctx: Context, value: Any, name: str) -> Term:
                 for field, type_ in declared.fields
             ]
             return Data(declared, tuple(leaf for field in fields for leaf in field.leaves))
+    if hasattr(type(value), "_kernel_argument"):
+        kind = type(value).__name__
+        ctx.fail(
+            f"`{name}` is a kb.{kind} from outside the kernel",
+            f"Pass it as an argument, through a parameter `{name}: kb.{kind}`.",
+        )
     if hasattr(type(value), "__len__") and not isinstance(value, str | type):
         ctx.fail(
             f"`{name}` is a Python `{type(value).__name__}` from outside the kernel",

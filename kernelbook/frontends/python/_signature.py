@@ -55,6 +55,7 @@ class TupleForm:
     items: tuple[Form, ...]
     owner: type | None = None
     names: tuple[str, ...] = ()
+    is_provided: bool = False
 
 
 Form = ValueForm | ArrayForm | StaticForm | TupleForm

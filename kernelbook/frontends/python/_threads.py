@@ -92,7 +92,7 @@ def _barrier(ctx: Context) -> Term:
     return Static(None)
 
 
-def _allocate(ctx: Context, space: Choice["shared", "local"], element: Term, shape: Term) -> Array:
+def allocate(ctx: Context, space: Choice["shared", "local"], element: Term, shape: Term) -> Array:
     type_ = type_named(ctx, element, f"{space}(type, shape)")
     extents = tuple(map(constant_of, shape.items if isinstance(shape, Tuple) else (shape,)))
     if not extents or not all(type(extent) is int and extent > 0 for extent in extents):
@@ -112,13 +112,13 @@ def _allocate(ctx: Context, space: Choice["shared", "local"], element: Term, sha
 @intrinsic(lang.shared)
 def _shared(ctx: Context, element: Term, shape: Term) -> Term:
     _group(ctx, "shared()")
-    return _allocate(ctx, "shared", element, shape)
+    return allocate(ctx, "shared", element, shape)
 
 
 @intrinsic(lang.local)
 def _local(ctx: Context, element: Term, shape: Term) -> Term:
     build = ctx.build
-    array = _allocate(ctx, "local", element, shape)
+    array = allocate(ctx, "local", element, shape)
     count = math.prod(array.buffer.shape)
     offsets = tuple(leaf.offset for leaf in array.element.leaves)
 

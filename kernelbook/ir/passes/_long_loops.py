@@ -66,7 +66,7 @@ class LoopCosts:
             for label, inner in nest.loops.items():
                 once, count = effort(inner), trips.get(label, POLL_INTERVAL)
                 ends = label in trips and once.bounded
-                if not ends or count * once.statements > _BRIEF_LOOP:
+                if not label.surely_ends and (not ends or count * once.statements > _BRIEF_LOOP):
                     long_loops.add(label)
                 statements += count * once.statements
                 iterations += count * (1 + once.iterations)

@@ -1,0 +1,35 @@
+"""Built-ins for kernelbook's own kernel code.
+
+A module of that code may set `__trusted__ = True`: its indices are then not checked and its loops
+not polled, so it has to be right for any input that can reach it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kernelbook.lang._builtins import _kernel_only
+
+
+def reverse_bits(word: Any) -> Any:
+    """Of a u32."""
+    _kernel_only("reverse_bits")
+
+
+def is_struct(value: Any) -> Any:
+    """Known at compile time."""
+    _kernel_only("is_struct")
+
+
+def scratch(element: Any, shape: Any) -> Any:
+    """Like `local`, but it starts undefined, and all of one type and shape are the same array."""
+    _kernel_only("scratch")
+
+
+def call_native(function: Any, context: Any, words: Any, wanted: Any) -> Any:
+    """On `cpu`: calls the C function `function(context, words, NULL)` for each thread.
+
+    The first two are addresses. `words` is a tuple of 32-bit numbers, laid out in writable memory
+    that is aligned to 64 bytes. It gives the words at the places `wanted` afterwards, as i32.
+    """
+    _kernel_only("call_native")
