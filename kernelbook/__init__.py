@@ -3,7 +3,9 @@
 The names here and in `kernelbook.lang` are public. Everything else is private.
 """
 
+import importlib as _importlib
 import sys as _sys
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
@@ -61,6 +63,41 @@ from kernelbook.runtime._discovery import devices
 from kernelbook.runtime._kernel import Kernel, kernel
 from kernelbook.runtime._scope import device, use
 
+if _TYPE_CHECKING:
+    from kernelbook.raytrace._accel import Accel
+    from kernelbook.raytrace._hit import Hit
+    from kernelbook.raytrace._mesh import Mesh
+    from kernelbook.raytrace._transforms import rotate, scale, translate
+    from kernelbook.render._image_files import load_image, save_image
+    from kernelbook.render._lights import DistantLight, Environment, PointLight, Sphere
+    from kernelbook.render._preview import preview
+    from kernelbook.render._scene import Scene
+    from kernelbook.render._surface import Surface
+    from kernelbook.render._texture import Texture
+    from kernelbook.render.materials._coated import Coated
+    from kernelbook.render.materials._conductor import Conductor
+    from kernelbook.render.materials._dielectric import Dielectric
+    from kernelbook.render.materials._diffuse import Diffuse
+    from kernelbook.render.materials._principled import Principled
+
+_ON_FIRST_USE = {
+    "raytrace._accel": ["Accel"],
+    "raytrace._hit": ["Hit"],
+    "raytrace._mesh": ["Mesh"],
+    "raytrace._transforms": ["rotate", "scale", "translate"],
+    "render._image_files": ["load_image", "save_image"],
+    "render._lights": ["DistantLight", "Environment", "PointLight", "Sphere"],
+    "render._preview": ["preview"],
+    "render._scene": ["Scene"],
+    "render._surface": ["Surface"],
+    "render._texture": ["Texture"],
+    "render.materials._coated": ["Coated"],
+    "render.materials._conductor": ["Conductor"],
+    "render.materials._dielectric": ["Dielectric"],
+    "render.materials._diffuse": ["Diffuse"],
+    "render.materials._principled": ["Principled"],
+}
+
 __version__ = "0.1.0"
 __all__ = [
     "Array", "BackendUnavailable", "Camera", "CompileError", "Const", "Device", "Image", "Kernel",
@@ -69,7 +106,24 @@ __all__ = [
     "i16", "i32", "i64", "ivec2", "ivec3", "ivec4", "kernel", "last_profile", "live", "mat2",
     "mat3", "mat4", "ones", "ones_like", "profile", "show", "slider", "span", "struct", "u8", "u16",
     "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2", "vec3", "vec4", "zeros", "zeros_like",
+    "Accel", "Coated", "Conductor", "Dielectric", "Diffuse", "DistantLight", "Environment", "Hit",
+    "Mesh", "PointLight", "Principled", "Scene", "Sphere", "Surface", "Texture", "load_image",
+    "preview", "rotate", "save_image", "scale", "translate",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> _Any:
+    for module, names in _ON_FIRST_USE.items():
+        if name in names:
+            found = globals()[name] = getattr(
+                _importlib.import_module(f"{__name__}.{module}"), name
+            )
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load_ipython_extension(shell: _Any) -> None:

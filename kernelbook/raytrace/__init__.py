@@ -1,0 +1,1 @@
+"""Meshes, and the structures that find where rays hit them."""

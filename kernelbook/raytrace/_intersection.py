@@ -1,0 +1,96 @@
+"""A ray against one box or one triangle.
+
+No ray slips between triangles that share an edge or a vertex. Each vertex is projected along the
+ray by the same operations, whichever triangle it is in, and the side of an edge is found by
+comparing two products. Their difference would be fused, and so rounded differently for the edge's
+two triangles. A tie counts for both.
+"""
+
+from __future__ import annotations
+
+from kernelbook.lang import clamp, copysign, cross, dot, fma, rsqrt, vec2, vec3
+from kernelbook.lang._struct import struct
+from kernelbook.raytrace._layout import PADDING, largest
+
+__trusted__ = True
+
+_LEAST_SLOPE = 2.0**-30
+
+
+@struct
+class Slabs:
+    inverse: vec3
+    to_low: vec3
+    to_high: vec3
+
+    def span(self, low, high, t_min, t_max):
+        """Where the ray enters and leaves a box; it misses if those are out of order."""
+        a, b = fma(low, self.inverse, self.to_low), fma(high, self.inverse, self.to_high)
+        near, far = min(a, b), max(a, b)
+        return max(near.x, near.y, near.z, t_min), min(far.x, far.y, far.z, t_max)
+
+
+def slabs_of(origin, direction):
+    # Never parallel to an axis, so that nothing is infinite.
+    slope = max(abs(direction), _LEAST_SLOPE * largest(abs(direction)))
+    inverse, padding = 1 / copysign(slope, direction), PADDING * largest(abs(origin))
+    return Slabs(inverse, -(origin + padding) * inverse, -(origin - padding) * inverse)
+
+
+@struct
+class Sight:
+    """Two axes across a ray. The first is level, so it needs no y."""
+
+    side: vec2
+    up: vec3
+
+    def project(self, point, offset):
+        side, up = self.side, self.up
+        x = fma(point.x, side.x, fma(point.z, side.y, offset.x))
+        return vec2(x, fma(point.x, up.x, fma(point.y, up.y, fma(point.z, up.z, offset.y))))
+
+
+def sight_along(direction):
+    along = direction / largest(abs(direction))
+    level = dot(along.xz, along.xz)
+    side = vec2(along.z, -along.x) * rsqrt(level) if level > 1e-30 else vec2(1, 0)
+    return Sight(side, cross(along, vec3(side.x, 0, side.y)))
+
+
+def surrounds(corners):
+    """Whether a convex outline, in either order, has the origin inside or on it."""
+    left = right = True
+    for a, b in zip(corners, (*corners[1:], corners[0]), strict=True):
+        forward, backward = a.x * b.y, a.y * b.x
+        left, right = left & (forward >= backward), right & (forward <= backward)
+    return left | right
+
+
+def _area(a, b):
+    return abs(a.x * b.y - a.y * b.x)
+
+
+def meet_triangle(origin, direction, sight, corners):
+    """t, u and v. A miss has a negative t."""
+    a, b, c = corners
+    to_a, to_b, to_c = a - origin, b - origin, c - origin
+    p, q, r = (
+        sight.project(to_a, vec2(0)),
+        sight.project(to_b, vec2(0)),
+        sight.project(to_c, vec2(0)),
+    )
+    t, u, v = -1.0, 0.0, 0.0
+    if surrounds((p, q, r)):
+        first, second = b - a, c - a
+        has_area = any(first.yzx * second.zxy != first.zxy * second.yzx)
+        # Seen edge-on, rounding can make ties of a triangle that lies beside the ray.
+        is_near = all((min(p, q, r) <= 0) & (max(p, q, r) >= 0))
+        weights, normal = vec3(_area(q, r), _area(r, p), _area(p, q)), cross(first, second)
+        total, slope = weights.x + weights.y + weights.z, dot(normal, direction)
+        if has_area & is_near & (total > 0):
+            u, v = weights.yz / total
+            depths = vec3(dot(to_a, direction), dot(to_b, direction), dot(to_c, direction))
+            depths /= dot(direction, direction)
+            t = dot(normal, to_a) / slope if slope != 0 else depths.x
+            t = clamp(t, min(depths.x, depths.y, depths.z), largest(depths))
+    return t, u, v

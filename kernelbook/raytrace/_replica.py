@@ -1,0 +1,217 @@
+"""An accel on one device. Its connection's lock is held while it changes."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbook.arrays._array import Array
+from kernelbook.lang._types import ivec4
+from kernelbook.raytrace import _arguments, _embree, _fitting
+from kernelbook.raytrace import _layout as layout
+from kernelbook.raytrace._accel import Instance, world_bounds
+from kernelbook.raytrace._mesh import Mesh
+from kernelbook.raytrace._panels import MOST_TRIANGLES, choose_panels, panel_rows
+from kernelbook.raytrace._quiet import quietly_on
+from kernelbook.raytrace._topology import Topology, tree_over_boxes, tree_over_triangles
+from kernelbook.runtime._connection import Connection
+
+_FIRST_INSTANCE = layout.FIRST_PANEL + MOST_TRIANGLES * layout.PANEL_ROWS
+_FEWEST_INSTANCES = 16
+
+
+@dataclass
+class Place:
+    """Where a mesh lies in the arrays."""
+
+    first_vertex: int
+    first_face: int
+    first_node: int | None
+    """None if it has no tree of ours."""
+    edition: int | None = None
+    """That of the mesh's vertices there."""
+
+
+@cache
+def specimen() -> Any:
+    return _arguments.WithTrees(*np.zeros((2, 1, 4), np.int32))
+
+
+def topology_of(mesh: Mesh) -> Topology:
+    if mesh._topology is None:
+        parts = mesh.vertices, mesh.faces, mesh.bounds
+        mesh._topology = tree_over_triangles(*parts, layout.TALLEST_MESH)
+    return mesh._topology
+
+
+def updated(old: Replica | None, instances: dict[int, Instance], connection: Connection) -> Replica:
+    """The old one, if its arrays still have the right meshes and room for the instances."""
+    listed = list(instances.values())
+    boxes = world_bounds(listed) if listed else np.zeros((0, 2, 3))
+    panels = choose_panels(listed, boxes)
+    in_trees = [n for n, each in enumerate(listed) if n not in panels and len(each.mesh.faces)]
+    needs_tree = dict.fromkeys((each.mesh for each in listed), False)
+    needs_tree |= dict.fromkeys((listed[slot].mesh for slot in in_trees), True)
+    old = old if old and old.connection is connection else None
+    with quietly_on(connection.device):
+        fits = old and old.needs_tree == needs_tree and len(listed) <= old.capacity
+        replica = old if old and fits else Replica(connection, needs_tree, len(listed), old)
+        replica.update(instances, boxes, panels, in_trees)
+    return replica
+
+
+class Replica:
+    def __init__(
+        self, connection: Connection, needs_tree: dict[Mesh, bool], count: int, old: Replica | None
+    ) -> None:
+        self.connection, self.needs_tree = connection, needs_tree
+        self.capacity = max(1 << count.bit_length(), _FEWEST_INSTANCES)
+        self.edition = -1
+        self.instances: dict[int, Instance] = {}
+        """In the order of their rows."""
+        self.argument: Any = None
+        has_trees = any(needs_tree.values())
+        self._embree = (
+            _embree.embree() if has_trees and connection.driver.calls_native_code else None
+        )
+        self._scenes: dict[Mesh, tuple[int, _embree.MeshScene]] = {
+            mesh: kept
+            for mesh, kept in (old._scenes if old else {}).items()
+            if needs_tree.get(mesh)
+        }
+        self.places: dict[Mesh, Place] = {}
+        row, node = 0, _FIRST_INSTANCE + self.capacity * (layout.INSTANCE_ROWS + layout.NODE_ROWS)
+        for mesh, needed in needs_tree.items():
+            has_nodes, first_face = needed and not self._embree, row + len(mesh._vertices)
+            self.places[mesh] = Place(row, first_face, node if has_nodes else None)
+            row = first_face + len(mesh.faces)
+            node += (len(mesh.faces) - 1) * layout.NODE_ROWS * has_nodes
+        self._geometry = Array(connection, (max(row, 1), 4), ivec4.ir_type)
+        self._nodes = Array(connection, (node, 4), ivec4.ir_type)
+
+    def update(
+        self,
+        instances: dict[int, Instance],
+        boxes: NDArray[Any],
+        panels: dict[int, NDArray[Any]],
+        in_trees: list[int],
+    ) -> None:
+        for mesh, place in self.places.items():
+            if place.edition != mesh._edition and len(mesh.faces):
+                self._place(mesh, place)
+        self.instances, listed = instances, list(instances.values())
+        head = np.zeros((_FIRST_INSTANCE + len(listed) * layout.INSTANCE_ROWS, 4), np.int32)
+        head[layout.HEADER] = 0, layout.DONE, _FIRST_INSTANCE, 0
+        if listed:
+            head[_FIRST_INSTANCE:] = self._instance_rows(instances)
+        if panels:
+            self._write_panels(head, listed, panels)
+        arrays = self._nodes, self._geometry
+        if in_trees:
+            head = self._with_top_tree(head, _padded(boxes, listed)[in_trees], in_trees)
+        if in_trees and self._embree:
+            placed = ((n, self._scenes[listed[n].mesh][1], listed[n][1]) for n in in_trees)
+            top = _embree.TopScene(self._embree, placed)
+            self.argument = _arguments.WithEmbree(*arrays, top.handle, **self._embree.entries)
+            self.argument.keeps_alive = top
+        else:
+            self.argument = (_arguments.WithTrees if in_trees else _arguments.PanelsOnly)(*arrays)
+        self._nodes._write(head)
+
+    def _place(self, mesh: Mesh, place: Place) -> None:
+        edition, vertices, faces = mesh._edition, mesh._vertices, mesh.faces
+        if isinstance(vertices, Array) and vertices.device is not self.connection.device:
+            vertices = mesh.vertices
+        _fitting.place_vertices[len(vertices)](vertices, self._geometry, place.first_vertex)
+        if place.edition is None:
+            first_rows = place.first_face, place.first_vertex
+            _fitting.place_faces[len(faces)](faces, self._geometry, *first_rows)
+        if place.first_node is not None:
+            children, levels = topology_of(mesh)
+            if place.edition is None:
+                first_rows = place.first_node, place.first_face
+                _fitting.link_nodes[len(children)](children, self._nodes, *first_rows)
+            _fitting.fit(self._nodes, self._geometry, place.first_node, levels)
+        elif self._embree and self.needs_tree[mesh]:
+            built, scene = self._scenes.get(mesh) or (edition, None)
+            if scene is None:
+                scene = _embree.MeshScene(self._embree, mesh.vertices, faces)
+            elif built != edition:
+                scene.refit(mesh.vertices)
+            self._scenes[mesh] = edition, scene
+        place.edition = edition
+
+    def _root(self, mesh: Mesh) -> int:
+        place = self.places[mesh]
+        if place.first_node is None:
+            return layout.DONE
+        return int(_fitting.reference(topology_of(mesh).root, place.first_node, place.first_face))
+
+    def _instance_rows(self, instances: dict[int, Instance]) -> NDArray[np.int32]:
+        matrices = np.array([each.world_from_object for each in instances.values()])
+        rows = np.concatenate([np.linalg.inv(matrices), matrices], axis=1)
+        words = rows.astype(np.float32).view(np.int32)
+        facts = {mesh: (self._root(mesh), at.first_face) for mesh, at in self.places.items()}
+        words[:, layout.INSTANCE_FACTS, :3] = [(*facts[i.mesh], n) for n, i in instances.items()]
+        words[:, layout.INSTANCE_FACTS, 3] = np.linalg.slogdet(matrices).sign
+        return words.reshape(-1, 4)
+
+    def _write_panels(
+        self, head: NDArray[np.int32], listed: list[Instance], panels: dict[int, NDArray[Any]]
+    ) -> None:
+        slots = np.repeat(list(panels), [len(each) for each in panels.values()])
+        faces = [
+            self.places[listed[slot].mesh].first_face + np.arange(len(triangles))
+            for slot, triangles in panels.items()
+        ]
+        triangles = np.concatenate(list(panels.values()))
+        rows = panel_rows(triangles, instance_row(slots), np.concatenate(faces))
+        head[layout.FIRST_PANEL :][: len(rows)] = rows
+        head[layout.HEADER, 0] = len(rows) // layout.PANEL_ROWS
+
+    def _with_top_tree(
+        self, head: NDArray[np.int32], boxes: NDArray[np.float32], slots: list[int]
+    ) -> NDArray[np.int32]:
+        around = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+        head[layout.TREE_BOX : layout.TREE_BOX + 2, :3] = around.view(np.int32)
+        if self._embree:
+            return head
+        topology = tree_over_boxes(boxes, layout.TALLEST_TOP)
+        count = len(topology.children)
+        # Leaves come last and backwards, so that their complements index them.
+        references = np.concatenate(
+            [len(head) + np.arange(count) * layout.NODE_ROWS, ~instance_row(np.array(slots[::-1]))]
+        )
+        nodes = np.zeros((count, layout.NODE_ROWS * 4), np.int32)
+        nodes[:, :12] = fitted(topology, boxes)[topology.children].reshape(-1, 12).view(np.int32)
+        nodes[:, 12:14] = references[topology.children]
+        head[layout.HEADER, 1] = references[topology.root]
+        return np.concatenate([head, nodes.reshape(-1, 4)])
+
+
+def instance_row(slots: Any) -> Any:
+    return _FIRST_INSTANCE + slots * layout.INSTANCE_ROWS
+
+
+def fitted(topology: Topology, leaves: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The boxes of a tree, which its references index: the nodes', then the leaves' backwards."""
+    boxes = np.concatenate([np.empty((len(topology.children), 2, 3), np.float32), leaves[::-1]])
+    for first, last in itertools.pairwise(topology.levels):
+        left, right = boxes[topology.children[first:last].T]
+        boxes[first:last, 0] = np.minimum(left[:, 0], right[:, 0])
+        boxes[first:last, 1] = np.maximum(left[:, 1], right[:, 1])
+    return boxes
+
+
+def _padded(boxes: NDArray[Any], listed: list[Instance]) -> NDArray[np.float32]:
+    """By the rounding of a ray on its way into each instance, too."""
+    matrices = np.abs([each.world_from_object[:3] for each in listed])
+    reach = np.abs([each.mesh.bounds for each in listed]).max(axis=(1, 2))
+    size = matrices[:, :, :3].sum(axis=2).max(axis=1) * reach + matrices[:, :, 3].max(axis=1)
+    padded = boxes + 2 * layout.PADDING * size[:, None, None] * np.array([[-1], [1]])
+    return np.asarray(padded, np.float32)

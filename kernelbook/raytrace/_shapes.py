@@ -1,0 +1,62 @@
+"""The arrays of a few standard meshes, and smooth normals for any."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_CORNERS = np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
+_UVS = np.array([(0, 1), (1, 1), (1, 0), (0, 0)])
+_HALVES = np.array([(0, 1, 2), (0, 2, 3)])
+_MOST_RINGS = 2048
+
+
+def quad() -> dict[str, Any]:
+    return {"vertices": _CORNERS, "faces": _HALVES, "uvs": _UVS}
+
+
+def box() -> dict[str, Any]:
+    x, y, z = np.eye(3)
+    rights_and_ups = (x, y), (-x, y), (-z, y), (z, y), (x, -z), (x, z)
+    sides = [
+        _CORNERS[:, :1] * right + _CORNERS[:, 1:2] * up + np.cross(right, up)
+        for right, up in rights_and_ups
+    ]
+    return {
+        "vertices": np.concatenate(sides),
+        "faces": np.concatenate([_HALVES + 4 * side for side in range(6)]),
+        "uvs": np.tile(_UVS, (6, 1)),
+    }
+
+
+def sphere(rings: int) -> dict[str, Any]:
+    if not 2 <= operator.index(rings) <= _MOST_RINGS:
+        raise ValueError(f"a sphere has 2 to {_MOST_RINGS:,} rings, not {rings}")
+    columns = 2 * rings + 1
+    v, u = np.meshgrid(np.linspace(0, 1, rings + 1), np.linspace(0, 1, columns), indexing="ij")
+    # The seam's two sides, and each pole's copies, must be equal to the bit, or rays would leak.
+    around, radius = 2 * np.pi * (u % 1), np.sin(np.pi * (v % 1))
+    points = np.stack([-radius * np.sin(around), np.cos(np.pi * v), -radius * np.cos(around)], -1)
+    number = np.arange(u.size).reshape(u.shape)
+    a, b, c, d = number[:-1, :-1], number[1:, :-1], number[1:, 1:], number[:-1, 1:]
+    halves = np.stack([a, b, c], -1)[:-1], np.stack([a, c, d], -1)[1:]
+    return {
+        "vertices": points.reshape(-1, 3),
+        "faces": np.concatenate([half.reshape(-1, 3) for half in halves]),
+        "normals": points.reshape(-1, 3),
+        "uvs": np.stack([u, v], -1).reshape(-1, 2),
+    }
+
+
+def smooth_normals(vertices: NDArray[Any], faces: NDArray[Any]) -> NDArray[np.float32]:
+    """The mean of the triangles around each vertex, by area; zero where they cancel."""
+    a, b, c = vertices.astype(np.float64)[faces.T]
+    areas = np.cross(b - a, c - a)
+    sums = [np.bincount(faces.ravel(), each.repeat(3), len(vertices)) for each in areas.T]
+    normals = np.stack(sums, -1)
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    unit: NDArray[np.float32] = (normals / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+    return unit

@@ -1,0 +1,1 @@
+"""Scenes, their files, and the path tracer."""

@@ -1,0 +1,178 @@
+"""Lays a scene out for the path tracer on one device, and uploads only what has changed."""
+
+from __future__ import annotations
+
+from functools import partial
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbook.arrays._array import Array
+from kernelbook.arrays._creation import array
+from kernelbook.lang._annotations import struct_type
+from kernelbook.lang._types import ivec4, u32
+from kernelbook.raytrace._mesh import Mesh
+from kernelbook.raytrace._replica import Replica, instance_row
+from kernelbook.raytrace._shapes import smooth_normals
+from kernelbook.render import _records as at
+from kernelbook.render._appearance import Appearance, appearance
+from kernelbook.render._light_table import Emitter, add_lights
+from kernelbook.render._lights import Environment
+from kernelbook.render._rows import Pool, Rows, float_rows
+from kernelbook.render._texture import Texture
+from kernelbook.runtime._device import Device
+
+if TYPE_CHECKING:
+    from kernelbook.render._scene import Scene
+
+
+def newest(function: FunctionType) -> FunctionType:
+    """A material's function, or what has since been defined under its name."""
+    if function.__qualname__ != function.__name__:
+        return function
+    newer = function.__globals__.get(function.__name__)
+    is_same = isinstance(newer, FunctionType) and newer.__qualname__ == function.__name__
+    return newer if is_same and newer is not None else function
+
+
+class Tables:
+    """The device's lock is held while it changes, and while a launch takes it."""
+
+    def __init__(self, device: Device) -> None:
+        self.connection = device._connection
+        self.accel: Any = None
+        self.records: Any = None
+        self._made_from: Any = None
+        self._features: at.Features | None = None
+        self._pools: dict[str, tuple[Pool, Array]] = {}
+
+    @property
+    def features(self) -> at.Features:
+        assert self._features is not None
+        kinds = [
+            kind if kind.widths is not None else kind._replace(make=newest(kind.make))
+            for kind in self._features.kinds
+        ]
+        return self._features._replace(kinds=tuple(kinds))
+
+    def follow(self, scene: Scene) -> None:
+        contents, accel, device = scene._contents(), scene.accel, self.connection.device
+        self.accel = accel._kernel_argument(device)
+        replica = accel._replicas[device]
+        if self._made_from != (made_from := (contents, replica, replica.edition)):
+            self._lay_out(scene, replica)
+            self._made_from = made_from
+
+    def _lay_out(self, scene: Scene, replica: Replica) -> None:
+        if not isinstance(scene.environment, Environment | None):
+            raise TypeError(f"`scene.environment` is a kb.Environment, not {scene.environment!r}")
+        looks = [scene._appearances.get(number) or appearance() for number in replica.instances]
+        rows, attributes = Rows(at.FIRST_SHAPE + len(looks) * at.SHAPE_ROWS), Pool()
+        materials, emitters = _Materials(rows, looks), []
+        for slot, (instance, each) in enumerate(
+            zip(replica.instances.values(), looks, strict=True)
+        ):
+            shape, place = at.FIRST_SHAPE + slot * at.SHAPE_ROWS, replica.places[instance.mesh]
+            first, flags = _attributes_of(instance.mesh, each, attributes)
+            flags |= at.IS_TWO_SIDED * each.two_sided
+            facts = *materials.place_of(each.material), first - 2 * place.first_vertex, flags
+            _write_shape(rows, shape, facts, each)
+            if each.emission is not None:
+                emitters.append(
+                    Emitter(instance, each, shape, instance_row(slot), place.first_face)
+                )
+        table, lights = add_lights(rows, emitters, list(scene.lights), scene.environment)
+        self.records = at.Records(  # type: ignore[call-arg]
+            array(table, ivec4, self.connection.device),
+            self._uploaded("attributes", attributes, np.zeros((1, 4), np.int32), ivec4),
+            self._uploaded("texels", rows.texels, np.zeros(1, np.uint32), u32),
+        )
+        self._features = at.Features(
+            tuple(materials.kinds),
+            tuple(materials.textured),
+            lights,
+            attributes=attributes.length > 0,
+            emission_maps=any(isinstance(each.emission, Texture) for each in looks),
+            normal_maps=any(each.normal_map is not None for each in looks),
+            alpha=any(each.alpha != 1 for each in looks),
+        )
+
+    def _uploaded(self, name: str, pool: Pool, nothing: NDArray[Any], element: Any) -> Array:
+        if name not in self._pools or self._pools[name][0].starts != pool.starts:
+            host = np.concatenate([make() for make in pool.makers] or [nothing])
+            self._pools[name] = pool, array(host, element, self.connection.device)
+        return self._pools[name][1]
+
+
+def _kind_of(material: Any) -> at.Kind:
+    if isinstance(material, FunctionType):
+        return at.Kind(material, None)
+    fields: Any = struct_type(type(material)).fields
+    return at.Kind(type(material), tuple(len(type_.leaves) for _, type_ in fields))
+
+
+class _Materials:
+    def __init__(self, rows: Rows, looks: list[Appearance]) -> None:
+        self._rows = rows
+        self._places: dict[int, tuple[int, int]] = {}
+        distinct = {id(each.material): each.material for each in looks}
+        self._kinds: dict[int, Any] = {key: _kind_of(each) for key, each in distinct.items()}
+        # In one order, so that scenes with the same kinds share their code.
+        self.kinds = sorted(
+            dict.fromkeys(self._kinds.values()), key=lambda kind: kind.make.__name__
+        )
+        self.textured = [False] * max((len(kind.widths or ()) for kind in self.kinds), default=0)
+
+    def place_of(self, material: Any) -> tuple[int, int]:
+        """The number of its kind, and its row."""
+        if id(material) not in self._places:
+            kind, fields = self._kinds[id(material)], np.zeros((len(self.textured), 4), np.int32)
+            names = struct_type(kind.make).fields if kind.widths else ()
+            for number, (name, _) in enumerate(names):
+                value, is_number = getattr(material, name), kind.widths[number] == 1
+                if isinstance(value, Texture):
+                    fields[number, 3] = self._rows.texture(
+                        value, "number" if is_number else "colour"
+                    )
+                    self.textured[number] = True
+                else:
+                    fields[number] = float_rows(np.broadcast_to(value, 3))
+            self._places[id(material)] = self.kinds.index(kind), self._rows.add(fields)
+        return self._places[id(material)]
+
+
+def _write_shape(rows: Rows, shape: int, facts: tuple[int, ...], looks: Appearance) -> None:
+    rows.head[shape + at.SHAPE_FACTS] = facts
+    if isinstance(looks.emission, tuple):
+        rows.head[shape + at.SHAPE_EMISSION] = float_rows(looks.emission)
+    rows.head[shape + at.SHAPE_TEXTURES] = (
+        rows.texture(looks.emission, "colour"),
+        rows.texture(looks.normal_map, "vector"),
+        rows.texture(looks.alpha, "number"),
+        0 if isinstance(looks.alpha, Texture) else np.float32(looks.alpha).view(np.int32),
+    )
+
+
+def _attributes_of(mesh: Mesh, looks: Appearance, pool: Pool) -> tuple[int, int]:
+    """The first row of a mesh's attributes, and the flags of those that this shape uses."""
+    is_smooth = mesh._normals is not None if looks.smooth is None else bool(looks.smooth)
+    has_uvs = mesh.uvs is not None and looks.uses_uvs
+    if not (is_smooth or has_uvs or mesh.colors is not None):
+        return 0, 0
+    key = mesh, mesh._edition if is_smooth else None
+    first = pool.start_of(key, 2 * len(mesh._vertices), partial(_attribute_rows, mesh, is_smooth))
+    return first, at.HAS_ATTRIBUTES | at.IS_SMOOTH * is_smooth | at.HAS_UVS * has_uvs
+
+
+def _attribute_rows(mesh: Mesh, is_smooth: bool) -> NDArray[np.int32]:
+    rows = np.ones((len(mesh._vertices), 2, 4), np.float32)
+    if is_smooth:
+        normals = mesh.normals
+        rows[:, 0, :3] = smooth_normals(mesh.vertices, mesh.faces) if normals is None else normals
+    if mesh.colors is not None:
+        rows[:, 1, :3] = mesh.colors
+    if mesh.uvs is not None:
+        rows[:, :, 3] = mesh.uvs
+    return rows.reshape(-1, 4).view(np.int32)
