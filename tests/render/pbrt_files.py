@@ -56,3 +56,14 @@ def looks_of(scene, shape=0):
 
 def listed(numbers):
     return f"[{' '.join(map(str, np.ravel(numbers).tolist()))}]"
+
+
+def equal_area_directions(side):
+    """From the square to the sphere, which is the way that the loader does not go."""
+    v, u = (np.mgrid[:side, :side] + 0.5) * 2 / side - 1
+    inside = 1 - abs(u) - abs(v)
+    r = 1 - abs(inside)
+    phi = ((abs(v) - abs(u)) / r + 1) * np.pi / 4
+    flat = r * np.sqrt(2 - r * r)
+    parts = np.cos(phi) * flat, np.sin(phi) * flat, 1 - r * r
+    return np.copysign(np.stack(parts, -1), np.stack([u, v, inside], -1))

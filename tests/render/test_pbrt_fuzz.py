@@ -21,7 +21,8 @@ Option "bool wavefront" true
 Sampler "halton" "integer pixelsamples" 4""".splitlines()
 WORLD = """AttributeBegin Attribute "shape" "float radius" 2 Shape "disk" AttributeEnd
 ConcatTransform [ 1 0 0 0 0 1 0 0 0 0 1 0 1 2 3 1 ] # a comment
-Rotate 30 0 1 0 CoordinateSystem "a" ActiveTransform All CoordSysTransform "camera" ReverseOrientation
+Rotate 30 0 1 0 ActiveTransform All
+CoordinateSystem "a" CoordSysTransform "camera" ReverseOrientation
 LightSource "point" "blackbody I" 3000 "point3 from" [ 0 1 0 ] "float power" 2
 LightSource "distant" "spectrum L" [ 400 1 700 2 ] "point3 to" [ 0 1 0 ] "float scale" 2
 LightSource "infinite" "rgb L" [ 1 1 1 ] "float illuminance" 2

@@ -9,7 +9,14 @@ from PIL import Image
 import kernelbook as kb
 from kernelbook.render._optics import optics
 from kernelbook.render.pbrt import _pictures
-from tests.render.pbrt_files import TRIANGLE, load, load_with_warnings, looks_of, mesh_of
+from tests.render.pbrt_files import (
+    TRIANGLE,
+    equal_area_directions,
+    load,
+    load_with_warnings,
+    looks_of,
+    mesh_of,
+)
 
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 PIXELS = np.array([[(255, 0, 0), (0, 128, 0)], [(0, 0, 64), (255, 255, 255)]], np.uint8)
@@ -196,17 +203,6 @@ def test_an_area_light_with_a_picture(folder):
     scene = load(folder, f"{light} {TRIANGLE}")
     np.testing.assert_allclose(looked_up(looks_of(scene).emission, 0.25, 0.75), (9, 0, 0))
     assert mesh_of(scene).uvs is not None
-
-
-def equal_area_directions(side):
-    """From the square to the sphere, which is the way that the loader does not go."""
-    v, u = (np.mgrid[:side, :side] + 0.5) * 2 / side - 1
-    inside = 1 - abs(u) - abs(v)
-    r = 1 - abs(inside)
-    phi = ((abs(v) - abs(u)) / r + 1) * np.pi / 4
-    flat = r * np.sqrt(2 - r * r)
-    parts = np.cos(phi) * flat, np.sin(phi) * flat, 1 - r * r
-    return np.copysign(np.stack(parts, -1), np.stack([u, v, inside], -1))
 
 
 def directions_of(environment):

@@ -99,6 +99,7 @@ def test_a_long_list_is_read_in_pieces(tmp_path, monkeypatch):
         ('Material "diffuse"\n"rgb reflectance" [1 -1 0]', 2, "negative"),
         ('Material "diffuse"\n"spectrum reflectance" [500 1 400 1]', 2, "rising"),
         ('\nInclude "a\\x.pbrt"', 2, "use / in paths"),
+        ('Material "conductor"\n"spectrum k" "metal-Xx-k"', 2, "no known spectrum"),
         ('\nCamera "perspective"', 2, "after WorldBegin"),
         ("\nAtributeBegin", 2, "such as AttributeBegin"),
         ("\nWorldEnd", 2, "--upgrade"),

@@ -87,7 +87,9 @@ def set_camera(scene: Scene, camera: Statement, world_from_camera: Matrix, hint:
 def _vertical(right: Numbers, up: Numbers, hint: Numbers) -> Numbers:
     """Views orbit around it. The hint or an axis of the world, if that gives the same picture."""
     axes = sorted(np.concatenate([np.eye(3), 0 - np.eye(3)]), key=lambda axis: -axis @ up)
-    candidates = hint / (np.linalg.norm(hint) or 1), *axes
+    hint = hint / (np.linalg.norm(hint) or 1)
+    # Exporters often give the camera's own up, which says nothing about the world's.
+    candidates = [hint, *axes] if hint @ up < 0.9999 else axes
     return next((each for each in candidates if abs(each @ right) < 1e-5 and each @ up > 0.1), up)
 
 

@@ -339,14 +339,15 @@ class _Reader:
             self._note(f"ColorSpace {quoted(name)} is not supported; colours are taken as sRGB")
 
     def _medium(self) -> None:
-        self._statement().unsupported("light crosses media as it does empty space")
+        self._statement()
+        self._note("MakeNamedMedium is not supported; media are empty space")
 
     def _medium_interface(self) -> None:
         names = self._name().text
         if self._tokens.next.startswith('"'):
             names += self._name().text
         if names:
-            self._note("MediumInterface is not supported; light crosses media as empty space")
+            self._note("MediumInterface is not supported; media are empty space")
 
     def _option(self) -> None:
         name = self._name().text

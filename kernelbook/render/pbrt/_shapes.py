@@ -164,7 +164,7 @@ def _bilinear_mesh(shape: Statement) -> tuple[Mesh, int]:
     weights = np.stack([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v], -1)
 
     def spread(values: Numbers) -> Numbers:
-        return (weights @ values[patches]).reshape(-1, values.shape[1])
+        return np.asarray(weights @ values[patches]).reshape(-1, values.shape[1])
 
     firsts = len(weights) * np.arange(len(patches))[:, None, None]
     mesh = Mesh(

@@ -57,10 +57,8 @@ def environment(skies: list[Sky], tick: Callable[[], None]) -> Environment:
             if sky is not maps[0]:
                 angles = _turned(band, azimuth, sky.world_from_light.T @ maps[0].world_from_light)
             samples = _looked_up(sky.radiance, *angles)
-            samples = sum(samples[k::fine] for k in range(fine))
-            pixels[top : top + _ROWS_AT_ONCE] += (
-                sum(samples[:, k::fine] for k in range(fine)) / fine**2
-            )
+            means = samples.reshape(-1, fine, 2 * rows, fine, 3).mean(axis=1).mean(axis=2)
+            pixels[top : top + _ROWS_AT_ONCE] += means
         tick()
     transform = np.eye(4)
     transform[:3, :3] = maps[0].world_from_light @ _LIGHT_FROM_MAP

@@ -47,7 +47,7 @@ _IN_DAYLIGHT /= _IN_DAYLIGHT.sum(axis=1, keepdims=True)
 
 def reflected(spectrum: Numbers) -> Numbers:
     """The colour of a surface in daylight. A flat spectrum is grey."""
-    return np.maximum(_IN_DAYLIGHT @ spectrum, 0)
+    return np.asarray(np.maximum(_IN_DAYLIGHT @ spectrum, 0))
 
 
 def surface_colour(parameter: Parameter, main: Path) -> Numbers:
@@ -79,18 +79,20 @@ def sampled(parameter: Parameter, main: Path) -> Numbers:
     if not isinstance(parameter.values, list):
         pairs = parameter.values
     elif (name := parameter.text) in METALS:
-        return np.interp(WAVELENGTHS, METAL_WAVELENGTHS, METALS[name])
+        return np.asarray(np.interp(WAVELENGTHS, METAL_WAVELENGTHS, METALS[name]))
     elif name in GLASSES:
         return np.full_like(WAVELENGTHS, GLASSES[name])
     elif name in ILLUMINANTS:
         raise parameter.error(f"cannot be {quoted(name)}, which is for lights")
     else:
-        with parameter.place.blamed():
+        try:
             path = named_file(name, main)
             pairs = Tokens(read_text(path), str(path), lambda _: None).all_numbers()
+        except (OSError, ValueError) as error:
+            raise parameter.error(f"is no known spectrum, nor a file of one: {error}") from None
     if not len(pairs) or len(pairs) % 2 or (np.diff(pairs[::2]) <= 0).any():
         raise parameter.error("takes pairs of a wavelength and a value, with rising wavelengths")
-    return np.interp(WAVELENGTHS, pairs[::2], pairs[1::2], left=0, right=0)
+    return np.asarray(np.interp(WAVELENGTHS, pairs[::2], pairs[1::2], left=0, right=0))
 
 
 def _rgb(parameter: Parameter) -> Numbers:

@@ -70,7 +70,8 @@ def _relaxed(
     valence, inner_pull = pull(ends)
     rims, rim_pull = pull(ends[:, ~edges.is_inner])
     weight = np.where(rims == 0, inner_weight(np.maximum(valence, 1)), 0)
-    return points + weight[:, None] * inner_pull + (rim_weight * (rims == 2))[:, None] * rim_pull
+    step = weight[:, None] * inner_pull + (rim_weight * (rims == 2))[:, None] * rim_pull
+    return np.asarray(points + step)
 
 
 def _refined(points: Numbers, edges: _Edges) -> tuple[Numbers, Indices]:
@@ -118,7 +119,7 @@ def _normals(points: Numbers, edges: _Edges) -> Numbers:
     spokes = points[edges.apex[last]] - points[start[last]]
     for tangent, weight in zip(tangents, _rim_weights(size[last], size[last]), strict=True):
         tangent[start[last]] += spokes * weight[:, None]
-    normals = np.cross(*tangents)
+    normals = np.cross(tangents[0], tangents[1])
     lengths = np.linalg.norm(normals, axis=1)
     is_odd = ~(lengths > 0)
     is_odd[start[(rank < 0) | (size < 3) & ~is_open[start]]] = True

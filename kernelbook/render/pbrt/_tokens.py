@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbook.raytrace._file_access import contents
+from kernelbook.raytrace._file_access import BadFile, contents
 from kernelbook.render.pbrt._places import Place, quoted
 
 Numbers = NDArray[np.float64]
@@ -29,7 +29,7 @@ _TRUTHS = ("true", "false")
 def read_text(path: Path) -> str:
     text = contents(path).decode("utf-8-sig", "surrogateescape")
     if "\0" in text[:100]:
-        raise Place(str(path), 1).error("this is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+        raise BadFile(path, "it is not UTF-8 text; if it is UTF-16, save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
