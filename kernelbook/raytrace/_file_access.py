@@ -52,6 +52,8 @@ def contents(path: Path) -> bytes:
     if path.stat().st_size > MOST_BYTES:
         raise _too_large(path)
     data = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+    if not data and path.suffix.lower() != ".mtl":
+        raise BadFile(path, "it is empty")
     if data.startswith(b"version https://git-lfs"):
         raise BadFile(path, "it is only a Git LFS pointer; run `git lfs pull` to get the file")
     return data

@@ -39,8 +39,7 @@ def extension(owner: Json, name: str) -> Json:
 
 def uv_set(reference: Json) -> int:
     """Which TEXCOORD a reference to a texture reads."""
-    moved = extension(reference, "KHR_texture_transform")
-    return int(moved.get("texCoord", reference.get("texCoord", 0)))
+    return int((reference | extension(reference, "KHR_texture_transform")).get("texCoord", 0))
 
 
 def main_uv_set(material: Json) -> int:
@@ -96,7 +95,7 @@ def parts(gltf: Gltf, nodes: list[Node]) -> Iterator[Part]:
         with gltf.reading(node.where):
             number = node.json["mesh"]
             mesh = gltf.entry("meshes", number)
-            weights = tuple(node.json.get("weights", mesh.get("weights", ())))
+            weights = tuple(node.json.get("weights") or mesh.get("weights", ()))
             if (number, weights) not in known:
                 with gltf.reading(f"meshes[{number}]"):
                     known[number, weights] = [

@@ -151,7 +151,9 @@ class Gltf:
 
     def _parsed(self, text: bytes) -> Any:
         try:
-            return json.loads(text.decode(json.detect_encoding(text), "replace"))
+            return json.loads(
+                text.decode(json.detect_encoding(text), "replace"), parse_float=_number
+            )
         except json.JSONDecodeError as error:
             if not error.doc.lstrip().startswith("{"):
                 problem = f"it is neither glTF nor GLB, as it starts with {quoted(text[:20])}"
@@ -160,6 +162,12 @@ class Gltf:
             raise BadFile(self.path, problem, error.lineno) from None
         except (RecursionError, ValueError) as error:
             raise BadFile(self.path, f"its JSON cannot be read ({error})") from None
+
+
+def _number(text: str) -> float:
+    """glTF lets an index be written as 1.0."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**32 else number
 
 
 def _component(described: Json) -> np.dtype[Any]:

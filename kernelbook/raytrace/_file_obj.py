@@ -34,6 +34,8 @@ _NOT_TRIANGLES = {b"l": "lines", b"p": "points", b"curv": "curves", b"surf": "fr
 _MOST_NAMED = 8
 _ABSENT = -1
 _CORNER = re.compile(rb"[+-]?\d+(/[+-]?\d+){0,2}")
+_OTHER_KEYWORD = re.compile(rb"(?!(?:v[tn]?|f)(?:\d|\Z))[a-z]\w*", re.IGNORECASE)
+"""Skipping a misspelt vertex would renumber all the later ones."""
 _COMMENT = re.compile(rb"(?<!\.)#.*")  # Windows prints NaN as 1.#IND.
 _CONTINUED = re.compile(rb"(?m)^ *(?:f|v[tn]?|l|curv2?|surf|parm) (?:.*\\ *\n)+.*")
 
@@ -205,7 +207,7 @@ class _Reader:
         elif keyword == b"s":
             group = rest.partition(b" ")[0]
             self._smoothing.append((line, b"0" if group in (b"", b"off") else group))
-        elif keyword.lower() in (*_LISTS, b"f") or not keyword[:1].isalpha():
+        elif not _OTHER_KEYWORD.fullmatch(keyword):
             if keyword.strip(b"$\x0c"):
                 raise BadFile(self._path, f"{quoted(text)} is not a statement of OBJ", line)
         elif keyword not in _WITHOUT_EFFECT and len(self._skipped) < _MOST_NAMED:

@@ -261,10 +261,10 @@ def _mesh(elements: dict[str, _Element], path: Path) -> Mesh:
         "uvs": None if uvs is None else meshes.from_top_left(uvs.astype(np.float32)),
         "colors": None if colors is None else meshes.linear_colors(colors),
     }
-    for name, table in _of_corners(face, sizes, colors is None).items():
+    for what, table in _of_corners(face, sizes, colors is None).items():
         faces, originals, rows = meshes.split_vertices(len(points), faces, table[order])
         shading = {key: t[originals] for key, t in shading.items() if t is not None}
-        points, shading[name] = points[originals], rows
+        points, shading[what] = points[originals], rows
     return meshes.shaded_mesh(path, points, faces.reshape(-1, 3), **shading)
 
 

@@ -1,5 +1,7 @@
 """glTF's materials, as ours."""
 
+# A struct's constructor is made at run time.
+# mypy: disable-error-code="call-arg"
 from __future__ import annotations
 
 import math
@@ -135,7 +137,9 @@ class _Material:
     def _normal_map(self) -> Texture | None:
         reference = self._json.get("normalTexture", {})
         picture, placement = self._texture(reference)
-        return picture and picture.normal_map(float(reference.get("scale", 1)), **placement)
+        if picture is None:
+            return None
+        return picture.normal_map(float(reference.get("scale", 1)), **placement)
 
     def _colour(self, reference: Json | None, factor: Any) -> Any:
         picture, placement = self._texture(reference)

@@ -1,5 +1,7 @@
 """An OBJ file's materials: MTL's Phong and PBR statements, as the nearest of ours."""
 
+# A struct's constructor is made at run time.
+# mypy: disable-error-code="call-arg"
 from __future__ import annotations
 
 import math

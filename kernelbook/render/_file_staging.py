@@ -24,8 +24,8 @@ _SAMPLED_POINTS = 1024
 _CREASE = math.cos(math.radians(25))
 _LAMPS = (
     # Towards the lamp (the camera is at +z), its radius in degrees, and its radiance.
-    ((-0.55, 0.7, 0.55), 28, (6.4, 6.0, 5.4)),
-    ((0.9, 0.1, 0.4), 35, (0.7, 0.8, 1.0)),
+    ((-0.55, 0.8, 0.4), 26, (6.4, 6.0, 5.4)),
+    ((0.9, 0.1, 0.4), 35, (0.4, 0.45, 0.6)),
     ((0.4, 0.8, -0.55), 22, (3.0, 3.0, 3.0)),
 )
 
@@ -87,7 +87,7 @@ def _studio() -> NDArray[np.float64]:
     around = 2 * np.pi * ((np.arange(64) + 0.5) / 64 - 0.5)
     x, z = np.sin(polar) * np.sin(around), -np.sin(polar) * np.cos(around)
     y = np.broadcast_to(np.cos(polar), x.shape)
-    backdrop = 0.09 + 0.08 * y + 0.2 * np.maximum(z, 0)
+    backdrop = 0.09 + 0.08 * y + 0.08 * np.maximum(z, 0)
     radiance: NDArray[np.float64] = backdrop[..., None] * (0.94, 1.0, 1.12)
     for towards, degrees, colour in _LAMPS:
         angle = np.degrees(np.arccos(np.clip(np.stack([x, y, z], -1) @ _unit(towards), -1, 1)))

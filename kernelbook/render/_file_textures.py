@@ -38,7 +38,7 @@ class Picture:
     def normal_map(self, strength: float, **options: Any) -> Texture:
         if strength == 1:
             return self.texture(**options)
-        normals = (2 * self.levels(slice(3)) - 1) * np.float32([strength, strength, 1])
+        normals = (2 * self.levels(slice(3)) - 1) * np.array([strength, strength, 1], "f")
         normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-6)
         return Texture((normals * 127.5 + 128).astype(np.uint8), srgb=False, **options)
 

@@ -54,7 +54,7 @@ def decoded_pixels(data: bytes, path: Path) -> Pixels:
 
 
 def _ordinary_pixels(data: bytes, path: Path) -> Pixels:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
@@ -68,7 +68,7 @@ def _ordinary_pixels(data: bytes, path: Path) -> Pixels:
         return np.array(picture.convert("RGBA" if picture.has_transparency_data else opaque))
     except BadFile:
         raise
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         formats = ", ".join(("EXR", "HDR", "PFM", *_ORDINARY))
         raise BadFile(path, f"it is cut off, or in none of the formats {formats}") from None
     except Image.DecompressionBombError as error:
