@@ -25,7 +25,7 @@ def test_the_cornell_box_matches_tungsten():
     assert (scene.size, scene.pixel_filter) == ((1024, 1024), "tent")
     # At an eighth of the size, a tent would spread the light over the blocks' borders.
     scene.pixel_filter = "box"
-    found = blocks(scene.render(size=(128, 128), spp=128, max_depth=66))
+    found = blocks(scene.render(size=(128, 128), spp=512, max_depth=66))
     np.testing.assert_allclose(found.mean(axis=(0, 1)), expected.mean(axis=(0, 1)), rtol=0.01)
     np.testing.assert_allclose(found, expected, rtol=0.03)
 

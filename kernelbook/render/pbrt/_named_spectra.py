@@ -48,4 +48,4 @@ ILLUMINANTS = {
     "stdillum-F12": (0.4369, 0.4044),
     "illum-acesD60": (0.3217, 0.3377),
 }
-"""The CIE chromaticity, x and y."""
+"""The chromaticity, x and y, of the spectra that pbrt uses. Its D50 is bluer than the CIE's."""

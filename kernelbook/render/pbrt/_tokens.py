@@ -29,7 +29,7 @@ _TRUTHS = ("true", "false")
 def read_text(path: Path) -> str:
     text = contents(path).decode("utf-8-sig", "surrogateescape")
     if "\0" in text[:100]:
-        raise BadFile(path, "it is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+        raise BadFile(path, "it is not UTF-8 text; if it is UTF-16, save it as UTF-8", 1)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
