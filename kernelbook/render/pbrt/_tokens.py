@@ -27,6 +27,8 @@ _TRUTHS = ("true", "false")
 
 
 def read_text(path: Path) -> str:
+    if not path.stat().st_size:  # Exporters write parts that hold nothing.
+        return ""
     text = contents(path).decode("utf-8-sig", "surrogateescape")
     if "\0" in text[:100]:
         raise BadFile(path, "it is not UTF-8 text; if it is UTF-16, save it as UTF-8", 1)
