@@ -110,6 +110,8 @@ def _header(lines: list[bytes], path: Path) -> tuple[str, list[_Element], list[s
                 elements and kind in _TYPES and _TYPES.get(length, "f") not in "efd"
             ):
                 elements[-1].properties.append(_Property(name, _TYPES[kind], _TYPES[length]))
+            case [word, *_] if not elements and word not in ("format", "element", "property"):
+                pass  # Blender once left out the word "comment".
             case _:
                 raise BadFile(path, f"{quoted(line)} does not belong in a PLY header", number)
     if order is None:

@@ -111,7 +111,8 @@ class _Material:
         self._materials = materials
 
     def looks(self) -> Looks:
-        opacity = min(self._number("d", 1 - min(self._number("tr", 0), 1)), 1)
+        # MeshLab means opaque by `Tr 1`, and nobody means invisible.
+        opacity = min(self._number("d", 1 - min(self._number("tr", 0), 1) or 1), 1)
         model, ior = self._number("illum", 2), min(self._number("ni", 1), HIGHEST_IOR)
         # Maya gives everything model 4, and Blender gives cut-outs model 9.
         is_clear = model in (4, 9) and opacity < 1 and "map_d" not in self._statements

@@ -63,6 +63,8 @@ def _ply_scene(path: Path) -> Scene:
 
         if picture := named_picture(textures[0], path, str(path)):
             material = picture.texture(is_colour=True)
+            # Vertex colours beside a texture stand in for it, and would darken it.
+            mesh = Mesh(mesh.vertices, mesh.faces, normals=mesh.normals, uvs=mesh.uvs)
     scene = Scene()
     scene.add(mesh, material, smooth=mesh.normals is not None or is_curved(mesh))
     return scene

@@ -123,7 +123,9 @@ def test_any_mixture_of_obj_statements(tmp_path, monkeypatch, seed):
 def test_text_as_windows_saves_it(tmp_path, encoding):
     files = {
         "é.obj": f"{POINTS}# é\nf 1 2 3\n",
-        "é.ply": ply("ascii", TRIANGLE, [(0, 1, 2)]).decode().replace("ply", "ply\ncomment é"),
+        "é.ply": ply("ascii", TRIANGLE, [(0, 1, 2)])
+        .decode()
+        .replace("ply", "ply\ncomment é\nBy me"),
         "é.STL": "SOLID é vertex\nFACET NORMAL -1.#IND 0 0\nOUTER LOOP\n"
         + POINTS.replace("v", "VERTEX")
         + "ENDLOOP\nENDFACET\nENDSOLID é",

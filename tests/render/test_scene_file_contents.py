@@ -57,7 +57,8 @@ def test_mtl_materials(tmp_path, statements, expected):
 
 def test_mtl_alpha_and_emission(tmp_path):
     assert from_mtl(tmp_path, "Tr 0.25")._shapes[0].alpha == 0.75
-    assert from_mtl(tmp_path, "d 1; Tr 1")._shapes[0].alpha == 1
+    assert from_mtl(tmp_path, "d 1; Tr 0.5")._shapes[0].alpha == 1
+    assert from_mtl(tmp_path, "Tr 1")._shapes[0].alpha == 1
     lamp = from_mtl(tmp_path, "Ke 17 12 4")
     assert (lamp._shapes[0].emission, lamp.environment) == ((17, 12, 4), None)
     assert from_mtl(tmp_path, "Ke 0.1").environment is not None
