@@ -33,6 +33,8 @@ class Inputs:
     mouse: Mouse
     camera: Camera | None
     values: dict[str, ControlValue]
+    allows_draft: bool
+    """The frame is for a page, where another will follow it."""
 
 
 class Clock:
@@ -98,6 +100,12 @@ class Orbit:
         position, self._target, up = (np.array(part, float) for part in self.home[:3])
         self._offset, self._up = position - self._target, up / (np.linalg.norm(up) or 1)
         self._fov: float = self.home[3]  # type: ignore[assignment]
+
+    def place(self, camera: Camera) -> None:
+        """Goes there, and keeps its home."""
+        there = Orbit(camera)
+        self._offset, self._target = there._offset, there._target
+        self._up, self._fov = there._up, there._fov
 
     def _axes(self) -> tuple[float, np.ndarray, np.ndarray]:
         right = np.cross(self._up, self._offset)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from kernelbook.arrays._array import Array
@@ -58,6 +58,9 @@ class KernelSource(CalledSource):
                 on_device[each.path] = self._uploads[key]
         self._originals = fixed  # While they live, their ids are theirs.
         self._fixed = {n: _replaced(value, n, on_device) for n, value in fixed.items()}
+        self._providers = list(_providers_in(fixed.values())) if binding.needs_device else []
+        self._editions = [each._edition for each in self._providers]
+        self.follows_objects = bool(self._providers)
         self._owns_frame = name not in fixed
         if self._owns_frame:
             frame = next(p for p in compiled.parameters if p.name == name)
@@ -103,6 +106,13 @@ class KernelSource(CalledSource):
         self._kernel._launch_from(self._caller, image.shape[:2], values)
         return image
 
+    def has_changed(self) -> bool:
+        return self._editions != [each._edition for each in self._providers]
+
+    def note_changes(self) -> bool:
+        before, self._editions = self._editions, [each._edition for each in self._providers]
+        return before != self._editions
+
     def moves(self, pins: Pins) -> bool:
         programs = (s.program for c in pins.compiled() for s in list(c.specialisations.values()))
         return not self.filled.isdisjoint(("time", "frame")) or any(
@@ -110,6 +120,17 @@ class KernelSource(CalledSource):
             for program in programs
             for buffer in program.buffers
         )
+
+
+def _providers_in(values: Iterable[Any]) -> Iterator[Any]:
+    """The arguments that make their own arrays, as an accel does. They count their changes."""
+    for value in values:
+        if hasattr(type(value), "_kernel_argument"):
+            yield value
+        elif definition_of(type(value)) is not None:
+            yield from _providers_in(getattr(value, "__dict__", {}).values())
+        elif isinstance(value, tuple):
+            yield from _providers_in(value)
 
 
 def _replaced(value: Any, path: str, arrays: Mapping[str, Array]) -> Any:

@@ -18,10 +18,14 @@ from kernelbook.display._inputs import Clock, Inputs, Orbit, Pointer
 from kernelbook.display._printout import Printout
 from kernelbook.display._renderer import Renderer
 from kernelbook.display._screen import ControlValue, Probe, Status
+from kernelbook.display._sources import Progress
+from kernelbook.lang._camera import Camera
 from kernelbook.runtime._device import wait_for_launches
 
 STEP_SECONDS = 1 / 60
 _FPS_SECONDS = 2
+_STILL_SAMPLES, _STILL_SECONDS = 256, 3
+"""A scene is refined for a still until it reaches either."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Playback:
         """That of the latest frame to begin."""
         self._shown = (0, self._clock.seconds, 0.0)
         """The latest frame's number, time and cost."""
+        self._progress: Progress | None = None
         self._probe: Probe | None = None
         self._printout = Printout()
         self.frames = 0
@@ -95,9 +100,11 @@ class Playback:
     @property
     def status(self) -> Status:
         latest, renderer, (frame, seconds, cost) = self._latest, self._renderer, self._shown
-        accumulated = frame + 1 if renderer and renderer.accumulates else None
+        accumulated, wanted = frame + 1 if renderer and renderer.accumulates else None, None
+        if (progress := self._progress) is not None:
+            accumulated, wanted = progress.samples, progress.wanted
         odd = (latest.nan_pixels, latest.infinite_pixels) if latest else (0, 0)
-        state = self._clock.is_running, frame, seconds, cost, accumulated
+        state = self._clock.is_running, frame, seconds, cost, accumulated, wanted
         return Status(*state, *odd, self._probe, self._printout.text, self._error)
 
     @property
@@ -164,22 +171,38 @@ class Playback:
             with self._changing(stale=matters and self.description.takes_mouse):
                 self._pointer.move(x, y, down)
 
-    def _move_camera(self, move: Any, *amounts: float) -> None:
+    def _move_camera(self, move: Any, *amounts: Any) -> None:
         if self._orbit is not None:
             with self._changing(stale=True):
                 move(self._orbit, *amounts)
 
+    def _rightwards(self, dx: float) -> float:
+        renderer = self._renderer
+        return -dx if renderer and renderer.source.is_mirrored else dx
+
     def orbit(self, dx: float, dy: float) -> None:
-        self._move_camera(Orbit.turn, dx, dy)
+        self._move_camera(Orbit.turn, self._rightwards(dx), dy)
 
     def pan(self, dx: float, dy: float) -> None:
-        self._move_camera(Orbit.pan, dx, dy)
+        self._move_camera(Orbit.pan, self._rightwards(dx), dy)
 
     def zoom(self, factor: float) -> None:
         self._move_camera(Orbit.zoom, factor)
 
     def reset_camera(self) -> None:
         self._move_camera(Orbit.reset)
+
+    @property
+    def camera(self) -> Camera | None:
+        width, height = self.description.size
+        with self._changed:
+            return self._orbit.camera(width / height) if self._orbit else None
+
+    def place_camera(self, camera: Camera) -> None:
+        self._take_up_new_source()  # It may bring a camera, which would replace this one.
+        if self._orbit is None:
+            raise ValueError(f"`{self.description.title}` has no parameter `camera`; give it one")
+        self._move_camera(Orbit.place, camera)
 
     def take_up_redefinitions(self) -> None:
         if (renderer := self._renderer) is not None and renderer.notice_changes():
@@ -198,14 +221,18 @@ class Playback:
         return self._is_stale or self._steps > 0
 
     @property
+    def _shows_draft(self) -> bool:
+        return self._progress is not None and self._progress.is_draft
+
+    @property
     def _is_moving(self) -> bool:
         renderer = self._renderer
         if renderer is None or not self._clock.is_running:
-            return False
+            return self._shows_draft and self._error is None
         exposed = self._arrays_may_differ or self.cell_is_running
         return renderer.moves or (exposed and renderer.source.watches_arrays)
 
-    def _take_inputs(self, renderer: Renderer) -> Inputs:
+    def _take_inputs(self, renderer: Renderer, allows_draft: bool) -> Inputs:
         with self._changed:
             if self._restarts or (self._is_stale and renderer.accumulates):
                 renderer.frame = 0
@@ -219,10 +246,10 @@ class Playback:
             self._steps = max(self._steps - 1, 0)
             camera = self._orbit.camera(width / height) if self._orbit else None
             self._frame_time = self._clock.seconds
-            return Inputs(self._frame_time, mouse, camera, self.values)
+            return Inputs(self._frame_time, mouse, camera, self.values, allows_draft)
 
     def _advance(self, *, shrink: int = 1, budget: float = 0, observer: Any = None) -> Exposure:
-        """The turn must be held. An accumulating view goes on for `budget` seconds."""
+        """The turn must be held. A page gives a `budget`, the seconds to accumulate for."""
         renderer, deadline = self._open(), time.monotonic() + budget
         if self._is_rendering:
             raise RuntimeError("a view's own function cannot ask it for a frame")
@@ -232,9 +259,9 @@ class Playback:
                 renderer.rebuild(afresh=self._restarts)
                 self._adopt_source()
             beside_a_cell = self.cell_is_running and not self._queued_callers
-            self._is_stale |= renderer.source.has_changed()
+            self._is_stale |= renderer.has_changed()
             while True:
-                inputs = self._take_inputs(renderer)
+                inputs = self._take_inputs(renderer, allows_draft=budget > 0)
                 renderer.render(inputs, observer, beside_a_cell=beside_a_cell)
                 self.frames += 1
                 is_late = time.monotonic() + renderer.seconds > deadline
@@ -259,6 +286,7 @@ class Playback:
             if self._renderer is None:
                 return
             self._latest, self._shown = exposure, (renderer.frame - 1, seconds, renderer.seconds)
+            self._progress = renderer.source.progress
             self._ends.append(time.monotonic())
             is_news = self._error is not None or description != self.description
             self._error, self.description = None, description
@@ -301,9 +329,24 @@ class Playback:
         with self.on_this_thread():
             renderer = self._open()
             is_live = self._clock.is_running if renderer.moves else renderer.source.watches_arrays
-            if self._owes_frame or is_live or self._error is not None:
+            if self._owes_frame or is_live or self._shows_draft or self._error is not None:
                 self._advance()
             return self._in_full()
+
+    def refined(self) -> Exposure:
+        """The same, but a scene that is playing first gets enough samples for a still."""
+        with self.on_this_thread():
+            self.bring_up_to_date()
+            if self._clock.is_running:
+                self._refine()
+            return self._in_full()
+
+    def _refine(self) -> None:
+        deadline = time.monotonic() + _STILL_SECONDS
+        while (progress := self._progress) and time.monotonic() < deadline:
+            if progress.is_complete or progress.samples >= _STILL_SAMPLES:
+                break
+            self._advance()
 
     def _in_full(self) -> Exposure:
         latest = self._latest
@@ -319,8 +362,10 @@ class Playback:
 
             def render(later: float) -> Any:
                 self._clock.set(start + later, running=False)
-                exposure = self._advance()
-                return exposure.pixels().copy()
+                self._advance()
+                if later == 0:
+                    self._refine()
+                return self._in_full().pixels().copy()
 
             try:
                 yield render
@@ -332,8 +377,11 @@ class Playback:
 
     def set_from_code(self, values: dict[str, Any]) -> None:
         if values.keys() - self._settings.controls.keys():
-            self.take_up_redefinitions()
-            if self._open().is_outdated:
-                self.bring_up_to_date()  # The new definition may have that control.
+            self._take_up_new_source()  # It may have that control.
         self.set_controls(values)
         self.announce(controls=True)
+
+    def _take_up_new_source(self) -> None:
+        self.take_up_redefinitions()
+        if self._open().is_outdated:
+            self.bring_up_to_date()

@@ -29,6 +29,8 @@ from kernelbook.runtime._session import background
 _SETTLING_SECONDS = 0.25
 """A picture that has stood for this long is sent without loss."""
 _ACCUMULATING_SECONDS = 0.012
+_LOOKING_SECONDS, _LOOKING_SECONDS_IN_A_CELL = 0.25, 1 / 60
+"""Between looks at a scene or an accel, which tell nobody when they change."""
 _STUCK_SECONDS = 2
 _CLOSING_SECONDS = 1
 
@@ -58,7 +60,7 @@ class Player(Playback):
         self._sending = threading.Lock()
         self._resends = False
         self._newest_shown = self._encoding = 0
-        self._differed_at = self._began_at = 0.0
+        self._differed_at = self._began_at = self._looked_at = 0.0
         self._repeats = False
         self._hover: tuple[int, int] | None = None
         self._owes_probe = False
@@ -194,14 +196,25 @@ class Player(Playback):
             waits.append((room, self._send_again))
         elif self._is_moving:
             unchanged = self._began_at - self._differed_at
-            rest = _rest(unchanged, self.cell_is_running) if self._repeats else 0
+            may_rest = self._repeats and self._progress is None  # A scene comes to its own end.
+            rest = _rest(unchanged, self.cell_is_running) if may_rest else 0
             wait = None if room is None else max(room, self._began_at + rest - now)
             waits.append((wait, self._send_frame))
         if self._owes_probe:
             waits.append((0, self._send_probe))
+        if not self._owes_frame and self._open().source.follows_objects:
+            pause = _LOOKING_SECONDS_IN_A_CELL if self.cell_is_running else _LOOKING_SECONDS
+            waits.insert(0, (self._looked_at + pause - now, self._look_for_changes))
         if is_settled and not self._has_lossless and (self._repeats or not self._is_moving):
             waits.insert(0, (self._differed_at + _SETTLING_SECONDS - now, self._send_lossless))
         return [(wait, job) for wait, job in waits if wait is not None]
+
+    def _look_for_changes(self) -> None:
+        try:
+            if self._open().has_changed():
+                self._wake(stale=True)
+        finally:
+            self._looked_at = time.monotonic()
 
     def _send_frame(self) -> None:
         self._send(partial(self._advance, shrink=self._link.shrink, budget=_ACCUMULATING_SECONDS))

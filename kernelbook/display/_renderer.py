@@ -43,11 +43,17 @@ def _source_of(
 ) -> Source:
     if isinstance(given, Kernel):
         return KernelSource(given, request, device, earlier)
+    if hasattr(type(given), "_make_frames"):
+        source: Source = given._make_frames(request, device, earlier)
+        return source
+    if hasattr(given, "_make_frames"):
+        raise TypeError(f"`kb.live` takes a `{given.__name__}()`, not the class itself")
     if callable(given):
         return FunctionSource(given, request)
     fix = "; for a still, use `kb.show`" if hasattr(given, "shape") else ""
+    fix = "; add it to a `kb.Scene`, or use `kb.preview`" if hasattr(given, "bounds") else fix
     raise TypeError(
-        "`kb.live` takes a kernel or a function that returns a picture, not a "
+        "`kb.live` takes a kernel, a scene or a function that returns a picture, not a "
         f"{type(given).__name__}{fix}"
     )
 
@@ -77,7 +83,7 @@ class Renderer:
         self.size: Size = self.source.size or (1, 1)
         self.frame = 0
         """The number that the next frame gets."""
-        self.accumulates = accumulate
+        self.accumulates = accumulate and self.source.progress is None
         self.seconds = 0.0
 
     @property
@@ -111,7 +117,11 @@ class Renderer:
             self.given = newer
         is_new |= not self.is_outdated and self.source.is_outdated()
         self.is_outdated |= is_new
-        return self._pins.release_stale() or self.source.has_changed() or is_new
+        return self._pins.release_stale() or self.has_changed() or is_new
+
+    def has_changed(self) -> bool:
+        """An outdated source renders no more, so it would never cease to say so."""
+        return not self.is_outdated and self.source.has_changed()
 
     def rebuild(self, *, afresh: bool) -> None:
         """`afresh`: with a blank frame, and host arrays as they now are."""
@@ -125,6 +135,8 @@ class Renderer:
         """Kernels ignore what a running cell has redefined, but not what their source has."""
         may_be_its_own = self.source.sets_constants and self._pins.are_current()
         self._pins.hold = beside_a_cell and not may_be_its_own
+        if self.source.note_changes() and self.accumulates:
+            self.frame = 0
         began = time.perf_counter()
         with entered(replace(self._scope, observer=observer) if observer else self._scope):
             try:

@@ -49,6 +49,8 @@ class Status:
     time: float
     kernel_seconds: float
     accumulated: int | None
+    wanted_samples: int | None
+    """Where `accumulated` counts a scene's samples, the number at which it stops."""
     nan_pixels: int
     infinite_pixels: int
     probe: Probe | None

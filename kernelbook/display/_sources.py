@@ -33,6 +33,19 @@ class Request:
     """With `--live`, these stand in for arguments that are left out."""
 
 
+@dataclass(frozen=True)
+class Progress:
+    samples: int
+    """Those of each pixel in the latest frame."""
+    wanted: int
+    is_draft: bool = False
+    """The latest frame was enlarged from fewer pixels."""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.samples >= self.wanted and not self.is_draft
+
+
 class Source(ABC):
     title: str
     device: Device
@@ -46,6 +59,12 @@ class Source(ABC):
     """Cells may change what it shows."""
     sets_constants = False
     """It may itself change the globals that its kernels read."""
+    follows_objects = False
+    """What `has_changed` looks at may change at any time, and not only by a definition."""
+    is_mirrored = False
+    """Its picture has left and right swapped."""
+    progress: Progress | None = None
+    """Only for a source that averages samples itself, and knows when to start again."""
 
     @abstractmethod
     def render(self, inputs: Inputs, frame: int) -> Any:
@@ -57,6 +76,10 @@ class Source(ABC):
 
     def has_changed(self) -> bool:
         """Whether something that the latest frame used has been redefined. Any thread may ask."""
+        return False
+
+    def note_changes(self) -> bool:
+        """Called before each frame. Whether earlier frames showed other objects than it will."""
         return False
 
     def is_outdated(self) -> bool:

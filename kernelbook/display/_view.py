@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from kernelbook.display._colour_maps import ColourMap
 from kernelbook.display._pixels import Look
+from kernelbook.lang._camera import Camera
 from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._scope import state
 
@@ -37,6 +38,8 @@ class Stats:
     time: float
     playing: bool
     error: str | None
+    samples: int | None
+    """Those of each pixel of a scene, or the frames that `accumulate=True` has averaged."""
 
 
 class View:
@@ -73,7 +76,19 @@ class View:
     def stats(self) -> Stats:
         player, status = self._player, self._player.status
         counts = player.frames, player.sent, player.fps
-        return Stats(*counts, status.kernel_seconds, status.time, status.playing, status.error)
+        state = status.kernel_seconds, status.time, status.playing, status.error
+        return Stats(*counts, *state, status.accumulated)
+
+    @property
+    def camera(self) -> Camera | None:
+        """Where the orbit now is, if the source has a camera. Assigning one moves it there."""
+        return self._player.camera
+
+    @camera.setter
+    def camera(self, camera: Camera) -> None:
+        if not isinstance(camera, Camera):
+            raise TypeError(f"a view's camera is a `kb.Camera`, not {camera!r}")
+        self._player.place_camera(camera)
 
     @property
     def controls(self) -> dict[str, Any]:
@@ -112,8 +127,11 @@ class View:
         self._player.close()
 
     def snapshot(self) -> NDArray[np.uint8]:
-        """The picture, as `(h, w, 4)`. A view that is playing renders a frame for it."""
-        exposure = self._player.bring_up_to_date()
+        """The picture, as `(h, w, 4)`. A view that is playing renders a frame for it.
+
+        A scene that is playing is refined to 256 samples a pixel, or for 3 seconds if that is less.
+        """
+        exposure = self._player.refined()
         return exposure.pixels().copy()
 
     def record(self, path: str | os.PathLike[str], seconds: float, fps: float = 30) -> Path:
@@ -142,10 +160,10 @@ def live(
     accumulate: bool = False,
     cmap: ColourMap | None = None,
     range: tuple[float, float] | None = None,
-    tonemap: bool = False,
+    tonemap: bool | None = None,
     **arguments: Any,
 ) -> View:
-    """A moving picture of a kernel, or of a Python function that returns an image.
+    """A moving picture of a kernel, a scene, or a Python function that returns an image.
 
     A kernel runs once for each pixel of its first `Image`, which persists between frames and
     has `size=(w, h)`, or 640 × 360. Host arrays among `arguments` are uploaded once.
@@ -154,10 +172,13 @@ def live(
     `camera` (a `kb.Camera` that orbits). A default of `kb.slider(…)`, `kb.color(…)` or a bool
     becomes a control. `accumulate=True` averages frames, and starts again on any change.
     `cmap`, `range` and `tonemap` are as in `kb.show`.
+
+    A `kb.Scene` is path traced, and tone-mapped unless `tonemap=False`. Its arguments are
+    `spp=1024`, at which it stops, `max_depth=8`, `exposure=0` in stops, `seed=0` and `camera`.
     """
     if source is None:  # It is positional only, as many kernels have a `source` of their own.
         source = arguments.pop("source", None)
-    look = Look(cmap, range, tonemap)
+    look = Look(cmap, range, hasattr(source, "_make_frames") if tonemap is None else tonemap)
     return open_view(source, size, look, bool(accumulate), arguments, {}, sys._getframe(1))
 
 

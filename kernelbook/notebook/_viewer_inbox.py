@@ -62,10 +62,18 @@ class Inbox:
         self.subshell = ""
         """The one that the pages use, if any has made it."""
         self._noisy_kernel, self._undo = getattr(shell, "kernel", None), undo
+        self._shell = shell
         self._comm: Any = None
         self._lock = threading.Lock()
         inboxes[shell] = self
         undo.callback(inboxes.pop, shell)
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether the running cell came from a program, such as nbclient, that takes no input."""
+        request = self._shell.get_parent() if hasattr(self._shell, "get_parent") else None
+        content = (request or {}).get("content", {})
+        return "code" in content and not content.get("allow_stdin")
 
     def add(self, screen: Addressee) -> None:
         import comm

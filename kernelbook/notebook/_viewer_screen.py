@@ -26,11 +26,14 @@ def display_player(player: Player, text: str, inbox: Inbox) -> None:
     if player.is_closed:
         publish({"text/plain": text}, raw=True)
         return
+    screen = screen_of(player, text, inbox)
+    screen.display_in(screen.widgets.root)
+
+
+def screen_of(player: Player, text: str, inbox: Inbox) -> WidgetScreen:
     screens = (each for each in list(inbox.screens.values()) if isinstance(each, WidgetScreen))
     known = (screen for screen in screens if screen.player is player)
-    screen = next(known, None) or WidgetScreen(player, text, inbox)
-    show_widget(screen.widgets.root)
-    publish_still(player.still().png, "image/png", player.description.size, text, screen.id)
+    return next(known, None) or WidgetScreen(player, text, inbox)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,14 @@ class WidgetScreen:
         except BaseException:
             self._dismantle()
             raise
+
+    def display_in(self, widget: Any) -> None:
+        """Displays a widget that is or holds this one's, and the still."""
+        player, status = self.player, self.player.status
+        if status.wanted_samples and not status.error and self._inbox.is_unattended:
+            player.refined()  # No page will come to do it.
+        show_widget(widget)
+        publish_still(player.still().png, "image/png", player.description.size, self._text, self.id)
 
     def describe(self, description: Description, values: dict[str, ControlValue]) -> None:
         self._describing.request()

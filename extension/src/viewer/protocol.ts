@@ -24,6 +24,7 @@ export interface Status {
   time: number;
   kernel_seconds: number;
   accumulated: number | null;
+  wanted_samples: number | null;
   nan_pixels: number;
   infinite_pixels: number;
   probe: { x: number; y: number; values: string[] } | null;

@@ -78,9 +78,8 @@ export class Toolbar {
     const paints = (this.paints = this.paints.filter((at) => at > now - RATE_WINDOW_MS));
     const rate = ((paints.length - 1) * 1000) / ((paints.at(-1) ?? 0) - (paints[0] ?? 0));
     const moving = paints.length > 1 ? `${rate.toFixed(rate < 10 ? 1 : 0)} fps` : "";
-    const averaged = status.accumulated?.toLocaleString("en");
     setText(this.rate, status.playing ? moving : "paused");
-    setText(this.clock, averaged ? `${averaged} averaged` : `${status.time.toFixed(1)} s`);
+    setText(this.clock, progress(status));
     this.clock.title = `Frame ${status.frame}`;
     setText(this.kernelTime, `kernel ${duration(status.kernel_seconds)}`);
     const faults = [count(status.nan_pixels, "NaN"), count(status.infinite_pixels, "infinite")];
@@ -106,6 +105,12 @@ export class Toolbar {
     button.onclick = () => this.act(action);
     return button;
   }
+}
+
+function progress({ accumulated, wanted_samples: wanted, time }: Status): string {
+  if (accumulated === null) return `${time.toFixed(1)} s`;
+  const done = accumulated.toLocaleString("en");
+  return wanted === null ? `${done} averaged` : `${done} of ${wanted.toLocaleString("en")} spp`;
 }
 
 function count(pixels: number, kind: string): string {
