@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 _PACKAGES = re.compile(
-    r"kernelbook|numpy|llvmlite|numba|taichi|warp-lang|wgpu|cupy.*|cuda-bindings|nvidia-cuda-nvrtc.*"
+    r"kernelbook|numpy|llvmlite|numba|mitsuba|embreex|taichi|warp-lang|wgpu|cupy.*|cuda-bindings|nvidia-cuda-nvrtc.*"
 )
 
 

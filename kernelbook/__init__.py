@@ -64,13 +64,13 @@ from kernelbook.runtime._kernel import Kernel, kernel
 from kernelbook.runtime._scope import device, use
 
 if _TYPE_CHECKING:
+    from kernelbook.notebook._preview import preview
     from kernelbook.raytrace._accel import Accel
     from kernelbook.raytrace._hit import Hit
     from kernelbook.raytrace._mesh import Mesh
     from kernelbook.raytrace._transforms import rotate, scale, translate
     from kernelbook.render._image_files import load_image, save_image
     from kernelbook.render._lights import DistantLight, Environment, PointLight, Sphere
-    from kernelbook.render._preview import preview
     from kernelbook.render._scene import Scene
     from kernelbook.render._surface import Surface
     from kernelbook.render._texture import Texture
@@ -81,13 +81,13 @@ if _TYPE_CHECKING:
     from kernelbook.render.materials._principled import Principled
 
 _ON_FIRST_USE = {
+    "notebook._preview": ["preview"],
     "raytrace._accel": ["Accel"],
     "raytrace._hit": ["Hit"],
     "raytrace._mesh": ["Mesh"],
     "raytrace._transforms": ["rotate", "scale", "translate"],
     "render._image_files": ["load_image", "save_image"],
     "render._lights": ["DistantLight", "Environment", "PointLight", "Sphere"],
-    "render._preview": ["preview"],
     "render._scene": ["Scene"],
     "render._surface": ["Surface"],
     "render._texture": ["Texture"],
@@ -100,15 +100,86 @@ _ON_FIRST_USE = {
 
 __version__ = "0.1.0"
 __all__ = [
-    "Array", "BackendUnavailable", "Camera", "CompileError", "Const", "Device", "Image", "Kernel",
-    "KernelError", "Mouse", "Profile", "Rng", "Unsupported", "View", "arange", "array", "color",
-    "device", "devices", "empty", "empty_like", "f16", "f32", "f64", "full", "full_like", "i8",
-    "i16", "i32", "i64", "ivec2", "ivec3", "ivec4", "kernel", "last_profile", "live", "mat2",
-    "mat3", "mat4", "ones", "ones_like", "profile", "show", "slider", "span", "struct", "u8", "u16",
-    "u32", "u64", "use", "uvec2", "uvec3", "uvec4", "vec2", "vec3", "vec4", "zeros", "zeros_like",
-    "Accel", "Coated", "Conductor", "Dielectric", "Diffuse", "DistantLight", "Environment", "Hit",
-    "Mesh", "PointLight", "Principled", "Scene", "Sphere", "Surface", "Texture", "load_image",
-    "preview", "rotate", "save_image", "scale", "translate",
+    "Accel",
+    "Array",
+    "BackendUnavailable",
+    "Camera",
+    "Coated",
+    "CompileError",
+    "Conductor",
+    "Const",
+    "Device",
+    "Dielectric",
+    "Diffuse",
+    "DistantLight",
+    "Environment",
+    "Hit",
+    "Image",
+    "Kernel",
+    "KernelError",
+    "Mesh",
+    "Mouse",
+    "PointLight",
+    "Principled",
+    "Profile",
+    "Rng",
+    "Scene",
+    "Sphere",
+    "Surface",
+    "Texture",
+    "Unsupported",
+    "View",
+    "arange",
+    "array",
+    "color",
+    "device",
+    "devices",
+    "empty",
+    "empty_like",
+    "f16",
+    "f32",
+    "f64",
+    "full",
+    "full_like",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "ivec2",
+    "ivec3",
+    "ivec4",
+    "kernel",
+    "last_profile",
+    "live",
+    "load_image",
+    "mat2",
+    "mat3",
+    "mat4",
+    "ones",
+    "ones_like",
+    "preview",
+    "profile",
+    "rotate",
+    "save_image",
+    "scale",
+    "show",
+    "slider",
+    "span",
+    "struct",
+    "translate",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "use",
+    "uvec2",
+    "uvec3",
+    "uvec4",
+    "vec2",
+    "vec3",
+    "vec4",
+    "zeros",
+    "zeros_like",
 ]  # fmt: skip
 
 

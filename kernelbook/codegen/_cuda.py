@@ -43,6 +43,8 @@ _ATOMICS = {
 }  # fmt: skip
 _MOST_UNROLLED = 32
 """In a kernel with more loops, unrolling costs more compile time than it is worth."""
+_RESIDENT_WHILE_WALKING = 768
+"""Threads on a multiprocessor. Each step in a tree waits for memory, which is worth some spills."""
 _FIRST_POLL = 32
 """Early, so that the threads of a large grid that have yet to start end quickly too."""
 
@@ -162,7 +164,8 @@ class _Cuda(Printer):
         else:
             self._several_points(threads)
         parameters = ",\n    ".join(self._parameters())
-        head = f'extern "C" __global__ void __launch_bounds__({threads})'
+        groups = f", {max(_RESIDENT_WHILE_WALKING // threads, 1)}" * program.walks_trees
+        head = f'extern "C" __global__ void __launch_bounds__({threads}{groups})'
         kernel = f"{head} {entry_name(program)}(\n    {parameters}\n) {{\n{self.take_lines()}\n}}\n"
         return "\n\n".join([*self.helpers, kernel])
 

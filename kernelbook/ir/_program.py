@@ -12,6 +12,7 @@ from kernelbook.ir._nodes import (
     Buffer,
     Label,
     Load,
+    Loop,
     Poll,
     Site,
     Statement,
@@ -117,6 +118,12 @@ class Program:
     @cached_property
     def has_subgroups(self) -> bool:
         return any(isinstance(statement, Subgroup) for statement in self.statements)
+
+    @cached_property
+    def walks_trees(self) -> bool:
+        """It has a stack, and loops of kernelbook's own."""
+        loops = [statement for statement in self.statements if isinstance(statement, Loop)]
+        return self.nbytes("local") > 0 and any(loop.label.surely_ends for loop in loops)
 
     @cached_property
     def scalar_types(self) -> set[Scalar]:

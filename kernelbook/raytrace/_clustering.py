@@ -2,8 +2,8 @@
 
 Triangles are sorted along a Morton curve. In each round every cluster finds, among its neighbours
 in that order, the one with which it makes the box of least surface area, and those that choose each
-other merge (Meister and Bittner, 2018). A round's grid is (parts, lanes): each subgroup goes through
-its own part of the clusters.
+other merge (Meister and Bittner, 2018). A round's grid is (parts, lanes): each subgroup goes
+through its own part of the clusters.
 """
 
 from __future__ import annotations

@@ -18,6 +18,8 @@ from kernelbook.raytrace._layout import (
 
 __trusted__ = True
 
+LAST_ROW = 2**31 - 1
+
 
 @struct
 class Hit:
@@ -52,6 +54,16 @@ class Found:
             (self.instance == other.instance) & (self.face < other.face)
         )
         return (self.t < other.t) | ((self.t == other.t) & by_rows)
+
+    def lies_between(self, floor, best, exact):
+        if exact:
+            return floor.precedes(self) & self.precedes(best)
+        return (floor.t < self.t) & (self.t < best.t)
+
+
+def after(t):
+    """The floor above which only hits with a greater t lie."""
+    return Found(t, LAST_ROW, LAST_ROW)
 
 
 def placed_triangle(accel, found):

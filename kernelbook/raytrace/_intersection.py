@@ -66,26 +66,30 @@ def surrounds(corners):
     return left | right
 
 
-def _area(a, b):
-    return abs(a.x * b.y - a.y * b.x)
+def outline_of(corners, origin, sight):
+    a, b, c = corners
+    p, q = sight.project(a - origin, vec2(0)), sight.project(b - origin, vec2(0))
+    return p, q, sight.project(c - origin, vec2(0))
+
+
+def weights_in(outline):
+    """Those of the corners at the origin, before they are divided by their sum."""
+    p, q, r = outline
+    return abs(vec3(q.x * r.y - q.y * r.x, r.x * p.y - r.y * p.x, p.x * q.y - p.y * q.x))
 
 
 def meet_triangle(origin, direction, sight, corners):
     """t, u and v. A miss has a negative t."""
     a, b, c = corners
-    to_a, to_b, to_c = a - origin, b - origin, c - origin
-    p, q, r = (
-        sight.project(to_a, vec2(0)),
-        sight.project(to_b, vec2(0)),
-        sight.project(to_c, vec2(0)),
-    )
+    p, q, r = outline = outline_of(corners, origin, sight)
     t, u, v = -1.0, 0.0, 0.0
-    if surrounds((p, q, r)):
+    if surrounds(outline):
+        to_a, to_b, to_c = a - origin, b - origin, c - origin
         first, second = b - a, c - a
         has_area = any(first.yzx * second.zxy != first.zxy * second.yzx)
         # Seen edge-on, rounding can make ties of a triangle that lies beside the ray.
         is_near = all((min(p, q, r) <= 0) & (max(p, q, r) >= 0))
-        weights, normal = vec3(_area(q, r), _area(r, p), _area(p, q)), cross(first, second)
+        weights, normal = weights_in(outline), cross(first, second)
         total, slope = weights.x + weights.y + weights.z, dot(normal, direction)
         if has_area & is_near & (total > 0):
             u, v = weights.yz / total

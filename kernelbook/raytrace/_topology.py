@@ -1,4 +1,4 @@
-"""The shape of a binary tree over triangles or boxes. It is built on the processor, for any device."""
+"""The shape of a binary tree over triangles or boxes. The processor builds it."""
 
 from __future__ import annotations
 

@@ -55,10 +55,6 @@ start:
   br i1 %improves, label %keep, label %reject
 keep:
   store %Key %key, ptr %best_at
-  %uv_at = getelementptr i32, ptr %hit, i64 3
-  %uv = load i64, ptr %uv_at, align 4
-  %best_uv_at = getelementptr i32, ptr %context, i64 9
-  store i64 %uv, ptr %best_uv_at, align 4
   %pass = call i32 @word(ptr %context, i64 2)
   %is_second = trunc i32 %pass to i1
   br i1 %is_second, label %reject, label %accept
@@ -85,7 +81,7 @@ define internal void @search(ptr %scene, ptr %words, float %from, float %to) {
 }
 
 ; The words are an RTCRayHit and, from word 24, a context: two words for Embree, whether this is
-; the second pass, the floor, and the best with its u and v. The first pass finds the nearest hit.
+; the second pass, the floor, and the best. The first pass finds the nearest hit.
 ; The second accepts nothing, and so is shown all that lie within 2**-13 of it.
 define void @next_hit(ptr %scene, ptr %words, ptr %unused) {
 start:

@@ -37,7 +37,7 @@ _SHORT_OF = 1 - 1e-4
 
 @struct
 class LightSample:
-    """`weight` is the radiance over the density. A `pdf` of 0 marks a light that no path can hit."""
+    """`weight` is the radiance over the density. A `pdf` of 0 marks what no path can hit."""
 
     direction: vec3 = (0, 0, 1)
     distance: f32

@@ -1,5 +1,8 @@
-"""The path tracer. A thread makes all of one pixel's samples, and begins each as soon as the one
-before has ended, so that no lane waits for its neighbours' longer paths."""
+"""The path tracer. A thread makes all of one pixel's samples.
+
+No lane waits long for another: a path begins as soon as the one before has ended, and a search
+that is deep in a tree pauses while the other lanes shade their hits.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from kernelbook.lang import (
     copysign,
     cos,
     dot,
+    f32,
     grid_shape,
     i32,
     index,
@@ -27,9 +31,9 @@ from kernelbook.lang import (
 )
 from kernelbook.lang._private import reverse_bits
 from kernelbook.lang._struct import struct
-from kernelbook.raytrace._arguments import after
+from kernelbook.raytrace._hit import after
 from kernelbook.raytrace._layout import largest
-from kernelbook.raytrace._traversal import search
+from kernelbook.raytrace._traversal import Search, begin_search, go_on
 from kernelbook.render._lighting import FAR, LightSample, emitter_pdf, sample_light, sky_towards
 from kernelbook.render._sampler import Sampler, hashed, unit
 from kernelbook.render._scattering import scatter, with_material
@@ -39,6 +43,8 @@ from kernelbook.runtime._kernel import kernel
 __trusted__ = True
 
 ROULETTE_DEPTH = 5
+_BETWEEN_RAYS, _TO_A_SURFACE, _TO_A_LIGHT = range(3)
+_ROUNDS_A_TURN = 5
 BOX, TENT, GAUSSIAN = range(3)
 _LARGEST_SAMPLE = 100 + 127 << 23
 """The bits of 2**100."""
@@ -86,16 +92,19 @@ def _pixel_state(seed):
     return hashed(hashed(u32(row * grid_shape()[1] + column)) + seed)
 
 
-def _first_surface(accel, records, features, sampler, origin, direction, limit, any_hit):
-    if not features.alpha:
-        return search(accel, origin, direction, after(0.0), limit, False, any_hit)
-    found = after(0.0)
-    while True:
-        found = search(accel, origin, direction, found, limit, False, False)
-        if found.instance < 0:
-            return found
-        if unit(sampler.noise(bitcast(found.t, u32))) < alpha_at(accel, records, features, found):
-            return found
+def _begin(accel, origin, direction, limit, any_hit):
+    return begin_search(accel, origin, direction, after(0.0), limit, False, any_hit)
+
+
+def _has_ended(accel, records, features, sampler, search, limit):
+    """A search that has found a transparent spot goes on behind it."""
+    if features.alpha and search.is_over and search.found.instance >= 0:
+        found = search.found
+        if unit(sampler.noise(bitcast(found.t, u32))) >= alpha_at(accel, records, features, found):
+            ray = search.origin, search.direction, after(found.t), limit
+            search.restart(begin_search(accel, *ray, False, False))
+            return False
+    return search.is_over
 
 
 def _share(pdf, other):
@@ -108,7 +117,62 @@ def _is_sound(colour):
     return all((bitcast(colour, uvec3) < _LARGEST_SAMPLE) | (bitcast(colour, uvec3) == 1 << 31))
 
 
-@kernel(fast_math=True, group=(8, 16))
+@struct
+class Path:
+    sampler: Sampler
+    origin: vec3
+    direction: vec3
+    radiance: vec3
+    throughput: vec3 = (1, 1, 1)
+    pdf: f32
+    """That of the direction, or 0 if no light sample could have found it."""
+    eta: f32 = 1
+    segments: i32
+    goes_on: bool
+
+
+def _arrive(accel, records, features, path, found, max_depth):
+    """Adds what shines at the end of a segment, and turns the path there. It gives the ray to a
+    light, and what that adds if nothing is in its way."""
+    path.segments += 1
+    path.goes_on, start, light, lit = False, path.origin, LightSample(), vec3(0)
+    if found.instance < 0:
+        sky, sky_pdf = sky_towards(records, features, path.direction)
+        path.radiance += path.throughput * sky * _share(path.pdf, sky_pdf)
+        return start, light, lit
+    shape = shape_of(accel, found.instance)
+    surface, flat, margin = surface_at(accel, records, features, found, shape, path.direction)
+    facing, point = -dot(path.direction, flat), surface.position
+    emitted = emission_of(records, features, shape, surface.uv, facing)
+    if largest(emitted) > 0:
+        light_pdf = emitter_pdf(records, features, shape, path.origin, found.t, facing)
+        path.radiance += path.throughput * emitted * _share(path.pdf, light_pdf)
+    if path.segments < max_depth:
+        if len(features.lights) > 0:
+            light = sample_light(accel, records, features, point, margin, *path.sampler.words())
+        u, choice = path.sampler.pair(), path.sampler.single()
+        bounce = scatter(records, features, shape, surface, flat, light.direction, u, choice)
+        lit = bounce.to_light * light.weight * _share(light.pdf, bounce.to_light_pdf)
+        lit *= path.throughput
+        start = point + flat * copysign(margin, dot(light.direction, flat))
+        path.origin = point + flat * copysign(margin, dot(bounce.direction, flat))
+        _turn(path, bounce)
+    return start, light, lit
+
+
+def _turn(path, bounce):
+    path.direction, path.pdf = bounce.direction, bounce.pdf
+    path.throughput *= bounce.weight
+    path.eta *= bounce.eta
+    is_direction = abs(dot(path.direction, path.direction) - 1) < 0.5
+    path.goes_on = (largest(path.throughput) > 0) & is_direction
+    if path.segments >= ROULETTE_DEPTH:
+        survival = min(largest(path.throughput) * path.eta**2, 0.95)
+        path.goes_on &= unit(path.sampler.noise(1)) < survival
+        path.throughput /= max(survival, 1e-30)
+
+
+@kernel(fast_math=True, group=(8, 8))
 def trace_paths(
     accel,
     records,
@@ -120,60 +184,35 @@ def trace_paths(
     last: u32,
     max_depth: i32,
 ) -> None:
-    total, pixel, number, depth = sums[index()], _pixel_state(seed), first, 0
-    sampler, origin, direction = Sampler(), vec3(0), vec3(0)
-    radiance, throughput, pdf, eta = vec3(0), vec3(0), 0.0, 0.0
+    total, pixel, number = sums[index()], _pixel_state(seed), first
+    path, search, stage, limit, lit = Path(), Search(), _BETWEEN_RAYS, 0.0, vec3(0)
+    never_pauses = not (accel.has_trees or features.alpha)
+
+    def has_reached(goal):
+        return never_pauses or (
+            stage == goal and _has_ended(accel, records, features, path.sampler, search, limit)
+        )
+
     while number < last:
-        if depth == 0:
-            sampler = Sampler(pixel, reverse_bits(number))
-            origin, direction = lens.ray(sampler)
-            radiance, throughput, pdf, eta = vec3(0), vec3(1), 0.0, 1.0
-        found = _first_surface(accel, records, features, sampler, origin, direction, FAR, False)
-        depth, goes_on = depth + 1, False
-        if found.instance < 0:
-            sky, sky_pdf = sky_towards(records, features, direction)
-            radiance += throughput * sky * _share(pdf, sky_pdf)
-        else:
-            shape = shape_of(accel, found.instance)
-            surface, flat, margin = surface_at(accel, records, features, found, shape, direction)
-            facing = -dot(direction, flat)
-            emitted = emission_of(records, features, shape, surface.uv, facing)
-            if largest(emitted) > 0:
-                light_pdf = emitter_pdf(records, features, shape, origin, found.t, facing)
-                radiance += throughput * emitted * _share(pdf, light_pdf)
-            if depth < max_depth:
-                light, point = LightSample(), surface.position
-                if len(features.lights) > 0:
-                    light = sample_light(accel, records, features, point, margin, *sampler.words())
-                u, choice = sampler.pair(), unit(sampler.noise(0))
-                bounce = scatter(
-                    records, features, shape, surface, flat, light.direction, u, choice
-                )
-                lit = bounce.to_light * light.weight * _share(light.pdf, bounce.to_light_pdf)
-                lit *= throughput
-
-                direction, pdf = bounce.direction, bounce.pdf
-                origin = point + flat * copysign(margin, dot(direction, flat))
-                throughput, eta = throughput * bounce.weight, eta * bounce.eta
-                goes_on = (largest(throughput) > 0) & (abs(dot(direction, direction) - 1) < 0.5)
-                if depth >= ROULETTE_DEPTH:
-                    survival = min(largest(throughput) * eta * eta, 0.95)
-                    goes_on &= unit(sampler.noise(1)) < survival
-                    throughput /= max(survival, 1e-30)
-
-                if len(features.lights) > 0 and largest(lit) > 0:
-                    start = point + flat * copysign(margin, dot(light.direction, flat))
-                    shadow_ray = start, light.direction, max(light.distance, 1e-30)
-                    if (
-                        _first_surface(
-                            accel, records, features, sampler, *shadow_ray, True
-                        ).instance
-                        < 0
-                    ):
-                        radiance += lit
-        if not goes_on:
-            total += vec4(radiance, 0) if _is_sound(radiance) else vec4(0, 0, 0, 1)
-            number, depth = number + 1, 0
+        if never_pauses or stage == _BETWEEN_RAYS:
+            if not path.goes_on:
+                path = Path(Sampler(pixel, reverse_bits(number)))
+                path.origin, path.direction = lens.ray(path.sampler)
+            search = _begin(accel, path.origin, path.direction, FAR, False)
+            stage, limit = _TO_A_SURFACE, FAR
+        go_on(accel, search, False, _ROUNDS_A_TURN)
+        if has_reached(_TO_A_SURFACE):
+            start, light, lit = _arrive(accel, records, features, path, search.found, max_depth)
+            search.found.instance, stage, limit = -1, _TO_A_LIGHT, max(light.distance, 1e-30)
+            if len(features.lights) > 0 and largest(lit) > 0:
+                search = _begin(accel, start, light.direction, limit, not features.alpha)
+        if has_reached(_TO_A_LIGHT):
+            if search.found.instance < 0:
+                path.radiance += lit
+            if not path.goes_on:
+                total += vec4(path.radiance, 0) if _is_sound(path.radiance) else vec4(0, 0, 0, 1)
+                number += 1
+            stage = _BETWEEN_RAYS
     sums[index()] = total
 
 
@@ -198,7 +237,10 @@ def trace_first_surfaces(
     while number < last:
         sampler = Sampler(pixel, reverse_bits(number))
         origin, direction = lens.ray(sampler)
-        found = _first_surface(accel, records, features, sampler, origin, direction, FAR, False)
+        search = _begin(accel, origin, direction, FAR, False)
+        while not _has_ended(accel, records, features, sampler, search, FAR):
+            go_on(accel, search, False, None)
+        found = search.found
         if found.instance >= 0:
             shape = shape_of(accel, found.instance)
             surface, _, _ = surface_at(accel, records, features, found, shape, direction)

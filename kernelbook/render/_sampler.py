@@ -52,6 +52,12 @@ class Sampler:
         first, second = self.words()
         return vec2(unit(first), unit(second))
 
+    def single(self):
+        """Stratified by itself, and new after each pair."""
+        seed = hashed(~self.state)
+        shuffled = reverse_bits(_scrambled(self.reversed_number, seed))
+        return unit(reverse_bits(_scrambled(shuffled, seed * 0x2C1B3C6D)))
+
     def noise(self, salt):
         """An unstratified word, which is new after each pair."""
         return hashed(hashed(self.state + salt) ^ self.reversed_number)

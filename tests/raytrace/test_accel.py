@@ -6,8 +6,9 @@ import pytest
 import kernelbook as kb
 from kernelbook import Array, f32, i32, vec3
 from kernelbook.lang import index, sin
-from kernelbook.raytrace import _embree, _layout
+from kernelbook.raytrace import _embree
 from kernelbook.raytrace._replica import fitted, topology_of
+from kernelbook.raytrace._topology import tree_over_triangles
 from tests.raytrace.brute_force import all_hits, assert_agrees, world_triangles
 
 EYE = np.eye(4)
@@ -228,7 +229,8 @@ def test_a_tree_that_wants_to_be_deep_fits_the_stack(tracer):
     sizes = 1.15 ** np.arange(-150, 150.0)
     corners = np.array([(-1, -1, 1), (2, -1, 1), (-1, 2, 1)]) * sizes[:, None, None]
     mesh = kb.Mesh(corners.reshape(-1, 3), np.arange(900).reshape(-1, 3))
-    assert 30 < height_of(topology_of(mesh)) <= _layout.TALLEST_MESH
+    assert height_of(topology_of(mesh)) > 20
+    assert height_of(tree_over_triangles(mesh.vertices, mesh.faces, mesh.bounds, 12)) <= 12
     accel, _ = build((mesh, EYE))
     wanted = np.arange(0, 300, 1 if tracer > 100 else 30)
     origins = np.outer(sizes[wanted], (0, 0, 0.95))

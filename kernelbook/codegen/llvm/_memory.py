@@ -110,11 +110,43 @@ class Memory:
             return [w.shuffle(whole, whole, range(n, w.lanes * count, count)) for n in range(count)]
 
         def apart() -> list[Register]:
+            if self._is_row(load):
+                return self._rows(at, values[0].type)
             return [self._gather(at, o, v.type) for v, o in zip(values, at.offsets, strict=True)]
 
         for value, register in zip(values, self._choose(at, values, together, apart), strict=True):
             is_bool = value.type is BOOL
             lanes.registers[value] = w.compare("icmp ne", register, 0) if is_bool else register
+
+    def _is_row(self, load: Load) -> bool:
+        """Four words side by side, at a place of each lane's own, of which several are wanted."""
+        at, lanes = load.at, self._lanes
+        return (
+            at.buffer.space != "local"
+            and lanes.stride(at.index) != 0
+            and at.offsets == tuple(range(at.offsets[0], at.offsets[0] + 16, 4))
+            and all(value.type is load.values[0].type for value in load.values)
+            and load.values[0].type.size == 4
+            and len(lanes.used.intersection(load.values)) > 1
+        )
+
+    def _rows(self, at: Address, scalar: Scalar) -> list[Register]:
+        """A load for each lane and a transposition, which take less time than two gathers."""
+        w, index = self._w, self._lanes.vector(at.index)
+        index = w.select(self._lanes.active, index, filled(index.type, 0))
+        rows = [
+            w.load(f"<4 x {type_of(scalar)}>", self._pointer(at, own, at.offsets[0], scalar))
+            for own in w.scalars_of(index)
+        ]
+        # Each of these has every fourth lane's row, so the rest stays within 128-bit parts.
+        a, b, c, d = (w.joined(rows[first::4]) for first in range(4))
+
+        def mixed(x: Register, y: Register, picks: Sequence[int]) -> Register:
+            parts = range(0, w.lanes, 4)
+            return w.shuffle(x, y, [part + n % 4 + n // 4 * w.lanes for part in parts for n in picks])
+
+        halves = [(mixed(a, b, p), mixed(c, d, p)) for p in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        return [mixed(*half, picks) for half in halves for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
     def _gather(self, at: Address, offset: int, scalar: Scalar) -> Register:
         w, lanes = self._w, self._lanes

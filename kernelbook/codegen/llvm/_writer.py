@@ -214,6 +214,19 @@ class Writer:
             return value
         return self.emit(value.element, f"extractelement {value}, {lane}")
 
+    def scalars_of(self, vector: Register) -> list[Register]:
+        """Through memory, which is quicker than extracting each; volatile keeps it so."""
+        cell = self.variable(vector.type, vector)
+        places = [self.lane_of(cell, i32(lane)) for lane in range(self.lanes)]
+        return [self.emit(cell.element, f"load volatile {cell.element}, {at}") for at in places]
+
+    def joined(self, vectors: Sequence[Register]) -> Register:
+        """A power of two of them, end to end."""
+        if len(vectors) == 1:
+            return vectors[0]
+        a, b = self.joined(vectors[: len(vectors) // 2]), self.joined(vectors[len(vectors) // 2 :])
+        return self.shuffle(a, b, range(2 * int(a.type[1:].partition(" ")[0])))
+
     def bits(self, mask: Register) -> Register:
         return self.emit(f"i{self.lanes}", f"bitcast {mask} to i{self.lanes}")
 

@@ -1,0 +1,69 @@
+"""A ray against an accel's panels, in the kernel language."""
+
+from __future__ import annotations
+
+from kernelbook.lang import clamp, dot, vec2, vec4
+from kernelbook.raytrace._hit import Found
+from kernelbook.raytrace._intersection import sight_along, surrounds
+from kernelbook.raytrace._layout import (
+    FIRST_PANEL,
+    HEADER,
+    PANEL_CORNERS,
+    PANEL_FACTS,
+    PANEL_PLANE,
+    PANEL_ROWS,
+    PANEL_WEIGHTS,
+    floats,
+    four_points,
+    largest,
+)
+
+__trusted__ = True
+
+_GRAZING = 1e-5
+"""Below this slope, rounding can make a ray seem to pass through a panel that lies beside it."""
+
+
+def search_panels(nodes, origin, direction, floor, found, exact, any_hit):
+    """All threads try every panel in step, which for a few beats any tree."""
+    sight, best = sight_along(direction), -1
+    offset = -sight.project(origin, vec2(0))
+    for number in range(nodes[HEADER].x):
+        row = FIRST_PANEL + number * PANEL_ROWS
+        plane = floats(nodes, row + PANEL_PLANE)
+        slope = dot(plane.xyz, direction)
+        candidate = Found((plane.w - dot(plane.xyz, origin)) / slope)
+        if exact:
+            candidate.instance, candidate.face = nodes[row + PANEL_FACTS].xy
+        if candidate.lies_between(floor, found, exact) & (slope != 0):
+            a, b, c, d = four_points(nodes, row + PANEL_CORNERS)
+            p, q = sight.project(a, offset), sight.project(b, offset)
+            is_hit = surrounds((p, q, sight.project(c, offset), sight.project(d, offset)))
+            if abs(slope) < _GRAZING:
+                low, high = min(a, b, c, d), max(a, b, c, d)
+                outside = (
+                    abs(origin + candidate.t * direction - (low + high) / 2) - (high - low) / 2
+                )
+                is_hit &= largest(outside) <= _GRAZING * largest(high - low)
+            if is_hit:
+                found.t, best = candidate.t, row
+                if exact:
+                    found.instance, found.face = candidate.instance, candidate.face
+    if best >= 0:
+        found.instance, found.face, other_face, _ = nodes[best + PANEL_FACTS]
+        if not any_hit:
+            _choose_half(nodes, best, vec4(origin + found.t * direction, 1), other_face, found)
+
+
+def _choose_half(nodes, row, point, other_face, found):
+    u, v, inside = _weights(nodes, row + PANEL_WEIGHTS, point)
+    other_u, other_v, other_inside = _weights(nodes, row + PANEL_WEIGHTS + 2, point)
+    if other_inside > inside:
+        found.face, u, v = other_face, other_u, other_v
+    found.u = clamp(u, 0, 1)
+    found.v = clamp(v, 0, 1 - found.u)
+
+
+def _weights(nodes, row, point):
+    u, v = dot(floats(nodes, row), point), dot(floats(nodes, row + 1), point)
+    return u, v, min(u, v, 1 - u - v)
