@@ -25,7 +25,7 @@ from kernelbook.runtime._device import wait_for_launches
 STEP_SECONDS = 1 / 60
 _FPS_SECONDS = 2
 _STILL_SAMPLES, _STILL_SECONDS = 256, 3
-"""A scene is refined for a still until it reaches either."""
+"""An average is refined for a still until it reaches either."""
 
 
 @dataclass(frozen=True)
@@ -334,7 +334,7 @@ class Playback:
             return self._in_full()
 
     def refined(self) -> Exposure:
-        """The same, but a scene that is playing first gets enough samples for a still."""
+        """The same, but one that is playing and averages first gets enough samples for a still."""
         with self.on_this_thread():
             self.bring_up_to_date()
             if self._clock.is_running:
@@ -343,10 +343,13 @@ class Playback:
 
     def _refine(self) -> None:
         deadline = time.monotonic() + _STILL_SECONDS
-        while (progress := self._progress) and time.monotonic() < deadline:
-            if progress.is_complete or progress.samples >= _STILL_SAMPLES:
+        while self._open().moves and time.monotonic() < deadline:
+            if (self.status.accumulated or _STILL_SAMPLES) >= _STILL_SAMPLES:
                 break
             self._advance()
+
+    def snapshot(self) -> Exposure:
+        return self.bring_up_to_date() if self._progress is None else self.refined()
 
     def _in_full(self) -> Exposure:
         latest = self._latest
@@ -363,7 +366,7 @@ class Playback:
             def render(later: float) -> Any:
                 self._clock.set(start + later, running=False)
                 self._advance()
-                if later == 0:
+                if later == 0 and self._progress is not None:
                     self._refine()
                 return self._in_full().pixels().copy()
 

@@ -75,9 +75,8 @@ class View:
     @property
     def stats(self) -> Stats:
         player, status = self._player, self._player.status
-        counts = player.frames, player.sent, player.fps
         state = status.kernel_seconds, status.time, status.playing, status.error
-        return Stats(*counts, *state, status.accumulated)
+        return Stats(player.frames, player.sent, player.fps, *state, samples=status.accumulated)
 
     @property
     def camera(self) -> Camera | None:
@@ -131,7 +130,7 @@ class View:
 
         A scene that is playing is refined to 256 samples a pixel, or for 3 seconds if that is less.
         """
-        exposure = self._player.refined()
+        exposure = self._player.snapshot()
         return exposure.pixels().copy()
 
     def record(self, path: str | os.PathLike[str], seconds: float, fps: float = 30) -> Path:

@@ -104,12 +104,13 @@ class Preview(ipywidgets.Box):  # type: ignore[misc]
         return self._own(three.BufferGeometry(attributes=attributes, index=index))
 
     def _surfaces(self, geometry: Geometry) -> Any:
-        arrays = {"position": geometry.vertices, "color": geometry.colours}
         material = three.MeshPhongMaterial(
             vertexColors="VertexColors", side="DoubleSide", flatShading=True, specular="#000000",
             polygonOffset=True, polygonOffsetFactor=1, polygonOffsetUnits=1,
         )  # fmt: skip
-        shape = self._geometry(index=geometry.faces.ravel(), **arrays)
+        shape = self._geometry(
+            index=geometry.faces.ravel(), position=geometry.vertices, color=geometry.colours
+        )
         return self._own(three.Mesh(shape, self._own(material)))
 
     def _renderer(self, camera: Camera, fov: float, size: tuple[int, int]) -> Any:

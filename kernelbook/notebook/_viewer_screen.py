@@ -66,7 +66,7 @@ class WidgetScreen:
     def display_in(self, widget: Any) -> None:
         """Displays a widget that is or holds this one's, and the still."""
         player, status = self.player, self.player.status
-        if status.wanted_samples and not status.error and self._inbox.is_unattended:
+        if status.accumulated and not status.error and self._inbox.is_unattended:
             player.refined()  # No page will come to do it.
         show_widget(widget)
         publish_still(player.still().png, "image/png", player.description.size, self._text, self.id)

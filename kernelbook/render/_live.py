@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterable
 from numbers import Real
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from kernelbook.arrays._creation import empty
 from kernelbook.display._inputs import Inputs
 from kernelbook.display._screen import Control
 from kernelbook.display._sources import Progress, Request, Size, Source
-from kernelbook.lang import Const, Image, f32, grid_shape, index, mix, vec2, vec4
+from kernelbook.lang import Const, Image, grid_shape, index, mix, vec2, vec4
 from kernelbook.lang._camera import Camera
 from kernelbook.render._film import MOST_DEPTH, Film, picture_size, whole_number
 from kernelbook.render._live_pace import Pace
@@ -39,7 +40,7 @@ _UNSOUND_SHARE = 0.01
 
 def _blended(sums: Any, share: Any) -> Any:
     last = vec2(sums.shape) - 1
-    place = min(max(share * (last + 1) - 0.5, 0), last)
+    place: Any = min(max(share * (last + 1) - 0.5, 0), last)
     top, left = int(place.x), int(place.y)
     bottom, right = min(top + 1, len(sums) - 1), min(left + 1, sums.shape[1] - 1)
     upper = mix(sums[top, left], sums[top, right], place.y - left)
@@ -47,7 +48,7 @@ def _blended(sums: Any, share: Any) -> Any:
 
 
 @kernel
-def develop_film(sums: Image, image: Image, samples: f32, gain: f32, is_draft: Const[bool]) -> None:
+def develop_film(sums: Image, image: Image, samples: float, gain: float, is_draft: Const) -> None:
     total = (
         _blended(sums, (vec2(index()) + 0.5) / vec2(grid_shape())) if is_draft else sums[index()]
     )
@@ -111,8 +112,9 @@ class SceneSource(Source):
             self._functions = edition, list({m for m in materials if isinstance(m, FunctionType)})
         lens = scene.aperture, scene.focus_distance, scene.pixel_filter, scene.fov_axis
         functions = set(map(newest, self._functions[1]))
-        # As text, since a mistaken value, such as NaN, may not equal itself.
-        return scene._contents(), repr((*lens, scene.mirrored)), functions
+        contents = scene._contents() if isinstance(scene.lights, Iterable) else (scene.lights,)
+        # By identity and as text, so that a mistake, such as an array or NaN, is left to the frame.
+        return tuple(map(id, contents)), contents, repr((*lens, scene.mirrored)), functions
 
     def is_outdated(self) -> bool:
         return self._made_for != self._setting()
@@ -125,7 +127,8 @@ class SceneSource(Source):
 
     def render(self, inputs: Inputs, frame: int) -> Any:
         assert inputs.camera is not None
-        self._seen, values = self._state(), inputs.values
+        values: dict[str, Any] = inputs.values
+        self._seen = self._state()
         lens = optics(self._scene, inputs.camera, self.size)
         subject = self._seen, lens, values["max_depth"], trace_paths._current()
         has_changed, self._subject = subject != self._subject, None  # A failure spoils the film.
@@ -152,7 +155,7 @@ class SceneSource(Source):
             self._film = self._full if size == self.size else Film(size, self.device)
         self._film.clear()
 
-    def _expose(self, camera: Camera, max_depth: Any, is_restless: bool) -> None:
+    def _expose(self, camera: Camera, max_depth: int, is_restless: bool) -> None:
         film, began = self._film, time.perf_counter()
         share = math.prod(film.size) / math.prod(self.size)
         count = self._pace.samples(share, film.samples, is_restless=is_restless)

@@ -139,10 +139,73 @@ assert loaded.advice() == first.advice()
 moved = [p.events.query("kind in ('upload', 'download')").bytes.sum() for p in (first, last)]
 assert moved == [4 * STEPS * 4 * N * N, 4 * (3 * N * N + STEPS * N)], moved
 """,
+    "09_ambient_occlusion": """
+import inspect
+
+assert len(inspect.getsource(occlusion).splitlines()) <= 20
+assert view.stats.samples > 1  # Nobody watches, so its still was refined.
+view.snapshot()
+assert view.stats.samples == 1  # The ball has moved since.
+is_ball, radii = hits["instance"] == ball, np.hypot(x, z)
+assert is_ball[radii < 1.99].all() and not is_ball[radii > 2].any()
+dome = 3 + np.sqrt(4 - radii[radii < 1.9] ** 2)
+assert np.abs(hits["position"][radii < 1.9][:, 1] - dome).max() < 0.01
+
+# A ball of radius r hides (r / d)² of the sky, weighted by the cosine, from the point d below it.
+for block in range(2, 402):
+    town.remove(block)
+seen = kb.zeros((128, 128), vec4)
+occlusion[seen](seen, town, 0, kb.Camera((0, 0.5, 0.5), (0, 0, 0), fov=1), 20.0)
+assert abs(seen.numpy()[..., 0].mean() - (1 - (2 / 3) ** 2)) < 0.02
+""",
+    "10_cornell_box": """
+assert view.stats.samples > 1
+picture = view.snapshot()[..., :3].astype(float)
+(red, green, _), (other_red, other_green, _) = picture[150:250, [30, -30]].mean(0)
+assert red > 2 * green and other_green > other_red
+assert abs(image[26:31, 92:108].mean((0, 1)) / (18.387, 13.9873, 6.75357) - 1).max() < 0.05
+# The ball's dark stripes are green, as the second definition has them, in the view too.
+for ball in (picture[320:345, 115:145], image[160:172, 58:72]):
+    red, green, blue = ball.T
+    assert (blue > green).mean() < 0.02 and (green > red).mean() > 0.1
+""",
+    "11_gltf_model": """
+assert scene.accel.triangles == 2 * 2 * 96 * 32 + 4 * 32 * 31 + 2
+assert np.allclose([low, high], trimesh.load(model_path).bounds, atol=0.2)
+red, green, blue = np.moveaxis(view.snapshot()[..., :3].astype(float), -1, 0)
+assert (red > 2 * green).mean() > 0.02 and (blue > 2 * red).mean() > 0.003
+
+# Far from the model, the floor reflects 0.3 of the light from the upper half of the sky.
+sky = kb.load_image(sky_path)[:128].astype(float)
+down = (np.arange(128) + 0.5) * np.pi / 256
+irradiance = (np.cos(down) * np.sin(down)) @ sky.sum(1) * (np.pi / 256) ** 2
+scene.camera = kb.Camera((-30, 1, 1), (-30, 0, 0), fov=20)
+floor_light = scene.render((32, 32), spp=16).mean((0, 1))
+assert np.allclose(floor_light, 0.3 * irradiance / np.pi, rtol=0.03), floor_light
+assert preview.view.stats.samples > 1 and preview.renderer.width == 400
+""",
+    "12_deforming_mesh": """
+view.pause()
+spots = np.random.default_rng(0).uniform((-1, 0.25, -1), (1, 0.25, 1), (500, 3))
+radii = np.hypot(spots[:, 0], spots[:, 2])
+pictures = []
+for moment in (0.0, 0.7):
+    pictures.append(waves(moment, camera, 0.2).numpy())
+    surface = 0.2 * np.cos(14 * radii - 3 * moment) / (1 + 3 * radii)
+    assert np.abs(accel.trace(spots, (0, -1, 0))["position"][:, 1] - surface).max() < 0.004
+assert np.abs(pictures[0] - pictures[1]).mean() > 0.01
+assert np.array_equal(sheet.vertices, vertices.numpy())
+""",
 }
-PICTURES = {"01_quickstart": 4, "04_nbody": 1, "05_debugging": 1}
-VIEWS = {"06_shader_toy": 3, "07_fluid": 2}
-PANELS = {"08_profiling": 3}
+PICTURES = {
+    "01_quickstart": 4, "04_nbody": 1, "05_debugging": 1, "09_ambient_occlusion": 1,
+    "10_cornell_box": 1,
+}  # fmt: skip
+VIEWS = {
+    "06_shader_toy": 3, "07_fluid": 2, "09_ambient_occlusion": 1, "10_cornell_box": 1,
+    "11_gltf_model": 2, "12_deforming_mesh": 1,
+}  # fmt: skip
+PANELS = {"08_profiling": 3, "12_deforming_mesh": 1}
 """Widgets that have no picture as their still."""
 ERRORS = {
     "05_debugging": [
