@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from kernelbook.lang import bitcast, f32, i32, ivec3, ivec4, u64
+from kernelbook.lang import bitcast, f32, i32, index, ivec3, ivec4, u64, vec3
 from kernelbook.lang._struct import struct
 from kernelbook.lang._types import ArrayAnnotation as Array
-from kernelbook.lang._types import vec3
 from kernelbook.raytrace._accel import Accel
 from kernelbook.raytrace._embree_search import search_embree
 from kernelbook.raytrace._hit import Hit, after, hit_of
 from kernelbook.raytrace._layout import largest
 from kernelbook.raytrace._traversal import first_hit
+from kernelbook.runtime._kernel import kernel
 
 __trusted__ = True
 
@@ -24,7 +25,7 @@ _ONE, _LEAST_LENGTH, _MOST_LENGTH, _FARTHEST_ORIGIN = (
 """The bits of powers of two."""
 
 
-def _standard_ray(origin, direction, t_min, t_max):
+def _standard_ray(origin: vec3, direction: vec3, t_min: f32, t_max: f32) -> Any:
     """Scaled by a power of two, which loses nothing. Bits are tested, as fast math has no NaN."""
     size = largest(bitcast(direction, ivec3) & _MAGNITUDE) & _EXPONENT
     distance = largest(bitcast(origin, ivec3) & _MAGNITUDE)
@@ -36,8 +37,14 @@ def _standard_ray(origin, direction, t_min, t_max):
 
 
 def closest(
-    accel, origin: vec3, direction: vec3, t_max: f32 = math.inf, *, t_min: f32 = 0, filter=None
-):
+    accel: Any,
+    origin: vec3,
+    direction: vec3,
+    t_max: f32 = math.inf,
+    *,
+    t_min: f32 = 0,
+    filter: Any = None,
+) -> Any:
     is_sound, along, scale, floor, last = _standard_ray(origin, direction, t_min, t_max)
     hit = Hit()
     while is_sound:
@@ -48,21 +55,40 @@ def closest(
     return hit
 
 
-def _keeps(filter, hit):
+def _keeps(filter: Any, hit: Any) -> Any:
     copy = hit
     return bool(filter(copy))
 
 
 def any(
-    accel, origin: vec3, direction: vec3, t_max: f32 = math.inf, *, t_min: f32 = 0, filter=None
-):
+    accel: Any,
+    origin: vec3,
+    direction: vec3,
+    t_max: f32 = math.inf,
+    *,
+    t_min: f32 = 0,
+    filter: Any = None,
+) -> Any:
     if filter is not None:
         return closest(accel, origin, direction, t_max, t_min=t_min, filter=filter).valid
     is_sound, along, _, floor, last = _standard_ray(origin, direction, t_min, t_max)
     return is_sound and first_hit(accel, origin, along, floor, last, False, True).instance >= 0
 
 
-def _argument_type(has_trees, search_natively=None, **more_fields):
+@kernel
+def trace_rays(
+    accel: Accel,
+    origins: Array[vec3],
+    directions: Array[vec3],
+    t_min: Array[f32],
+    t_max: Array[f32],
+    hits: Array[Hit],
+) -> None:
+    i = index()
+    hits[i] = accel.closest(origins[i], directions[i], t_max[i], t_min=t_min[i])
+
+
+def _argument_type(has_trees: Any, search_natively: Any = None, **more_fields) -> Any:
     fields = {"nodes": Array[ivec4], "geometry": Array[ivec4], **more_fields}
     members = {"closest": closest, "any": any, "_stands_for": Accel, "__annotations__": fields}
     ways = {"has_trees": has_trees, "search_natively": search_natively}

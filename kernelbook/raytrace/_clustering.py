@@ -8,6 +8,8 @@ through its own part of the clusters.
 
 from __future__ import annotations
 
+from typing import Any
+
 from kernelbook.lang import (
     atomic_max,
     clamp,
@@ -33,12 +35,12 @@ COUNT, NODES, HEIGHT = 0, 1, 2
 _HUGE = 3e38
 
 
-def _box_of(vertices, face):
+def _box_of(vertices: Any, face: Any) -> Any:
     a, b, c = vertices[face.x], vertices[face.y], vertices[face.z]
     return min(a, b, c), max(a, b, c)
 
 
-def _spread(word):
+def _spread(word: Any) -> Any:
     """Puts two zeros after each of 21 bits."""
     word = (word | word << 32) & 0x1F00000000FFFF
     word = (word | word << 16) & 0x1F0000FF0000FF
@@ -49,7 +51,7 @@ def _spread(word):
 
 @kernel
 def sort_keys(
-    vertices: Array[vec3], faces, keys: Array[u64], low: vec3, per_side: f32, face_mask: u64
+    vertices: Array[vec3], faces: Any, keys: Array[u64], low: vec3, per_side: f32, face_mask: u64
 ) -> None:
     """A place on the curve, with the face's number in its last bits."""
     least, greatest = _box_of(vertices, faces[index()])
@@ -59,12 +61,12 @@ def sort_keys(
     keys[index()] = code & ~face_mask | u64(index())
 
 
-def _load(boxes, i):
+def _load(boxes: Any, i: Any) -> Any:
     low = vec3(boxes[0, i + REACH], boxes[1, i + REACH], boxes[2, i + REACH])
     return low, vec3(boxes[3, i + REACH], boxes[4, i + REACH], boxes[5, i + REACH])
 
 
-def _store(boxes, i, low, high):
+def _store(boxes: Any, i: Any, low: Any, high: Any) -> None:
     for axis in (0, 1, 2):
         boxes[axis, i + REACH], boxes[3 + axis, i + REACH] = low[axis], high[axis]
 
@@ -72,7 +74,7 @@ def _store(boxes, i, low, high):
 @kernel
 def first_clusters(
     vertices: Array[vec3],
-    faces,
+    faces: Any,
     keys: Array[u64],
     boxes: Array[f32, 2],
     roots: Array[i32, 2],
@@ -84,7 +86,7 @@ def first_clusters(
     roots[0, index()], roots[1, index()] = ~face, 0
 
 
-def _own_part(count):
+def _own_part(count: Any) -> Any:
     part, (parts, lanes) = index()[0], grid_shape()
     length = (count // (parts * lanes) + 1) * lanes
     return part * length, min((part + 1) * length, count)
@@ -114,14 +116,14 @@ def choose_partners(
             steps[i] = step if i + step < count else -1
 
 
-def _area_with(boxes, low, high, other, count):
+def _area_with(boxes: Any, low: Any, high: Any, other: Any, count: Any) -> Any:
     other_low, other_high = _load(boxes, other)
     x, y, z = max(high, other_high) - min(low, other_low)
     area = x * (y + z) + y * z
     return area if (other >= 0) & (other < count) else _HUGE
 
 
-def _role(steps, i, last):
+def _role(steps: Any, i: Any, last: Any) -> Any:
     """1 for the first of two that merge, 1 << 16 for the second, else 0; so sums count both."""
     role = 0
     if i < last:

@@ -95,7 +95,7 @@ class _Scene:
         self.handle: int = self._rtc.rtcNewScene(library.device)
         library.check()
         # Not at exit, when a view's thread may still be tracing.
-        weakref.finalize(self, self._rtc.rtcReleaseScene, self.handle).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, self._rtc.rtcReleaseScene, self.handle).atexit = False
         self._rtc.rtcSetSceneFlags(self.handle, _ROBUST | _FILTER_IN_ARGUMENTS)
 
     def _attach(self, kind: int, number: int) -> int:

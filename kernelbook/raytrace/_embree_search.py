@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from kernelbook.lang import bitcast, f32, i32, ivec3, ivec4
+from typing import Any
+
+from kernelbook.lang import bitcast, f32, i32, ivec3, ivec4, vec3
 from kernelbook.lang._private import call_native
-from kernelbook.raytrace._hit import LAST_ROW
+from kernelbook.raytrace._hit import LAST_ROW, Found
 from kernelbook.raytrace._intersection import outline_of, sight_along, weights_in
 from kernelbook.raytrace._layout import (
     HEADER,
@@ -24,7 +26,15 @@ _FAR, _TRIANGLE, _INSTANCE, _BEST = 8, 17, 19, 30
 """The places of words in an RTCRayHit, and in what `embree.ll` has after it."""
 
 
-def search_embree(accel, origin, direction, floor, found, exact, any_hit):
+def search_embree(
+    accel: Any,
+    origin: vec3,
+    direction: vec3,
+    floor: Found,
+    found: Found,
+    exact: bool,
+    any_hit: bool,
+) -> None:
     # Embree's range includes its ends.
     first, last = max(bitcast(floor.t, i32) + 1, _LEAST_NORMAL), bitcast(found.t, i32) - 1
     ray = origin, first, direction, 0.0, last, -1, 0, 0
@@ -50,7 +60,7 @@ def search_embree(accel, origin, direction, floor, found, exact, any_hit):
         _locate(accel, origin, direction, found)
 
 
-def _key(accel, found):
+def _key(accel: Any, found: Found) -> Any:
     """With the numbers that Embree knows an instance and a triangle by."""
     key = ivec3(bitcast(found.t, i32), found.instance, found.face)
     if 0 <= found.instance < LAST_ROW:
@@ -59,7 +69,7 @@ def _key(accel, found):
     return key
 
 
-def _locate(accel, origin, direction, found):
+def _locate(accel: Any, origin: vec3, direction: vec3, found: Found) -> None:
     """Embree's own u and v are 0 on a tiny triangle."""
     object_from_world = affine(accel.nodes, found.instance + OBJECT_FROM_WORLD)
     origin, sight = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from kernelbook.lang import cross, f32, i32, normalize, vec3
 from kernelbook.lang._struct import struct
@@ -49,24 +50,24 @@ class Found:
     u: f32
     v: f32
 
-    def precedes(self, other):
+    def precedes(self, other: Any) -> Any:
         by_rows = (self.instance < other.instance) | (
             (self.instance == other.instance) & (self.face < other.face)
         )
         return (self.t < other.t) | ((self.t == other.t) & by_rows)
 
-    def lies_between(self, floor, best, exact):
+    def lies_between(self, floor: Found, best: Found, exact: bool) -> Any:
         if exact:
             return floor.precedes(self) & self.precedes(best)
         return (floor.t < self.t) & (self.t < best.t)
 
 
-def after(t):
+def after(t: Any) -> Any:
     """The floor above which only hits with a greater t lie."""
     return Found(t, LAST_ROW, LAST_ROW)
 
 
-def placed_triangle(accel, found):
+def placed_triangle(accel: Any, found: Found) -> Any:
     """In world space: the point, the triangle's two edges, its normal, and a bound on each of its
     coordinates, to which their rounding is in proportion."""
     x, y, z = world_from_object = affine(accel.nodes, found.instance + WORLD_FROM_OBJECT)
@@ -80,7 +81,7 @@ def placed_triangle(accel, found):
     return position, first, second, normal, reach
 
 
-def hit_of(accel, found, scale):
+def hit_of(accel: Any, found: Found, scale: Any) -> Any:
     """`scale` is what the ray's direction was multiplied by."""
     hit = Hit()
     if found.instance >= 0:

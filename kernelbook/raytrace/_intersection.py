@@ -8,7 +8,9 @@ two triangles. A tie counts for both.
 
 from __future__ import annotations
 
-from kernelbook.lang import clamp, copysign, cross, dot, fma, rsqrt, vec2, vec3
+from typing import Any
+
+from kernelbook.lang import clamp, copysign, cross, dot, f32, fma, rsqrt, vec2, vec3
 from kernelbook.lang._struct import struct
 from kernelbook.raytrace._layout import PADDING, largest
 
@@ -23,14 +25,14 @@ class Slabs:
     to_low: vec3
     to_high: vec3
 
-    def span(self, low, high, t_min, t_max):
+    def span(self, low: Any, high: Any, t_min: f32, t_max: f32) -> Any:
         """Where the ray enters and leaves a box; it misses if those are out of order."""
         a, b = fma(low, self.inverse, self.to_low), fma(high, self.inverse, self.to_high)
         near, far = min(a, b), max(a, b)
         return max(near.x, near.y, near.z, t_min), min(far.x, far.y, far.z, t_max)
 
 
-def slabs_of(origin, direction):
+def slabs_of(origin: vec3, direction: vec3) -> Any:
     # Never parallel to an axis, so that nothing is infinite.
     slope = max(abs(direction), _LEAST_SLOPE * largest(abs(direction)))
     inverse, padding = 1 / copysign(slope, direction), PADDING * largest(abs(origin))
@@ -44,20 +46,20 @@ class Sight:
     side: vec2
     up: vec3
 
-    def project(self, point, offset):
+    def project(self, point: Any, offset: Any) -> Any:
         side, up = self.side, self.up
         x = fma(point.x, side.x, fma(point.z, side.y, offset.x))
         return vec2(x, fma(point.x, up.x, fma(point.y, up.y, fma(point.z, up.z, offset.y))))
 
 
-def sight_along(direction):
+def sight_along(direction: vec3) -> Any:
     along = direction / largest(abs(direction))
     level = dot(along.xz, along.xz)
     side = vec2(along.z, -along.x) * rsqrt(level) if level > 1e-30 else vec2(1, 0)
     return Sight(side, cross(along, vec3(side.x, 0, side.y)))
 
 
-def surrounds(corners):
+def surrounds(corners: Any) -> Any:
     """Whether a convex outline, in either order, has the origin inside or on it."""
     left = right = True
     for a, b in zip(corners, (*corners[1:], corners[0]), strict=True):
@@ -66,19 +68,19 @@ def surrounds(corners):
     return left | right
 
 
-def outline_of(corners, origin, sight):
+def outline_of(corners: Any, origin: vec3, sight: Sight) -> Any:
     a, b, c = corners
     p, q = sight.project(a - origin, vec2(0)), sight.project(b - origin, vec2(0))
     return p, q, sight.project(c - origin, vec2(0))
 
 
-def weights_in(outline):
+def weights_in(outline: Any) -> Any:
     """Those of the corners at the origin, before they are divided by their sum."""
     p, q, r = outline
     return abs(vec3(q.x * r.y - q.y * r.x, r.x * p.y - r.y * p.x, p.x * q.y - p.y * q.x))
 
 
-def meet_triangle(origin, direction, sight, corners):
+def meet_triangle(origin: vec3, direction: vec3, sight: Sight, corners: Any) -> Any:
     """t, u and v. A miss has a negative t."""
     a, b, c = corners
     p, q, r = outline = outline_of(corners, origin, sight)

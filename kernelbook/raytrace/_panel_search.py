@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from kernelbook.lang import clamp, dot, vec2, vec4
+from typing import Any
+
+from kernelbook.lang import clamp, dot, vec2, vec3, vec4
 from kernelbook.raytrace._hit import Found
 from kernelbook.raytrace._intersection import sight_along, surrounds
 from kernelbook.raytrace._layout import (
@@ -24,7 +26,15 @@ _GRAZING = 1e-5
 """Below this slope, rounding can make a ray seem to pass through a panel that lies beside it."""
 
 
-def search_panels(nodes, origin, direction, floor, found, exact, any_hit):
+def search_panels(
+    nodes: Any,
+    origin: vec3,
+    direction: vec3,
+    floor: Found,
+    found: Found,
+    exact: bool,
+    any_hit: bool,
+) -> None:
     """All threads try every panel in step, which for a few beats any tree."""
     sight, best = sight_along(direction), -1
     offset = -sight.project(origin, vec2(0))
@@ -55,7 +65,7 @@ def search_panels(nodes, origin, direction, floor, found, exact, any_hit):
             _choose_half(nodes, best, vec4(origin + found.t * direction, 1), other_face, found)
 
 
-def _choose_half(nodes, row, point, other_face, found):
+def _choose_half(nodes: Any, row: Any, point: Any, other_face: Any, found: Found) -> None:
     u, v, inside = _weights(nodes, row + PANEL_WEIGHTS, point)
     other_u, other_v, other_inside = _weights(nodes, row + PANEL_WEIGHTS + 2, point)
     if other_inside > inside:
@@ -64,6 +74,6 @@ def _choose_half(nodes, row, point, other_face, found):
     found.v = clamp(v, 0, 1 - found.u)
 
 
-def _weights(nodes, row, point):
+def _weights(nodes: Any, row: Any, point: Any) -> Any:
     u, v = dot(floats(nodes, row), point), dot(floats(nodes, row + 1), point)
     return u, v, min(u, v, 1 - u - v)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,9 +11,11 @@ from numpy.typing import NDArray
 
 from kernelbook.arrays._array import Array
 from kernelbook.lang._types import ivec4
-from kernelbook.raytrace import _arguments, _embree, _fitting
+from kernelbook.raytrace import _arguments, _embree
+from kernelbook.raytrace import _fitting_kernels as kernels
 from kernelbook.raytrace import _layout as layout
 from kernelbook.raytrace._accel import Instance, world_bounds
+from kernelbook.raytrace._fitting import fit, fitted
 from kernelbook.raytrace._mesh import Mesh
 from kernelbook.raytrace._panels import MOST_TRIANGLES, choose_panels, panel_rows
 from kernelbook.raytrace._quiet import quietly_on
@@ -127,16 +128,16 @@ class Replica:
         edition, vertices, faces = mesh._edition, mesh._vertices, mesh.faces
         if isinstance(vertices, Array) and vertices.device is not self.connection.device:
             vertices = mesh.vertices
-        _fitting.place_vertices[len(vertices)](vertices, self._geometry, place.first_vertex)
+        kernels.place_vertices[len(vertices)](vertices, self._geometry, place.first_vertex)
         if place.edition is None:
             first_rows = place.first_face, place.first_vertex
-            _fitting.place_faces[len(faces)](faces, self._geometry, *first_rows)
+            kernels.place_faces[len(faces)](faces, self._geometry, *first_rows)
         if place.first_node is not None:
             children, levels = topology_of(mesh)
             if place.edition is None:
                 first_rows = place.first_node, place.first_face
-                _fitting.link_nodes[len(children)](children, self._nodes, *first_rows)
-            _fitting.fit(self._nodes, self._geometry, place.first_node, levels)
+                kernels.link_nodes[len(children)](children, self._nodes, *first_rows)
+            fit(self._nodes, self._geometry, place.first_node, levels)
         elif self._embree and self.needs_tree[mesh]:
             built, scene = self._scenes.get(mesh) or (edition, None)
             if scene is None:
@@ -150,7 +151,7 @@ class Replica:
         place = self.places[mesh]
         if place.first_node is None:
             return layout.DONE
-        return int(_fitting.reference(topology_of(mesh).root, place.first_node, place.first_face))
+        return int(kernels.reference(topology_of(mesh).root, place.first_node, place.first_face))
 
     def _instance_rows(self, instances: dict[int, Instance]) -> NDArray[np.int32]:
         matrices = np.array([each.world_from_object for each in instances.values()])
@@ -196,16 +197,6 @@ class Replica:
 
 def instance_row(slots: Any) -> Any:
     return _FIRST_INSTANCE + slots * layout.INSTANCE_ROWS
-
-
-def fitted(topology: Topology, leaves: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The boxes of a tree, which its references index: the nodes', then the leaves' backwards."""
-    boxes = np.concatenate([np.empty((len(topology.children), 2, 3), np.float32), leaves[::-1]])
-    for first, last in itertools.pairwise(topology.levels):
-        left, right = boxes[topology.children[first:last].T]
-        boxes[first:last, 0] = np.minimum(left[:, 0], right[:, 0])
-        boxes[first:last, 1] = np.maximum(left[:, 1], right[:, 1])
-    return boxes
 
 
 def _padded(boxes: NDArray[Any], listed: list[Instance]) -> NDArray[np.float32]:

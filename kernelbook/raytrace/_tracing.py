@@ -8,26 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook.arrays._array import Array
-from kernelbook.lang import f32, index, vec3
 from kernelbook.raytrace._accel import Accel
+from kernelbook.raytrace._arguments import trace_rays
 from kernelbook.raytrace._hit import Hit
-from kernelbook.runtime._kernel import kernel
 from kernelbook.runtime._scope import scoped, state
 
 _RAYS_AT_ONCE = 1 << 20
-
-
-@kernel
-def trace_rays(
-    accel: Accel,
-    origins: Array[vec3],
-    directions: Array[vec3],
-    t_min: Array[f32],
-    t_max: Array[f32],
-    hits: Array[Hit],
-) -> None:
-    i = index()
-    hits[i] = accel.closest(origins[i], directions[i], t_max[i], t_min=t_min[i])
 
 
 def trace(accel: Accel, origins: Any, directions: Any, t_min: Any, t_max: Any) -> NDArray[Any]:
@@ -42,9 +28,11 @@ def trace(accel: Accel, origins: Any, directions: Any, t_min: Any, t_max: Any) -
         raise ValueError(
             f"origins, directions, t_min and t_max have the shapes {given}, which do not broadcast"
         ) from None
-    columns = [np.broadcast_to(each, (*shape, 3)).reshape(-1, 3) for each in vectors]
+    columns: list[NDArray[Any]] = [
+        np.broadcast_to(each, (*shape, 3)).reshape(-1, 3) for each in vectors
+    ]
     columns += [np.broadcast_to(each, shape).reshape(-1) for each in limits]
-    hits = np.zeros(len(columns[0]), Hit.dtype)
+    hits = np.zeros(len(columns[0]), Hit.dtype)  # type: ignore[attr-defined]
     with scoped(device=state.scope.device or next(iter(devices), None)):
         for first in range(0, len(hits), _RAYS_AT_ONCE):
             rays = [np.ascontiguousarray(each[first : first + _RAYS_AT_ONCE]) for each in columns]

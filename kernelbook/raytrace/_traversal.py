@@ -7,11 +7,13 @@ tells only whether there was one.
 
 from __future__ import annotations
 
-from kernelbook.lang import i32, vec3
+from typing import Any
+
+from kernelbook.lang import f32, i32, vec3
 from kernelbook.lang._private import scratch
 from kernelbook.lang._struct import struct
 from kernelbook.raytrace._hit import Found
-from kernelbook.raytrace._intersection import meet_triangle, sight_along, slabs_of
+from kernelbook.raytrace._intersection import Slabs, meet_triangle, sight_along, slabs_of
 from kernelbook.raytrace._layout import (
     DONE,
     HEADER,
@@ -51,29 +53,33 @@ class Search:
     stacked: i32 = 1
 
     @property
-    def is_over(self):
+    def is_over(self) -> Any:
         return self.node == DONE
 
-    def restart(self, other):
+    def restart(self, other: Any) -> None:
         self.floor, self.found = other.floor, other.found
         self.node, self.instance, self.stacked = other.node, other.instance, other.stacked
 
-    def push(self, node):
+    def push(self, node: Any) -> None:
         scratch(i32, STACK)[self.stacked] = node
         self.stacked += 1
 
-    def pop(self):
+    def pop(self) -> None:
         self.stacked -= 1
         self.node = scratch(i32, STACK)[self.stacked]
 
 
-def first_hit(accel, origin, direction, floor, t_max, exact, any_hit):
+def first_hit(
+    accel: Any, origin: vec3, direction: vec3, floor: Found, t_max: f32, exact: bool, any_hit: bool
+) -> Any:
     search = begin_search(accel, origin, direction, floor, t_max, exact, any_hit)
     go_on(accel, search, exact, None)
     return search.found
 
 
-def begin_search(accel, origin, direction, floor, t_max, exact, any_hit):
+def begin_search(
+    accel: Any, origin: vec3, direction: vec3, floor: Found, t_max: f32, exact: bool, any_hit: bool
+) -> Any:
     """The direction is finite, and near 1 in length."""
     nodes, found = accel.nodes, Found(t_max)
     search_panels(nodes, origin, direction, floor, found, exact, any_hit)
@@ -93,7 +99,7 @@ def begin_search(accel, origin, direction, floor, t_max, exact, any_hit):
     return search
 
 
-def go_on(accel, search, exact, rounds):
+def go_on(accel: Any, search: Search, exact: bool, rounds: Any) -> None:
     """Down the top tree and into its instances' trees, for so many rounds; None is all."""
     if accel.has_trees and not search.is_over:
         nodes, done = accel.nodes, 0
@@ -122,7 +128,7 @@ def go_on(accel, search, exact, rounds):
                 origin, direction, slabs, sight = _ray_where_it_is(nodes, search)
 
 
-def _visit_node(nodes, search, slabs):
+def _visit_node(nodes: Any, search: Search, slabs: Slabs) -> None:
     """The nearer child is next."""
     low, high, other_low, other_high = four_points(nodes, search.node)
     first, second = nodes[search.node + NODE_CHILDREN].xy
@@ -138,14 +144,14 @@ def _visit_node(nodes, search, slabs):
         search.pop()
 
 
-def _enter_instance(nodes, search):
+def _enter_instance(nodes: Any, search: Search) -> None:
     search.instance = ~search.node
     search.node = nodes[search.instance + INSTANCE_FACTS].x
     if search.stacked > 1:
         search.push(LEAVE_INSTANCE)
 
 
-def _ray_where_it_is(nodes, search):
+def _ray_where_it_is(nodes: Any, search: Search) -> Any:
     origin, direction = search.origin, search.direction
     if search.instance >= 0:
         object_from_world = affine(nodes, search.instance + OBJECT_FROM_WORLD)

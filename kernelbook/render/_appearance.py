@@ -70,7 +70,7 @@ def _material(given: Any) -> Any:
     if isinstance(given, Texture | tuple | list | int | float | np.number) or np.shape(given) == (
         3,
     ):
-        return Diffuse(given)
+        return Diffuse(given)  # type: ignore[call-arg]
     kind = type(given)
     if definition_of(kind) is None:
         fix = f"; call it, as in `{given.__name__}()`" if definition_of(given) else ""

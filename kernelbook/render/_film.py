@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from kernelbook.lang import Image, index, vec4
 from kernelbook.lang._camera import Camera
 from kernelbook.raytrace._progress import progress_bar
 from kernelbook.render._optics import PIXEL_FILTERS, optics
-from kernelbook.render._path_tracer import Lens, trace_first_surfaces, trace_paths
+from kernelbook.render._path_tracer import Batch, Lens, trace_first_surfaces, trace_paths
 from kernelbook.render._tables import Tables
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import integers_of
@@ -31,7 +32,9 @@ _SAMPLES_IN_F32 = 4096
 """Beyond these, a sum's rounding would begin to show."""
 _LAUNCH_SECONDS = 0.1
 """Short for an interrupt and a GPU's watchdog, and long beside a launch's ragged end."""
+_FIRST_PATHS, _FASTEST_GROWTH, _SAMPLES_IN_A_BAND = 2.0**18, 64, 128
 _TRIPS_A_SEGMENT = 1000
+"""A generous guess at a path's loops, for a driver that cuts them short."""
 
 
 @kernel
@@ -86,22 +89,33 @@ class Film:
         output: str = "radiance",
     ) -> None:
         """Adds as many samples to each pixel, without waiting for them."""
+        self.expose_rows(range(self.size[1]), scene, camera, samples, max_depth, seed, output)
+        self.samples += samples
+
+    def expose_rows(
+        self,
+        rows: range,
+        scene: Scene,
+        camera: Camera,
+        samples: int,
+        max_depth: int,
+        seed: int,
+        output: str,
+    ) -> None:
+        """The caller adds to `samples` once every row has had them."""
         vectors = np.reshape(optics(scene, camera, self.size), (-1, 3))
-        lens = Lens(*vectors, PIXEL_FILTERS.index(scene.pixel_filter))
-        tracer, last = (
-            (trace_paths, max_depth) if output == "radiance" else (trace_first_surfaces, output)
-        )
+        lens = Lens(*vectors, PIXEL_FILTERS.index(scene.pixel_filter))  # type: ignore[call-arg]
+        end, is_radiance = self.samples + samples, output == "radiance"
+        launch = (trace_paths if is_radiance else trace_first_surfaces)[len(rows), self.size[0]]
         with self.device._connection.held() as driver:
             tables = tables_of(scene, self.device)
             tables.follow(scene)
-            self._features, end = tables.features, self.samples + samples
-            limit = driver.generator.target.cuts_loops_after
+            self._features, limit = tables.features, driver.generator.target.cuts_loops_after
             step = samples if limit is None else max(limit // (_TRIPS_A_SEGMENT * max_depth), 1)
-            while self.samples < end:
-                numbers = self.samples, min(self.samples + step, end)
+            for first in range(self.samples, end, step):
+                batch = Batch(seed, first, min(first + step, end), rows.start)  # type: ignore[call-arg]
                 scenery = tables.accel, tables.records, self._features
-                tracer[self.sums](*scenery, self.sums, lens, seed, *numbers, last)
-                self.samples = numbers[1]
+                launch(*scenery, self.sums, lens, batch, max_depth if is_radiance else output)
 
 
 def _is_current() -> bool:
@@ -116,6 +130,37 @@ def tables_of(scene: Scene, device: Device) -> Tables:
     return tables
 
 
+class _Pace:
+    """Cuts a picture into launches of about `_LAUNCH_SECONDS`.
+
+    A lane idles at the end of a launch, the less the more samples it has had. A GPU needs all the
+    pixels to be full, but a processor does not, so there the launches are bands of rows.
+    """
+
+    def __init__(self, film: Film) -> None:
+        self._width, self._height = film.size
+        self._in_bands = film.device._driver.cores > 0
+        self._paths = _FIRST_PATHS
+
+    @property
+    def samples(self) -> int:
+        fitting = int(self._paths / (self._width * self._height))
+        return max(fitting, _SAMPLES_IN_A_BAND if self._in_bands else 1)
+
+    def bands(self, samples: int) -> Iterator[range]:
+        """It times what is done with each."""
+        top = 0
+        while top < self._height:
+            # A power of two, as each height has a launch of its own to be prepared.
+            fitting = 1 << int(self._paths / (self._width * samples) / 2).bit_length()
+            rows = range(top, min(top + fitting, self._height) if self._in_bands else self._height)
+            began = time.perf_counter()
+            yield rows
+            seconds, paths = time.perf_counter() - began, len(rows) * self._width * samples
+            self._paths = min(paths * _LAUNCH_SECONDS / seconds, _FASTEST_GROWTH * paths)
+            top = rows.stop
+
+
 def render(
     scene: Scene, size: Any, spp: int, max_depth: int, seed: int, output: str, progress: bool
 ) -> NDArray[np.float32]:
@@ -125,15 +170,16 @@ def render(
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
     if output not in OUTPUTS:
         raise ValueError(f"`output` is one of {OUTPUTS}, not {output!r}")
-    film, camera, count, total = Film(size, current_device()), scene.camera, 1, None
-    with progress_bar(spp, "rendering", "spp", shown=progress) as bar:
+    film, camera, total = Film(size, current_device()), scene.camera, None
+    pace = _Pace(film)
+    with progress_bar(spp * size[0] * size[1], "rendering", "paths", shown=progress) as bar:
         while (done := film.samples) < spp:
-            count = min(count, spp - done, _SAMPLES_IN_F32 - done % _SAMPLES_IN_F32)
-            began = time.perf_counter()
-            film.expose(scene, camera, count, max_depth, seed, output)
-            film.device.synchronize()
-            bar.advance(count)
-            count = max(int(count * _LAUNCH_SECONDS / (time.perf_counter() - began)), 1)
+            count = min(pace.samples, spp - done, _SAMPLES_IN_F32 - done % _SAMPLES_IN_F32)
+            for rows in pace.bands(count):
+                film.expose_rows(rows, scene, camera, count, max_depth, seed, output)
+                film.device.synchronize()
+                bar.advance(count * len(rows) * size[0])
+            film.samples += count
             if film.samples % _SAMPLES_IN_F32 == 0 and film.samples < spp:
                 total = film.sums.numpy().astype(np.float64) + (0 if total is None else total)
                 clear_film[film.sums](film.sums)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from kernelbook.lang import (
     acos,
@@ -45,7 +46,15 @@ class LightSample:
     pdf: f32
 
 
-def sample_light(accel, records, features, position, margin, word, other_word):
+def sample_light(
+    accel: Any,
+    records: at.Records,
+    features: at.Features,
+    position: vec3,
+    margin: f32,
+    word: Any,
+    other_word: Any,
+) -> Any:
     """`margin` is how far the shadow ray will start from `position`."""
     table, light = records.table, LightSample()
     first, count = table[at.LIGHTS].xy
@@ -70,7 +79,9 @@ def sample_light(accel, records, features, position, margin, word, other_word):
     return light
 
 
-def _triangle(accel, records, features, position, margin, spot):
+def _triangle(
+    accel: Any, records: at.Records, features: at.Features, position: vec3, margin: f32, spot: Found
+) -> Any:
     shape = shape_of(accel, spot.instance)
     target, _, _, normal, reach = placed_triangle(accel, spot)
     way, light = target - position, LightSample()
@@ -86,7 +97,7 @@ def _triangle(accel, records, features, position, margin, spot):
     return light
 
 
-def _cone(table, shape, position):
+def _cone(table: Any, shape: i32, position: vec3) -> Any:
     """The way to a sphere's centre, and one less the cosine of its outline; 0 from inside."""
     sphere = floats(table, shape + at.SHAPE_SPHERE)
     way = sphere.xyz - position
@@ -94,7 +105,7 @@ def _cone(table, shape, position):
     return way, sine_squared / (1 + sqrt(1 - sine_squared)) if sine_squared < 1 else 0.0
 
 
-def _sphere(table, shape, position, margin, u, v):
+def _sphere(table: Any, shape: i32, position: vec3, margin: f32, u: Any, v: Any) -> Any:
     way, opening = _cone(table, shape, position)
     light = LightSample()
     if opening > 1e-30:
@@ -115,7 +126,9 @@ def _sphere(table, shape, position, margin, u, v):
     return light
 
 
-def emitter_pdf(records, features, shape, origin, distance, cosine):
+def emitter_pdf(
+    records: at.Records, features: at.Features, shape: i32, origin: vec3, distance: f32, cosine: f32
+) -> Any:
     """Of the light sample from `origin` that a path's hit could have been."""
     density = floats(records.table, shape + at.SHAPE_EMISSION).w
     flags = records.table[shape + at.SHAPE_FACTS].w
@@ -125,7 +138,7 @@ def emitter_pdf(records, features, shape, origin, distance, cosine):
     return density * distance**2 / abs(cosine) if abs(cosine) > 1e-6 else 0.0
 
 
-def _sky(records, word, other_word):
+def _sky(records: at.Records, word: Any, other_word: Any) -> Any:
     picture, rows, columns, _ = records.table[at.SKY_MAP]
     width, height = records.table[picture + at.TEXTURE_FACTS].yz
     row, down = pick(lambda n: records.texels[rows + n], height, word)
@@ -139,14 +152,14 @@ def _sky(records, word, other_word):
     return LightSample(direction, FAR, radiance / pdf if pdf > 0 else vec3(0), pdf)
 
 
-def _sky_pdf(records, row, column, radius):
+def _sky_pdf(records: at.Records, row: Any, column: Any, radius: Any) -> Any:
     """The map's alpha is the density over its own area."""
     first, width = records.table[records.table[at.SKY_MAP].x + at.TEXTURE_FACTS].xy
     density = bitcast(records.texels[first + 4 * (row * width + column) + 3], f32)
     return floats(records.table, at.SKY).w * density / (2 * math.pi**2 * max(radius, 1e-6))
 
 
-def sky_towards(records, features, direction):
+def sky_towards(records: at.Records, features: at.Features, direction: vec3) -> Any:
     """Its radiance, and the density of a light sample there. One colour is never sampled, as the
     materials' own samples are better."""
     if at.SKY_LIGHT not in features.lights:

@@ -82,7 +82,7 @@ class Environment:
         else:
             pixels = np.reshape(brightness(radiance, "an environment's radiance"), (1, 1, 3))
         # Filters that ring leave negative pixels beside the sun in many maps.
-        pixels = np.maximum(pixels, 0) * np.float32(brightness(scale, "an environment's `scale`"))
+        pixels = np.maximum(pixels, 0) * np.array(brightness(scale, "an environment's `scale`"))
         self._pixels: NDArray[np.float32] = pixels.astype(np.float32)
         if not np.isfinite(self._pixels).all():
             raise ValueError("the environment is too bright for f32; lower its `scale`")

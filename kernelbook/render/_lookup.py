@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from kernelbook.lang import (
     bitcast,
     clamp,
@@ -13,6 +15,7 @@ from kernelbook.lang import (
     select,
     u32,
     uvec4,
+    vec2,
     vec3,
     vec4,
 )
@@ -22,7 +25,7 @@ from kernelbook.render import _records as at
 __trusted__ = True
 
 
-def texture(records, row, uv):
+def texture(records: at.Records, row: Any, uv: vec2) -> Any:
     """Bilinear. One that stands for a number has it in all three components."""
     first, width, height, flags = records.table[row + at.TEXTURE_FACTS]
     point = vec3(uv, 1)
@@ -44,7 +47,7 @@ def texture(records, row, uv):
     return colour * scale
 
 
-def _neighbours(coordinate, extent, wrap):
+def _neighbours(coordinate: Any, extent: Any, wrap: Any) -> Any:
     mirrored = 1 - abs(2 * fract(coordinate / 2) - 1)
     inside = select(
         select(coordinate, mirrored, wrap == at.MIRROR), fract(coordinate), wrap == at.REPEAT
@@ -58,7 +61,7 @@ def _neighbours(coordinate, extent, wrap):
     return low, high, fract(position)
 
 
-def _texel(texels, first, place, flags):
+def _texel(texels: Any, first: Any, place: Any, flags: Any) -> Any:
     if flags & at.IS_FLOAT:
         word = first + 4 * place
         words = uvec4(texels[word], texels[word + 1], texels[word + 2], texels[word + 3])
@@ -66,7 +69,7 @@ def _texel(texels, first, place, flags):
     return vec4(uvec4(texels[first + place]) >> uvec4(0, 8, 16, 24) & 255) / 255
 
 
-def pick(last_word_of, count, word):
+def pick(last_word_of: Any, count: Any, word: Any) -> Any:
     """The first of `count` whose last word is at least `word`, and where in its range that lies."""
     low, high, start = 0, count - 1, u32(0)
     while low < high:

@@ -7,6 +7,7 @@ that is deep in a tree pauses while the other lanes shade their hits.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from kernelbook.lang import (
     Const,
@@ -31,12 +32,13 @@ from kernelbook.lang import (
 )
 from kernelbook.lang._private import reverse_bits
 from kernelbook.lang._struct import struct
-from kernelbook.raytrace._hit import after
+from kernelbook.raytrace._hit import Found, after
 from kernelbook.raytrace._layout import largest
 from kernelbook.raytrace._traversal import Search, begin_search, go_on
+from kernelbook.render import _records as at
 from kernelbook.render._lighting import FAR, LightSample, emitter_pdf, sample_light, sky_towards
 from kernelbook.render._sampler import Sampler, hashed, unit
-from kernelbook.render._scattering import scatter, with_material
+from kernelbook.render._scattering import Scattering, scatter, with_material
 from kernelbook.render._surface import alpha_at, emission_of, shape_of, surface_at
 from kernelbook.runtime._kernel import kernel
 
@@ -62,8 +64,8 @@ class Lens:
     lens_down: vec3
     pixel_filter: i32
 
-    def ray(self, sampler):
-        row, column = index()
+    def ray(self, pixel: Any, sampler: Sampler) -> Any:
+        row, column = pixel
         x, y = vec2(column, row) + 0.5 + _within_pixel(sampler.pair(), self.pixel_filter)
         on_lens = vec3(0)
         if any(self.lens_right != 0):
@@ -73,12 +75,12 @@ class Lens:
         return self.eye + on_lens, normalize(self.corner + x * self.right + y * self.down - on_lens)
 
 
-def _on_circle(share):
+def _on_circle(share: Any) -> Any:
     angle = (2 * share - 1) * math.pi
     return vec2(cos(angle), sin(angle))
 
 
-def _within_pixel(u, pixel_filter):
+def _within_pixel(u: Any, pixel_filter: Any) -> Any:
     """Samples are spread like the filter, so each counts for one pixel, and all alike."""
     if pixel_filter == TENT:
         return copysign(1 - sqrt(1 - abs(2 * u - 1)), u - 0.5)
@@ -87,16 +89,37 @@ def _within_pixel(u, pixel_filter):
     return u - 0.5
 
 
-def _pixel_state(seed):
-    row, column = index()
-    return hashed(hashed(u32(row * grid_shape()[1] + column)) + seed)
+@struct
+class Batch:
+    """One launch's samples, from `first` up to `last`, for the rows from `top` on."""
+
+    seed: u32
+    first: u32
+    last: u32
+    top: i32
+
+    @property
+    def pixel(self) -> Any:
+        return self.top + index()[0], index()[1]
+
+    def sampler(self, number: Any) -> Any:
+        row, column = self.pixel
+        state = hashed(hashed(u32(row * grid_shape()[1] + column)) + self.seed)
+        return Sampler(state, reverse_bits(number))
 
 
-def _begin(accel, origin, direction, limit, any_hit):
+def _begin(accel: Any, origin: vec3, direction: vec3, limit: f32, any_hit: bool) -> Any:
     return begin_search(accel, origin, direction, after(0.0), limit, False, any_hit)
 
 
-def _has_ended(accel, records, features, sampler, search, limit):
+def _has_ended(
+    accel: Any,
+    records: at.Records,
+    features: at.Features,
+    sampler: Sampler,
+    search: Search,
+    limit: f32,
+) -> Any:
     """A search that has found a transparent spot goes on behind it."""
     if features.alpha and search.is_over and search.found.instance >= 0:
         found = search.found
@@ -107,12 +130,12 @@ def _has_ended(accel, records, features, sampler, search, limit):
     return search.is_over
 
 
-def _share(pdf, other):
+def _share(pdf: Any, other: Any) -> Any:
     """The power heuristic. A density of 0 marks what only one way of sampling can find."""
     return 1 / (1 + min(other / pdf, 1e15) ** 2) if pdf > 0 else 1.0
 
 
-def _is_sound(colour):
+def _is_sound(colour: Any) -> Any:
     """Not negative, huge or NaN, as a user's material could make it. Fast math has only bits."""
     return all((bitcast(colour, uvec3) < _LARGEST_SAMPLE) | (bitcast(colour, uvec3) == 1 << 31))
 
@@ -131,7 +154,9 @@ class Path:
     goes_on: bool
 
 
-def _arrive(accel, records, features, path, found, max_depth):
+def _arrive(
+    accel: Any, records: at.Records, features: at.Features, path: Path, found: Found, max_depth: i32
+) -> Any:
     """Adds what shines at the end of a segment, and turns the path there. It gives the ray to a
     light, and what that adds if nothing is in its way."""
     path.segments += 1
@@ -160,7 +185,7 @@ def _arrive(accel, records, features, path, found, max_depth):
     return start, light, lit
 
 
-def _turn(path, bounce):
+def _turn(path: Path, bounce: Scattering) -> None:
     path.direction, path.pdf = bounce.direction, bounce.pdf
     path.throughput *= bounce.weight
     path.eta *= bounce.eta
@@ -174,30 +199,28 @@ def _turn(path, bounce):
 
 @kernel(fast_math=True, group=(8, 8))
 def trace_paths(
-    accel,
-    records,
+    accel: Any,
+    records: Any,
     features: Const,
     sums: Image,
     lens: Lens,
-    seed: u32,
-    first: u32,
-    last: u32,
+    batch: Batch,
     max_depth: i32,
 ) -> None:
-    total, pixel, number = sums[index()], _pixel_state(seed), first
+    total, number = sums[batch.pixel], batch.first
     path, search, stage, limit, lit = Path(), Search(), _BETWEEN_RAYS, 0.0, vec3(0)
     never_pauses = not (accel.has_trees or features.alpha)
 
-    def has_reached(goal):
+    def has_reached(goal: Any) -> Any:
         return never_pauses or (
             stage == goal and _has_ended(accel, records, features, path.sampler, search, limit)
         )
 
-    while number < last:
+    while number < batch.last:
         if never_pauses or stage == _BETWEEN_RAYS:
             if not path.goes_on:
-                path = Path(Sampler(pixel, reverse_bits(number)))
-                path.origin, path.direction = lens.ray(path.sampler)
+                path = Path(batch.sampler(number))
+                path.origin, path.direction = lens.ray(batch.pixel, path.sampler)
             search = _begin(accel, path.origin, path.direction, FAR, False)
             stage, limit = _TO_A_SURFACE, FAR
         go_on(accel, search, False, _ROUNDS_A_TURN)
@@ -213,30 +236,28 @@ def trace_paths(
                 total += vec4(path.radiance, 0) if _is_sound(path.radiance) else vec4(0, 0, 0, 1)
                 number += 1
             stage = _BETWEEN_RAYS
-    sums[index()] = total
+    sums[batch.pixel] = total
 
 
 @kernel(fast_math=True)
 def trace_first_surfaces(
-    accel,
-    records,
+    accel: Any,
+    records: Any,
     features: Const,
     sums: Image,
     lens: Lens,
-    seed: u32,
-    first: u32,
-    last: u32,
+    batch: Batch,
     output: Const,
 ) -> None:
     """The fourth channel counts the samples that hit."""
-    total, pixel, number = sums[index()], _pixel_state(seed), first
+    total, number = sums[batch.pixel], batch.first
 
-    def add_albedo(material):
+    def add_albedo(material: Any) -> None:
         total.rgb += material.albedo()
 
-    while number < last:
-        sampler = Sampler(pixel, reverse_bits(number))
-        origin, direction = lens.ray(sampler)
+    while number < batch.last:
+        sampler = batch.sampler(number)
+        origin, direction = lens.ray(batch.pixel, sampler)
         search = _begin(accel, origin, direction, FAR, False)
         while not _has_ended(accel, records, features, sampler, search, FAR):
             go_on(accel, search, False, None)
@@ -250,4 +271,4 @@ def trace_first_surfaces(
             else:
                 total.rgb += surface.normal if output == "normal" else vec3(found.t)
         number += 1
-    sums[index()] = total
+    sums[batch.pixel] = total

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from kernelbook.lang import copysign, dot, f32, mat3, vec3
+from typing import Any
+
+from kernelbook.lang import copysign, dot, f32, i32, mat3, vec2, vec3
 from kernelbook.lang._private import is_struct
 from kernelbook.lang._struct import struct
 from kernelbook.raytrace._layout import floats
 from kernelbook.render import _records as at
 from kernelbook.render._lookup import texture
+from kernelbook.render._surface import Surface
 from kernelbook.render.materials._diffuse import Diffuse
 
 __trusted__ = True
@@ -25,7 +28,7 @@ class Scattering:
     eta: f32 = 1
 
 
-def frame_around(normal):
+def frame_around(normal: vec3) -> Any:
     """Its rows are two tangents and the normal (Duff and others, 2017)."""
     x, y, z = normal
     side = copysign(1.0, z)
@@ -36,7 +39,7 @@ def frame_around(normal):
     )
 
 
-def _field_values(records, row, textured, uv):
+def _field_values(records: at.Records, row: Any, textured: Any, uv: vec2) -> Any:
     """All kinds share these look-ups. One with fewer fields reads rows that it then ignores."""
     if len(textured) == 0:
         return ()
@@ -46,7 +49,7 @@ def _field_values(records, row, textured, uv):
     return value, *_field_values(records, row + 1, textured[1:], uv)
 
 
-def _as_fields(values, widths):
+def _as_fields(values: Any, widths: Any) -> Any:
     if len(widths) == 0:
         return ()
     if widths[0] == 1:
@@ -54,7 +57,7 @@ def _as_fields(values, widths):
     return values[0], *_as_fields(values[1:], widths[1:])
 
 
-def _material(kind, values, surface):
+def _material(kind: Any, values: Any, surface: Surface) -> Any:
     if kind.widths is not None:
         return kind.make(*_as_fields((values[0] * surface.color, *values[1:]), kind.widths))
     own = surface
@@ -64,7 +67,9 @@ def _material(kind, values, surface):
     return Diffuse(vec3(made))
 
 
-def with_material(records, features, shape, surface, use):
+def with_material(
+    records: at.Records, features: at.Features, shape: i32, surface: Surface, use: Any
+) -> None:
     """Calls `use` with the surface's material, whose type differs from kind to kind."""
     number, row, _, _ = records.table[shape + at.SHAPE_FACTS]
     values = _field_values(records, row, features.textured_fields, surface.uv)
@@ -73,11 +78,20 @@ def with_material(records, features, shape, surface, use):
             use(_material(kind, values, surface))
 
 
-def scatter(records, features, shape, surface, flat, light_direction, u, choice):
+def scatter(
+    records: at.Records,
+    features: at.Features,
+    shape: i32,
+    surface: Surface,
+    flat: vec3,
+    light_direction: vec3,
+    u: Any,
+    choice: f32,
+) -> Any:
     local_from_world, result = frame_around(surface.normal), Scattering()
     wo, to_light = local_from_world @ -surface.direction, local_from_world @ light_direction
 
-    def use(material):
+    def use(material: Any) -> None:
         result.to_light, result.to_light_pdf = material.evaluate(wo, to_light)
         result.direction, result.weight, result.pdf, result.eta = material.sample(wo, u, choice)
 

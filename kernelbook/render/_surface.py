@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from kernelbook.lang import bitcast, copysign, cross, dot, f32, i32, normalize, u32, vec2, vec3
 from kernelbook.lang._struct import struct
-from kernelbook.raytrace._hit import placed_triangle
+from kernelbook.raytrace._hit import Found, placed_triangle
 from kernelbook.raytrace._layout import (
     HEADER,
     INSTANCE_FACTS,
@@ -39,18 +41,18 @@ class Surface:
     instance: i32
 
 
-def shape_of(accel, instance):
+def shape_of(accel: Any, instance: Any) -> Any:
     """The row of an instance's shape."""
     slot = i32(u32(instance - accel.nodes[HEADER].z) // INSTANCE_ROWS)
     return at.FIRST_SHAPE + slot * at.SHAPE_ROWS
 
 
-def clearance(normal, reach):
+def clearance(normal: vec3, reach: Any) -> Any:
     """How far from a triangle a ray has to start, so that rounding cannot make it hit that."""
     return 2.0**-16 * dot(abs(normal), reach) + 2.0**-24 * largest(reach)
 
 
-def _corner_attributes(accel, records, found, shape):
+def _corner_attributes(accel: Any, records: at.Records, found: Found, shape: i32) -> Any:
     first = records.table[shape + at.SHAPE_FACTS].z
     a, b, c, _ = first + 2 * accel.geometry[found.face]
     rows = records.attributes
@@ -58,12 +60,12 @@ def _corner_attributes(accel, records, found, shape):
     return normals, (floats(rows, a + 1), floats(rows, b + 1), floats(rows, c + 1))
 
 
-def _between(corners, found):
+def _between(corners: Any, found: Found) -> Any:
     a, b, c = corners
     return a + found.u * (b - a) + found.v * (c - a)
 
 
-def uv_at(accel, records, features, found, shape):
+def uv_at(accel: Any, records: at.Records, features: at.Features, found: Found, shape: i32) -> Any:
     uv = vec2(found.u, found.v)
     if features.attributes and records.table[shape + at.SHAPE_FACTS].w & at.HAS_UVS:
         normals, colours = _corner_attributes(accel, records, found, shape)
@@ -71,7 +73,7 @@ def uv_at(accel, records, features, found, shape):
     return uv
 
 
-def alpha_at(accel, records, features, found):
+def alpha_at(accel: Any, records: at.Records, features: at.Features, found: Found) -> Any:
     shape = shape_of(accel, found.instance)
     _, _, picture, alpha = records.table[shape + at.SHAPE_TEXTURES]
     if picture:
@@ -79,7 +81,9 @@ def alpha_at(accel, records, features, found):
     return bitcast(alpha, f32)
 
 
-def emission_of(records, features, shape, uv, front_cosine):
+def emission_of(
+    records: at.Records, features: at.Features, shape: i32, uv: vec2, front_cosine: f32
+) -> Any:
     """`front_cosine` is that between the front's normal and the way out."""
     radiance = floats(records.table, shape + at.SHAPE_EMISSION).xyz
     if features.emission_maps and records.table[shape + at.SHAPE_TEXTURES].x:
@@ -88,7 +92,14 @@ def emission_of(records, features, shape, uv, front_cosine):
     return radiance if is_two_sided | (front_cosine > 0) else vec3(0)
 
 
-def surface_at(accel, records, features, found, shape, direction):
+def surface_at(
+    accel: Any,
+    records: at.Records,
+    features: at.Features,
+    found: Found,
+    shape: i32,
+    direction: vec3,
+) -> Any:
     """The `Surface`, its geometric normal and its clearance."""
     position, first, second, flat, reach = placed_triangle(accel, found)
     _, first_face, number, _ = accel.nodes[found.instance + INSTANCE_FACTS]
@@ -116,12 +127,14 @@ def surface_at(accel, records, features, found, shape, direction):
     return surface, flat, clearance(flat, reach)
 
 
-def _unit(vector, otherwise):
+def _unit(vector: Any, otherwise: Any) -> Any:
     size = largest(abs(vector))
     return normalize(vector / size) if size > 1e-30 else otherwise
 
 
-def _tilted(normal, tilt, first, second, along_first, along_second):
+def _tilted(
+    normal: vec3, tilt: vec3, first: Any, second: Any, along_first: Any, along_second: Any
+) -> Any:
     """A normal map's x is towards greater u, and its y up the picture, towards lesser v."""
     side = copysign(1.0, along_first.x * along_second.y - along_first.y * along_second.x)
     with_u = (first * along_second.y - second * along_first.y) * side
@@ -132,7 +145,7 @@ def _tilted(normal, tilt, first, second, along_first, along_second):
     return _unit(tilt.x * right + tilt.y * up + tilt.z * normal, normal)
 
 
-def _seen_from(viewer, normal, flat):
+def _seen_from(viewer: vec3, normal: vec3, flat: vec3) -> Any:
     """Leans a shading normal until the viewer is on the side of it that it is of the triangle."""
     side = copysign(1.0, dot(viewer, flat))
     least = min(_LEAST_COSINE, abs(dot(viewer, flat)))

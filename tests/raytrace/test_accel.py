@@ -7,7 +7,8 @@ import kernelbook as kb
 from kernelbook import Array, f32, i32, vec3
 from kernelbook.lang import index, sin
 from kernelbook.raytrace import _embree
-from kernelbook.raytrace._replica import fitted, topology_of
+from kernelbook.raytrace._fitting import fitted
+from kernelbook.raytrace._replica import topology_of
 from kernelbook.raytrace._topology import tree_over_triangles
 from tests.raytrace.brute_force import all_hits, assert_agrees, world_triangles
 

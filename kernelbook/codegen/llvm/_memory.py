@@ -134,16 +134,17 @@ class Memory:
         """A load for each lane and a transposition, which take less time than two gathers."""
         w, index = self._w, self._lanes.vector(at.index)
         index = w.select(self._lanes.active, index, filled(index.type, 0))
-        rows = [
-            w.load(f"<4 x {type_of(scalar)}>", self._pointer(at, own, at.offsets[0], scalar))
-            for own in w.scalars_of(index)
-        ]
+        start, type_ = w.advance(self._bases[at.buffer], at.offsets[0]), f"<4 x {type_of(scalar)}>"
+        offsets = w.scalars_of(w.binary("mul", index, at.step))
+        rows = [w.load(type_, w.advance(start, offset)) for offset in offsets]
         # Each of these has every fourth lane's row, so the rest stays within 128-bit parts.
         a, b, c, d = (w.joined(rows[first::4]) for first in range(4))
 
         def mixed(x: Register, y: Register, picks: Sequence[int]) -> Register:
             parts = range(0, w.lanes, 4)
-            return w.shuffle(x, y, [part + n % 4 + n // 4 * w.lanes for part in parts for n in picks])
+            return w.shuffle(
+                x, y, [part + n % 4 + n // 4 * w.lanes for part in parts for n in picks]
+            )
 
         halves = [(mixed(a, b, p), mixed(c, d, p)) for p in ((0, 4, 1, 5), (2, 6, 3, 7))]
         return [mixed(*half, picks) for half in halves for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]

@@ -5,6 +5,10 @@ is reciprocal (Kelemen and Szirmay-Kalos, 2001; Kulla and Conty, 2017). Means ar
 cosine. These are fits, made by `tests/render/fit_albedo.py`, which err towards losing light.
 """
 
+from __future__ import annotations
+
+from typing import Any
+
 from kernelbook.lang import sqrt
 
 _LOST = (
@@ -25,18 +29,18 @@ MOST_COAT_IOR = 4.0
 """The fits hold from 1 to here."""
 
 
-def lost(cosine, alpha):
+def lost(cosine: Any, alpha: Any) -> Any:
     """What a lobe of perfect mirrors fails to reflect, because it meets a second facet."""
     s = _grazing(cosine, alpha)
     return max(s * (1 - s) * _polynomial_2d(_LOST, s, alpha), 0)
 
 
-def mean_lost(alpha):
+def mean_lost(alpha: Any) -> Any:
     """The floor keeps a nearly smooth lobe's weights in bounds."""
     return max(alpha * _polynomial(_MEAN_LOST, sqrt(alpha)), 1e-3)
 
 
-def transmitted(fresnel, cosine, alpha):
+def transmitted(fresnel: Any, cosine: Any, alpha: Any) -> Any:
     """What a lobe does not reflect, if a facet reflects `fresnel(its cosine)`. Exact if smooth."""
     roughness = sqrt(alpha)
     blur = _grazing(cosine, alpha) * roughness
@@ -45,28 +49,28 @@ def transmitted(fresnel, cosine, alpha):
     return max(1 - reflected, 0)
 
 
-def mean_transmitted_by_schlick(alpha):
+def mean_transmitted_by_schlick(alpha: Any) -> Any:
     """For Schlick's term from 4%."""
     return 1 - _polynomial(_MEAN_SCHLICK, sqrt(alpha))
 
 
-def mean_transmitted_by_coat(alpha, ior):
+def mean_transmitted_by_coat(alpha: Any, ior: Any) -> Any:
     return 1 - _polynomial_2d(_MEAN_COAT, (ior - 1) / (ior + 1), sqrt(alpha))
 
 
-def _grazing(cosine, alpha):
+def _grazing(cosine: Any, alpha: Any) -> Any:
     """From 0 where no facet hides another, to 1 at the horizon."""
     return alpha / (cosine + alpha + 1e-9)
 
 
-def _polynomial(coefficients, x):
+def _polynomial(coefficients: Any, x: Any) -> Any:
     total = 0.0
     for coefficient in reversed(coefficients):
         total = total * x + coefficient
     return total
 
 
-def _polynomial_2d(rows, x, y):
+def _polynomial_2d(rows: Any, x: Any, y: Any) -> Any:
     total = 0.0
     for row in reversed(rows):
         total = total * x + _polynomial(row, y)

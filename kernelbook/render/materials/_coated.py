@@ -6,9 +6,12 @@ base gives back all that it gets. This is Mitsuba's `plastic` with `nonlinear`, 
 pbrt's `coateddiffuse`.
 """
 
-import math
+from __future__ import annotations
 
-from kernelbook.lang import clamp, f32, saturate, vec3
+import math
+from typing import Any
+
+from kernelbook.lang import clamp, f32, saturate, vec2, vec3
 from kernelbook.render.materials._albedo import MOST_COAT_IOR, mean_transmitted_by_coat, transmitted
 from kernelbook.render.materials._fresnel import dielectric_fresnel
 from kernelbook.render.materials._material import material
@@ -23,30 +26,30 @@ class Coated:
     roughness: f32 = 0.0
     ior: f32 = 1.5
 
-    def evaluate(self, wo, wi):
+    def evaluate(self, wo: vec3, wi: vec3) -> Any:
         return evaluate_lobes(self, wo, wi)
 
-    def sample(self, wo, u, choice):
+    def sample(self, wo: vec3, u: vec2, choice: f32) -> Any:
         return sample_lobes(self, wo, u, choice)
 
-    def albedo(self):
+    def albedo(self) -> Any:
         return saturate(self.color)
 
-    def _fresnel(self, cosine):
+    def _fresnel(self, cosine: Any) -> Any:
         reflected, _ = dielectric_fresnel(cosine, clamp(self.ior, 1, MOST_COAT_IOR))
         return reflected
 
-    def _specular_chance(self, out, alpha):
+    def _specular_chance(self, out: Any, alpha: Any) -> Any:
         enters = transmitted(self._fresnel, out, alpha)
         return chance_of_first(vec3(1 - enters), self._base(alpha) * enters)
 
-    def _diffuse(self, out, into, alpha):
+    def _diffuse(self, out: Any, into: Any, alpha: Any) -> Any:
         enters = transmitted(self._fresnel, out, alpha)
         leaves = transmitted(self._fresnel, into, alpha)
         mean = mean_transmitted_by_coat(alpha, clamp(self.ior, 1, MOST_COAT_IOR))
         return self._base(alpha) * (enters * leaves / (math.pi * mean))
 
-    def _base(self, alpha):
+    def _base(self, alpha: Any) -> Any:
         """The share of the light under the coat that gets out, after any number of bounces."""
         color, ior = self.albedo(), clamp(self.ior, 1, MOST_COAT_IOR)
         escapes = mean_transmitted_by_coat(alpha, ior) / (ior * ior)

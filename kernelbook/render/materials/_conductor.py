@@ -5,9 +5,11 @@ bounce between facets is lost, as in pbrt and Mitsuba, so a very rough metal is 
 colour. `Principled` with `metallic=1` puts that light back.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
-from kernelbook.lang import dot, f32, saturate, vec3
+from kernelbook.lang import dot, f32, saturate, vec2, vec3
 from kernelbook.render.materials._fresnel import schlick_fresnel
 from kernelbook.render.materials._ggx import (
     GRAZING,
@@ -32,18 +34,18 @@ class Conductor:
     roughness: f32 = 0.0
 
     @staticmethod
-    def metal(name: str, roughness: Any = 0.0) -> "Conductor":
+    def metal(name: str, roughness: Any = 0.0) -> Conductor:
         """Aluminium, brass, copper, gold or silver, by name or symbol. Not for use in kernels."""
         return Conductor(metal_color(name), roughness)
 
-    def evaluate(self, wo, wi):
+    def evaluate(self, wo: vec3, wi: vec3) -> Any:
         side, alpha = side_of(wo), alpha_of(self.roughness)
         if alpha < SMOOTH or wi.z * side < GRAZING:
             return vec3(0), 0.0
         value, pdf, cosine = reflection(flipped(wo, side), flipped(wi, side), alpha)
         return schlick_fresnel(self.albedo(), cosine) * value, pdf
 
-    def sample(self, wo, u, choice):
+    def sample(self, wo: vec3, u: vec2, choice: f32) -> Any:
         side, alpha = side_of(wo), alpha_of(self.roughness)
         out = flipped(wo, side)
         wi, cosine, share, pdf = vec3(-out.xy, out.z), out.z, 1.0, 0.0
@@ -54,5 +56,5 @@ class Conductor:
             pdf = 0.25 * facet_density(out, normal, alpha)
         return flipped(wi, side), schlick_fresnel(self.albedo(), cosine) * share, pdf, 1.0
 
-    def albedo(self):
+    def albedo(self) -> Any:
         return saturate(self.color)

@@ -7,7 +7,11 @@ reflects with the probability that Fresnel's equations give, which so drop out o
 Radiance is squeezed into a narrower cone in a denser medium, hence the factor 1 / eta².
 """
 
-from kernelbook.lang import clamp, dot, f32, rsqrt, saturate, vec3
+from __future__ import annotations
+
+from typing import Any
+
+from kernelbook.lang import clamp, dot, f32, rsqrt, saturate, vec2, vec3
 from kernelbook.render.materials._fresnel import dielectric_fresnel
 from kernelbook.render.materials._ggx import (
     GRAZING,
@@ -32,7 +36,7 @@ class Dielectric:
     roughness: f32 = 0.0
     ior: f32 = 1.5
 
-    def evaluate(self, wo, wi):
+    def evaluate(self, wo: vec3, wi: vec3) -> Any:
         side, alpha, eta, is_rough = self._seen_from(wo)
         if not is_rough or abs(wi.z) < GRAZING:
             return vec3(0), 0.0
@@ -48,7 +52,7 @@ class Dielectric:
         pdf = facet_density(out, normal, alpha) * turning
         return self._tint(crosses, eta) * (pdf * unshadowed(out, into, alpha)), pdf
 
-    def sample(self, wo, u, choice):
+    def sample(self, wo: vec3, u: vec2, choice: f32) -> Any:
         side, alpha, eta, is_rough = self._seen_from(wo)
         out = flipped(wo, side)
         normal = visible_normal(out, alpha, u) if is_rough else vec3(0, 0, 1)
@@ -66,20 +70,20 @@ class Dielectric:
             share = unshadowed(out, wi, alpha) if leaves else 0.0
         return flipped(wi, side), self._tint(crosses, eta) * share, pdf, eta if crosses else 1.0
 
-    def albedo(self):
+    def albedo(self) -> Any:
         return saturate(self.color)
 
-    def _seen_from(self, wo):
+    def _seen_from(self, wo: vec3) -> Any:
         ior, alpha = clamp(self.ior, LEAST_IOR, MOST_IOR), alpha_of(self.roughness)
         # Between like media no facet bends the light, however it is tilted.
         is_rough = alpha >= SMOOTH and abs(ior - 1) >= 1e-3
         return side_of(wo), alpha, ior if wo.z >= 0 else 1 / ior, is_rough
 
-    def _tint(self, crosses, eta):
+    def _tint(self, crosses: Any, eta: Any) -> Any:
         return self.albedo() / (eta * eta) if crosses else vec3(1)
 
 
-def _refracting(cosine, far_cosine, eta, reflected):
+def _refracting(cosine: Any, far_cosine: Any, eta: Any, reflected: Any) -> Any:
     """What turns `facet_density` into the pdf of a refracted direction."""
     gap = cosine - eta * far_cosine
     return max(1 - reflected, 0) * cosine * eta * eta * far_cosine / max(gap * gap, 1e-12)

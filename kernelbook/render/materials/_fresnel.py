@@ -1,9 +1,13 @@
 """How much light a smooth boundary reflects."""
 
+from __future__ import annotations
+
+from typing import Any
+
 from kernelbook.lang import sqrt
 
 
-def dielectric_fresnel(cosine, eta):
+def dielectric_fresnel(cosine: Any, eta: Any) -> Any:
     """The reflectance for unpolarised light, and the refracted ray's cosine.
 
     `eta` is the far side's index over the near side's. Total reflection gives (1, 0).
@@ -16,7 +20,7 @@ def dielectric_fresnel(cosine, eta):
     return 0.5 * (across * across + along * along), g / eta
 
 
-def schlick_fresnel(head_on, cosine):
+def schlick_fresnel(head_on: Any, cosine: Any) -> Any:
     """Schlick's (1994) rise from the reflectance at normal incidence to 1 at grazing."""
     x = max(1 - cosine, 0)
     xx = x * x

@@ -6,9 +6,12 @@ the reflection leaves, and the metal gets back the light that bounces between fa
 So a white one reflects nearly all that it gets, at any `metallic` and `roughness`.
 """
 
-import math
+from __future__ import annotations
 
-from kernelbook.lang import f32, mix, saturate, vec3
+import math
+from typing import Any
+
+from kernelbook.lang import f32, mix, saturate, vec2, vec3
 from kernelbook.render.materials._albedo import (
     lost,
     mean_lost,
@@ -30,26 +33,26 @@ class Principled:
     metallic: f32 = 0.0
     roughness: f32 = 0.5
 
-    def evaluate(self, wo, wi):
+    def evaluate(self, wo: vec3, wi: vec3) -> Any:
         return evaluate_lobes(self, wo, wi)
 
-    def sample(self, wo, u, choice):
+    def sample(self, wo: vec3, u: vec2, choice: f32) -> Any:
         return sample_lobes(self, wo, u, choice)
 
-    def albedo(self):
+    def albedo(self) -> Any:
         return saturate(self.color)
 
-    def _fresnel(self, cosine):
+    def _fresnel(self, cosine: Any) -> Any:
         return schlick_fresnel(mix(_PLASTIC, self.albedo(), saturate(self.metallic)), cosine)
 
-    def _specular_chance(self, out, alpha):
+    def _specular_chance(self, out: Any, alpha: Any) -> Any:
         color, metallic = self.albedo(), saturate(self.metallic)
         enters, bounces = transmitted(_plastic_fresnel, out, alpha), lost(out, alpha)
         # A black metal still reflects at grazing angles, about as much as plastic does.
         specular = mix(1 - enters, 1 - bounces, color * metallic)
         return chance_of_first(specular, color * mix(enters, color * bounces, metallic))
 
-    def _diffuse(self, out, into, alpha):
+    def _diffuse(self, out: Any, into: Any, alpha: Any) -> Any:
         color, missing = self.albedo(), mean_lost(alpha)
         enters = transmitted(_plastic_fresnel, out, alpha)
         leaves = transmitted(_plastic_fresnel, into, alpha)
@@ -61,5 +64,5 @@ class Principled:
         return mix(plastic, metal, saturate(self.metallic)) * (1 / math.pi)
 
 
-def _plastic_fresnel(cosine):
+def _plastic_fresnel(cosine: Any) -> Any:
     return schlick_fresnel(_PLASTIC, cosine)

@@ -7,9 +7,12 @@ The material has a `roughness`, and these methods of cosines, on the front side:
     _diffuse(out, into, alpha)     the broad lobe's f
 """
 
-import math
+from __future__ import annotations
 
-from kernelbook.lang import vec3
+import math
+from typing import Any
+
+from kernelbook.lang import f32, vec3
 from kernelbook.render.materials._ggx import (
     GRAZING,
     SMOOTH,
@@ -21,13 +24,13 @@ from kernelbook.render.materials._ggx import (
 from kernelbook.render.materials._warps import cosine_hemisphere, flipped, side_of
 
 
-def chance_of_first(first, second):
+def chance_of_first(first: Any, second: Any) -> Any:
     """In proportion to the albedos of two lobes."""
     a, b = first.r + first.g + first.b, second.r + second.g + second.b
     return a / max(a + b, 1e-12)
 
 
-def evaluate_lobes(material, wo, wi):
+def evaluate_lobes(material: Any, wo: vec3, wi: vec3) -> Any:
     side, alpha = side_of(wo), _alpha(material)
     out, into = flipped(wo, side), flipped(wi, side)
     if into.z < GRAZING:
@@ -35,7 +38,7 @@ def evaluate_lobes(material, wo, wi):
     return _both(material, out, into, alpha, material._specular_chance(out.z, alpha))
 
 
-def sample_lobes(material, wo, u, choice):
+def sample_lobes(material: Any, wo: vec3, u: Any, choice: f32) -> Any:
     side, alpha = side_of(wo), _alpha(material)
     out = flipped(wo, side)
     chance = material._specular_chance(out.z, alpha)
@@ -52,12 +55,12 @@ def sample_lobes(material, wo, u, choice):
     return flipped(into, side), weight, pdf, 1.0
 
 
-def _alpha(material):
+def _alpha(material: Any) -> Any:
     alpha = alpha_of(material.roughness)
     return alpha if alpha >= SMOOTH else 0.0
 
 
-def _both(material, out, into, alpha, chance):
+def _both(material: Any, out: Any, into: Any, alpha: Any, chance: Any) -> Any:
     value = material._diffuse(out.z, into.z, alpha) * into.z
     pdf = (1 - chance) * into.z * (1 / math.pi)
     if alpha > 0:
