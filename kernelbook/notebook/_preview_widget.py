@@ -46,7 +46,10 @@ class Preview(ipywidgets.Box):  # type: ignore[misc]
         # three.js has no mirrored camera, so the world is mirrored instead.
         self._mirror = np.array([-1.0 if scene.mirrored else 1.0, 1, 1])
         self._bounds = scene.accel.bounds.astype(np.float64)
-        self._world = self._own(three.Group(scale=tuple(self._mirror)))
+        # Its controls turn the eye to the origin as they are made, so the target is put there.
+        self._origin = np.array(camera.target, np.float64)
+        shift = tuple(-self._mirror * self._origin)
+        self._world = self._own(three.Group(scale=tuple(self._mirror), position=shift))
         if len(geometry.faces):
             self._world.add(self._surfaces(geometry))
         self.renderer = self._renderer(camera, _vertical_fov(scene, camera, size), size)
@@ -78,7 +81,7 @@ class Preview(ipywidgets.Box):  # type: ignore[misc]
     def camera(self) -> Camera:
         """Where the last drag left it."""
         first = self._first_camera
-        ends = self._mirror * self._eye.position, self._mirror * self._orbit.target
+        ends = self._origin + self._mirror * np.array([self._eye.position, self._orbit.target])
         return Camera(*ends, first.up, first.fov)  # type: ignore[call-arg]
 
     def close(self) -> None:
@@ -114,19 +117,17 @@ class Preview(ipywidgets.Box):  # type: ignore[misc]
         return self._own(three.Mesh(shape, self._own(material)))
 
     def _renderer(self, camera: Camera, fov: float, size: tuple[int, int]) -> Any:
-        eye, target, up = (
-            self._mirror * np.array(each) for each in (camera.position, camera.target, camera.up)
-        )
-        up, back = _unit(up), _unit(eye - target)
+        eye = self._mirror * (np.array(camera.position) - self._origin)
+        up, back = _unit(self._mirror * np.array(camera.up)), _unit(eye)
         right = _unit(np.cross(up, back))
         self._eye = self._own(
             three.PerspectiveCamera(
                 position=tuple(eye), up=tuple(up), fov=fov, aspect=size[0] / size[1],
-                children=(self._headlamp(math.dist(eye, target)),), **self._depth_range(camera),
+                children=(self._headlamp(math.hypot(*eye)),), **self._depth_range(camera),
             )
         )  # fmt: skip
         self._eye.setRotationFromMatrix([*right, *np.cross(back, right), *back])
-        self._orbit = self._own(three.OrbitControls(self._eye, target=tuple(target)))
+        self._orbit = self._own(three.OrbitControls(self._eye))
         self._eye.observe(self._follow_camera, "position")
         self._orbit.observe(self._follow_camera, "target")
         ambient = self._own(three.AmbientLight(intensity=0.35))

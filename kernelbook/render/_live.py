@@ -13,7 +13,7 @@ from kernelbook.arrays._creation import empty
 from kernelbook.display._inputs import Inputs
 from kernelbook.display._screen import Control
 from kernelbook.display._sources import Progress, Request, Size, Source
-from kernelbook.lang import Const, Image, grid_shape, index, mix, vec2, vec4
+from kernelbook.lang import Const, Image, clamp, grid_shape, index, mix, vec2, vec4
 from kernelbook.lang._camera import Camera
 from kernelbook.render._film import MOST_DEPTH, Film, picture_size, whole_number
 from kernelbook.render._live_pace import Pace
@@ -40,7 +40,7 @@ _UNSOUND_SHARE = 0.01
 
 def _blended(sums: Any, share: Any) -> Any:
     last = vec2(sums.shape) - 1
-    place: Any = min(max(share * (last + 1) - 0.5, 0), last)
+    place = clamp(share * (last + 1) - 0.5, 0, last)
     top, left = int(place.x), int(place.y)
     bottom, right = min(top + 1, len(sums) - 1), min(left + 1, sums.shape[1] - 1)
     upper = mix(sums[top, left], sums[top, right], place.y - left)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook.raytrace._accel import Accel
+from kernelbook.raytrace._fitting import fitted
 from kernelbook.raytrace._mesh import Mesh
-from kernelbook.raytrace._replica import fitted, topology_of
+from kernelbook.raytrace._replica import topology_of
 
 MOST_BOXES = 16_384
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))

@@ -84,11 +84,12 @@ def test_a_preview_leaves_no_widget_behind(run):
 
 
 def test_a_preview_steers_its_view_in_a_mirrored_scene(run):
-    preview = run("scene.mirrored = True; kb.preview(scene, (8, 8), traced=True, spp=1)")
+    run("scene.mirrored, scene.camera = True, kb.Camera((2, 0, 4), (2, 0, 0))")
+    preview = run("kb.preview(scene, (8, 8), traced=True, spp=1)")
     preview.renderer.camera.position = (0, 0, 0)  # It meets its target on the way.
     preview.renderer.controls[0].target = (1, 0, -4)
     camera = preview.view.camera
-    assert (tuple(camera.position), tuple(camera.target)) == ((0, 0, 0), (-1, 0, -4))
+    assert (tuple(camera.position), tuple(camera.target)) == ((2, 0, 0), (1, 0, -4))
 
 
 def test_previews_of_bare_and_of_no_geometry(run):

@@ -151,7 +151,9 @@ def test_a_slow_device_drafts_and_then_returns_to_full_size(live, monkeypatch, i
 
     monkeypatch.setattr(player._renderer, "develop", note_drafts)
     player.zoom(0.9)
-    until(lambda: drafts and screen.shows_exactly(np.repeat([51, 0], 32)[:, None]))
+    until(lambda: drafts or screen.status.error)
+    assert screen.status.error is None
+    until(lambda: screen.shows_exactly(np.repeat([51, 0], 32)[:, None]))
     blurred = np.interp(np.arange(64) + 0.5, [30, 34], [51, 0])
     assert np.abs(drafts[0] - blurred).max() <= 0.5
 
