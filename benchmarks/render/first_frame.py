@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -72,20 +73,22 @@ def measure(effort: Effort) -> Iterator[Row]:
         rows = [
             Row("render", f"{n} frame, {backend}", "512 × 512", 1) for n in ("first", "reloaded")
         ]
-        with rows[0].attempt("measuring"):
+        with rows[0].attempt("measuring"), tempfile.TemporaryDirectory() as bytecode:
             if not path.exists():
                 rows[0].notes.append("set KERNELBOOK_BUNNY to the Stanford bunny's OBJ file")
             elif device_for(rows[0], backend) and rows[0].can_run("Mitsuba", "mitsuba"):
-                _fill(rows, [str(path), backend, variant], min(effort.rounds, _ROUNDS))
+                _fill(rows, [str(path), backend, variant], min(effort.rounds, _ROUNDS), bytecode)
         yield from rows if rows[0].samples else rows[:1]
 
 
-def _fill(rows: list[Row], arguments: list[str], rounds: int) -> None:
+def _fill(rows: list[Row], arguments: list[str], rounds: int, bytecode: str) -> None:
+    # Where bytecode cannot be saved, each import would time Python's compiler too.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
     for is_warm in (False, *[True] * rounds):
         means = []
         for name, script in _SCRIPTS.items():
             command = [sys.executable, "-c", _FRAME.format(script), *arguments]
-            output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+            output = subprocess.check_output(command, env=environment, text=True)
             *times, mean = json.loads(output.splitlines()[-1])
             means.append(mean)
             for row, seconds in zip(rows, times, strict=True):

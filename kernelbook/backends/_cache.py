@@ -49,20 +49,38 @@ def _most_bytes() -> int:
 
 
 def cached(inputs: tuple[str, ...], build: Callable[[], bytes]) -> bytes:
-    key = hashlib.sha256("\0".join(inputs).encode()).hexdigest()
+    code = look_up(inputs)
+    if code is None:
+        keep(inputs, code := interruptibly(build))
+    return code
+
+
+def look_up(inputs: tuple[str, ...]) -> bytes | None:
+    key = _key(inputs)
     code = _recent.get(key)
     if code is None:
-        path = folder() / f"{key}.kbc"
-        code = _read(path)
-        if code is None:
-            code = interruptibly(build)
-            _write(path, code)
+        code = _read(folder() / f"{key}.kbc")
+    if code is not None:
+        _note_use(key, code)
+    return code
+
+
+def keep(inputs: tuple[str, ...], code: bytes) -> None:
+    key = _key(inputs)
+    _write(folder() / f"{key}.kbc", code)
+    _note_use(key, code)
+
+
+def _key(inputs: tuple[str, ...]) -> str:
+    return hashlib.sha256("\0".join(inputs).encode(errors="surrogatepass")).hexdigest()
+
+
+def _note_use(key: str, code: bytes) -> None:
     with _lock:
         _recent[key] = code
         _recent.move_to_end(key)
         if len(_recent) > _ENTRIES_IN_MEMORY:
             _recent.popitem(last=False)
-    return code
 
 
 def _digest(path: Path, code: bytes) -> bytes:

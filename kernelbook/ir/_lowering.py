@@ -59,6 +59,10 @@ class Variant:
     long_launch: bool = False
 
 
+def is_long_launch(effort: Effort, grid: Sequence[int]) -> bool:
+    return effort.statements * math.prod(grid) > _LONG_LAUNCH
+
+
 class Lowering:
     def __init__(self, program: Program, library: Library) -> None:
         self.program = program
@@ -89,8 +93,7 @@ class Lowering:
         may_be_cut = limit is not None and not (
             effort.bounded and effort.iterations < limit // _RETRIES
         )
-        long_launch = effort.statements * math.prod(grid) > _LONG_LAUNCH
-        return Variant(proof.proven, polled, may_be_cut, long_launch), effort
+        return Variant(proof.proven, polled, may_be_cut, is_long_launch(effort, grid)), effort
 
     def lower(self, target: Target, variant: Variant) -> Program:
         program = replace(self.program, long_launch=variant.long_launch)

@@ -86,6 +86,8 @@ class Program:
     """So many threads that each should look for an interrupt before it starts."""
     lines: tuple[Span, ...] = ()
     """In a program to be counted: all that a `Mark` could name, even what was not compiled."""
+    key: str = ""
+    """Of one of kernelbook's own kernels: what names exactly this program in the cache."""
 
     @property
     def rank(self) -> int:

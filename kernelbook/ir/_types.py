@@ -36,6 +36,9 @@ class Scalar:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
     @property
     def unsigned(self) -> Scalar:
         """The unsigned integer of the same width."""

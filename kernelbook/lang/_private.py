@@ -1,7 +1,8 @@
 """Built-ins for kernelbook's own kernel code.
 
-A module of that code may set `__trusted__ = True`: its indices are then not checked and its loops
-not polled, so it has to be right for any input that can reach it.
+A module of that code may set `__trusted__ = True`: it then has no checks, and no polls in its
+loops, so it has to be right for any input that can reach it. Its kernels are compiled for any grid
+and shapes, and every stage of that is kept on disk.
 """
 
 from __future__ import annotations

@@ -88,14 +88,16 @@ def trace_rays(
     hits[i] = accel.closest(origins[i], directions[i], t_max[i], t_min=t_min[i])
 
 
-def _argument_type(has_trees: Any, search_natively: Any = None, **more_fields) -> Any:
+def _argument_type(
+    name: str, has_trees: Any, search_natively: Any = None, **more_fields: Any
+) -> Any:
     fields = {"nodes": Array[ivec4], "geometry": Array[ivec4], **more_fields}
     members = {"closest": closest, "any": any, "_stands_for": Accel, "__annotations__": fields}
     ways = {"has_trees": has_trees, "search_natively": search_natively}
-    return struct(type("Accel", (), members | ways))
+    return struct(type("Accel", (), members | ways | {"__qualname__": name}))
 
 
-PanelsOnly, WithTrees = _argument_type(False), _argument_type(True)
+PanelsOnly, WithTrees = _argument_type("PanelsOnly", False), _argument_type("WithTrees", True)
 WithEmbree = _argument_type(
-    False, search_embree, scene=u64, intersect=u64, occluded=u64, next_hit=u64
+    "WithEmbree", False, search_embree, scene=u64, intersect=u64, occluded=u64, next_hit=u64
 )

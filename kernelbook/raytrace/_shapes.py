@@ -53,10 +53,13 @@ def sphere(rings: int) -> dict[str, Any]:
 
 def smooth_normals(vertices: NDArray[Any], faces: NDArray[Any]) -> NDArray[np.float32]:
     """The mean of the triangles around each vertex, by area; zero where they cancel."""
-    a, b, c = vertices.astype(np.float64)[faces.T]
-    areas = np.cross(b - a, c - a)
-    sums = [np.bincount(faces.ravel(), each.repeat(3), len(vertices)) for each in areas.T]
-    normals = np.stack(sums, -1)
-    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
-    unit: NDArray[np.float32] = (normals / np.where(lengths > 0, lengths, 1)).astype(np.float32)
-    return unit
+    # By coordinate, which NumPy does several times as fast as by vertex.
+    corners = np.ascontiguousarray(faces.T, np.intp)
+    (ax, ay, az), (bx, by, bz) = edges = np.empty((2, 3, len(faces)))
+    for axis, column in enumerate(np.ascontiguousarray(vertices.T)):
+        first, *others = column.take(corners)
+        edges[:, axis] = others - first
+    areas = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+    sums = np.array([sum(np.bincount(at, each, len(vertices)) for at in corners) for each in areas])
+    lengths = np.sqrt((sums * sums).sum(axis=0))
+    return np.ascontiguousarray((sums / np.where(lengths > 0, lengths, 1)).T, np.float32)

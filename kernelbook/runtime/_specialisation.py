@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from time import perf_counter
 from types import FunctionType
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from kernelbook._errors import Unsupported
 from kernelbook.backends import _registry as registry
 from kernelbook.backends._contract import Absent, Run, Shape, Work
+from kernelbook.backends._stages import staged
 from kernelbook.codegen._listing import emit_listing
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._dependencies import Dependencies
@@ -23,12 +24,15 @@ from kernelbook.frontends.python._translate import (
     translate,
 )
 from kernelbook.ir._cost import cost_of
-from kernelbook.ir._lowering import Lowering
+from kernelbook.ir._lowering import Lowering, Target, Variant, is_long_launch
 from kernelbook.ir._nodes import Number, Site, Value
 from kernelbook.ir._program import Program
+from kernelbook.ir.passes._long_loops import Effort
+from kernelbook.runtime._binding import MOST_EXTENT
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import LOOP_BUDGET
 from kernelbook.runtime._discovery import backend_name
+from kernelbook.runtime._library_keys import library_key
 from kernelbook.runtime._recording import Place, note
 from kernelbook.runtime._requirements import check_requirements
 from kernelbook.runtime._session import Launched, shown
@@ -79,21 +83,55 @@ class Specialisation:
         began = perf_counter()
         self.function, self.forms, self.rank = function, forms, rank
         self.options, self.dependencies = options, dependencies
-        translation = translate(function, forms, rank, options, dependencies)
+        self._key = "" if instrument else library_key(function, tuple(forms.items()), rank, options)
+        make = partial(translate, function, forms, rank, options, dependencies)
+        translation = staged(self._key, "translation", make)
         self.program = instrument(translation.program) if instrument else translation.program
         self.written_arrays = translation.written_arrays
         self.needs_whole_groups = translation.needs_whole_groups
-        self._lowering = Lowering(self.program, library_routine)
         scalars = self.program.inputs.scalars
         self._seen: dict[int, set[Number]] = {
             number: set()
             for number, value in enumerate(scalars)
-            if self._lowering.depends_on(value)
+            if not self._key and self._lowering.depends_on(value)
         }
+        self._efforts: dict[Hashable, Effort] = {}
         self._compiled: dict[Connection, _Compiled] = {}
         self.occasion = ""
         """Why it was needed, which a profile gives for its first compilation."""
         self._seconds = perf_counter() - began
+
+    @cached_property
+    def _lowering(self) -> Lowering:
+        return Lowering(self.program, library_routine)
+
+    def _choose(
+        self, target: Target, grid: Shape, known: dict[Value, int], budget: int
+    ) -> tuple[Hashable, Effort, Callable[[], Program]]:
+        """What tells this launch's code from another's, its effort, and a way to that code."""
+        if not self._key:
+            variant, effort = self._lowering.choose(target, grid, known, budget)
+            return variant, effort, partial(self._lower, target, variant)
+        widest = (MOST_EXTENT,) * len(grid)
+
+        def for_any_launch() -> tuple[Variant, Effort]:
+            return self._lowering.choose(target, widest, {}, budget)
+
+        if (stage := (target, budget)) not in self._efforts:
+            self._efforts[stage] = staged(self._key, stage, lambda: for_any_launch()[1])
+        is_long = is_long_launch(self._efforts[stage], grid)
+        key = f"{self._key} {stage} {is_long}"
+
+        def lower() -> Program:
+            variant = replace(for_any_launch()[0], long_launch=is_long)
+            return replace(self._lower(target, variant), key=key)
+
+        return key, self._efforts[stage], partial(staged, key, "lowered", lower)
+
+    def _lower(self, target: Target, variant: Variant) -> Program:
+        if not target.interprets:
+            check_barriers(self.program, trust_memory=False)
+        return self._lowering.lower(target, variant)
 
     def _known(
         self, geometry: Sequence[int], scalars: Sequence[Number], watched: Sequence[int]
@@ -129,12 +167,10 @@ class Specialisation:
         self._check_grid(grid)
         began = perf_counter()
         generator = connection.driver.generator
-        variant, effort = self._lowering.choose(generator.target, grid, known, budget)
+        variant, effort, lower = self._choose(generator.target, grid, known, budget)
         unit = generator.unit(self.program, grid)
         if (variant, unit) not in compiled.variants:
-            if not generator.target.interprets:
-                check_barriers(self.program, trust_memory=False)
-            program = self._lowering.lower(generator.target, variant)
+            program = lower()
             check_requirements(program, connection)
             prepare = connection.driver.compile(program, unit)
             other = "other shapes or integer arguments" if compiled.variants else "another device"

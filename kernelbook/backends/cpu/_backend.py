@@ -21,6 +21,7 @@ from kernelbook.backends._contract import (
 )
 from kernelbook.backends._host import HostDriver, aligned_bytes, physical_memory
 from kernelbook.backends._jit import Library, processor
+from kernelbook.backends._stages import staged
 from kernelbook.backends.cpu._pool import JOB, MOST_THREADS, pool, usable_cores
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen.llvm._machine import Machine
@@ -89,7 +90,8 @@ class _Driver(HostDriver):
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         block = ArgumentBlock(program, with_pointers=True)
         machine = _machine(program, unit)
-        module = emit_llvm(program, unit, block, machine)
+        emit = partial(emit_llvm, program, unit, block, machine)
+        module = staged(program.key, (unit, machine), emit)
         library = Library(module.text)
 
         def prepare(work: Work) -> Run:

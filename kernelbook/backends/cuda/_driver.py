@@ -23,6 +23,7 @@ from kernelbook.backends._contract import (
     Shape,
     Work,
 )
+from kernelbook.backends._stages import staged
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.cuda._api import attribute, call, raise_for
@@ -193,7 +194,7 @@ class CudaDriver(Driver):
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         block = ArgumentBlock(program, with_pointers=True)
-        source = emit_cuda(program, unit, block)
+        source = staged(program.key, ("cuda", unit), partial(emit_cuda, program, unit, block))
         code = compile_cuda(source, self._architecture, fast_math=program.fast_math)
         self.finish()  # Loading a module may block behind earlier work too.
         handle = call(cu.cuModuleLoadData, code)

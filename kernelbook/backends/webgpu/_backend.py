@@ -11,6 +11,7 @@ from functools import cache, partial
 from typing import Any
 
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
+from kernelbook.backends._stages import staged
 from kernelbook.backends._tiling import gpu_group
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import Quirks, emit_wgsl
@@ -53,7 +54,8 @@ class WgslGenerator(Generator):
     def source(self, program: Program, unit: Shape) -> str:
         block = ArgumentBlock(program, with_pointers=False)
         quirks = Quirks(self.float_atomics, misfolds_widening=self.cuts_loops_after is not None)
-        return emit_wgsl(program, unit, block, quirks)
+        emit = partial(emit_wgsl, program, unit, block, quirks)
+        return staged(program.key, (unit, quirks), emit)
 
 
 generator = WgslGenerator

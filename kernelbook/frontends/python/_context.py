@@ -180,7 +180,7 @@ class Context:
         *,
         of_index: bool = False,
     ) -> None:
-        if not (isinstance(ok, Const) and ok.value):
+        if not (isinstance(ok, Const) and ok.value) and not self.frame.is_trusted:
             types = tuple(value.type for value in values)
             site = Site("index" if of_index else "fault", self.build.span, describe, types)
             self.build.add(Check(ok, site, tuple(values)))

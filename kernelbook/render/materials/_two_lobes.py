@@ -27,7 +27,7 @@ from kernelbook.render.materials._warps import cosine_hemisphere, flipped, side_
 def chance_of_first(first: Any, second: Any) -> Any:
     """In proportion to the albedos of two lobes."""
     a, b = first.r + first.g + first.b, second.r + second.g + second.b
-    return a / max(a + b, 1e-12)
+    return min(a / max(a + b, 1e-12), 1)  # A GPU's a / a can be above 1.
 
 
 def evaluate_lobes(material: Any, wo: vec3, wi: vec3) -> Any:
