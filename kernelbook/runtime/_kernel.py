@@ -232,6 +232,9 @@ class Kernel:
         launch = Launch(specialisation, binding, placement, extents, device, threads, place)
         if binding.needs_device:
             launch.on = lambda other: self._prepare(compiled, grid, values, caller, None, other)[0]
+            named = dict(zip(compiled.signature.parameters, values, strict=True))
+            args = [named.pop(name) for name in list(named)[: self._function.__code__.co_argcount]]
+            launch.source_elsewhere = lambda target: self._source(target, args, named, grid)
         return launch, forms
 
     def _tune(self, grid: Any, /, *args: Any, **kwargs: Any) -> Tuning:

@@ -93,6 +93,8 @@ class Launch:
         self.threads = threads
         self.on: Callable[[Device], Launch] | None = None
         """Makes it anew for another device, if an argument differs there."""
+        self.source_elsewhere: Callable[[str], str] | None = None
+        """Likewise, its code for a backend that may have no device."""
         self.written = [binding.arrays[number] for number in specialisation.written_arrays]
         placement.check_outputs(self.written)
 
@@ -103,6 +105,8 @@ class Launch:
         )
 
     def source(self, target: str) -> str:
+        if self.source_elsewhere and target not in ("ir", self.device.backend):
+            return self.source_elsewhere(target)
         geometry, scalars = self.placement.geometry, self._binding.scalars
         return self.specialisation.source(target, self.grid, geometry, scalars)
 
