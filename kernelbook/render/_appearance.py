@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import numbers
+import os
 from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
@@ -13,6 +15,7 @@ from kernelbook.ir._types import F32, Struct, Vector
 from kernelbook.lang._annotations import definition_of, struct_type
 from kernelbook.raytrace._transforms import Matrix
 from kernelbook.render._lights import Triple, brightness
+from kernelbook.render._own_materials import checked_function, is_own
 from kernelbook.render._texture import Texture
 from kernelbook.render.materials._diffuse import Diffuse
 
@@ -51,10 +54,14 @@ def appearance(
     smooth: bool | None = None,
     sphere_placing: Matrix | None = None,
 ) -> Appearance:
+    _refuse_picture(emission, "`emission`")
+    _refuse_picture(alpha, "`alpha`")
     if not isinstance(emission, Texture | None):
         emission = brightness(emission, "`emission`")
         emission = emission if any(emission) else None
-    if not isinstance(alpha, Texture) and not (np.ndim(alpha) == 0 and 0 <= alpha <= 1):
+    if not isinstance(alpha, Texture) and not (
+        isinstance(alpha, numbers.Real) and 0 <= float(alpha) <= 1
+    ):
         raise ValueError(f"`alpha` is a number from 0 to 1 or a kb.Texture, not {alpha!r}")
     if not isinstance(normal_map, Texture | None):
         normal_map = Texture(normal_map)
@@ -62,11 +69,20 @@ def appearance(
     return Appearance(_material(material), *parts)
 
 
+def _refuse_picture(given: Any, what: str) -> None:
+    is_array = isinstance(given, np.ndarray) and given.ndim >= 2
+    if is_array or isinstance(given, str | os.PathLike):
+        fault = "an array" if is_array else repr(given)
+        raise TypeError(f"{what} takes a picture as `kb.Texture(picture)`, not as {fault}")
+
+
 def _material(given: Any) -> Any:
     if given is None:
         return _GREY
     if isinstance(given, FunctionType):
-        return given
+        return checked_function(given)
+    if isinstance(given, np.ndarray) and given.shape not in ((4, 4), (3, 4)):
+        _refuse_picture(given, "a material")
     if isinstance(given, Texture | tuple | list | int | float | np.number) or np.shape(given) == (
         3,
     ):
@@ -86,4 +102,4 @@ def _material(given: Any) -> Any:
         if not isinstance(declared, Struct) or type_ not in (F32, Vector(F32, 3)):
             raise TypeError(f"a material's fields are f32 or vec3, but `{name}` is {type_}")
     # kernelbook's own cannot change; a user's could, unnoticed.
-    return given if kind.__module__.partition(".")[0] == "kernelbook" else copy.copy(given)
+    return copy.deepcopy(given) if is_own(kind) else given

@@ -1,4 +1,4 @@
-"""Lists a scene's lights on the host, with the chance of each by its power."""
+"""Lists a scene's lights on the host, with the chance of each."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ from kernelbook.render._appearance import Appearance
 from kernelbook.render._lights import DistantLight, Environment, PointLight
 from kernelbook.render._rows import Rows, float_rows, last_words
 from kernelbook.render._texture import Texture
+
+_EVEN_SHARE = 0.25
+"""By power alone, a sun or a lamp in another room would leave a near lamp no samples."""
 
 
 class Emitter(NamedTuple):
@@ -48,11 +51,7 @@ def add_lights(
     elif sky is not None:
         rows.head[at.SKY] = float_rows(sky._pixels[0, 0])
     groups = [group for group in groups if group.powers.sum() > 0]
-    # The power of a light at infinity depends on how much of the scene matters, which nothing
-    # tells; so those lights get half of the samples.
-    is_infinite = np.array([group.kind >= at.DISTANT_LIGHT for group in groups], int)
-    totals = np.bincount(is_infinite, [group.powers.sum() for group in groups], 2)
-    per_power = 1 / (totals[is_infinite] * np.count_nonzero(totals))
+    per_power = _chances_per_power(groups)
     counts = [len(group.powers) for group in groups]
     entries = np.zeros((sum(counts), 4), np.int32)
     if groups:
@@ -69,6 +68,17 @@ def add_lights(
         if group.colour_at:
             numbers[group.colour_at] /= group.powers[0] * chance
     return table, tuple(sorted({group.kind for group in groups}))
+
+
+def _chances_per_power(groups: Sequence[_Group]) -> NDArray[np.float64]:
+    # The power of a light at infinity depends on how much of the scene matters, which nothing
+    # tells; so those lights get half of the samples.
+    side = np.array([group.kind >= at.DISTANT_LIGHT for group in groups], int)
+    powers = np.array([group.powers.sum() for group in groups])
+    totals, counts = np.bincount(side, powers, 2), np.bincount(side, minlength=2)
+    shares = (1 - _EVEN_SHARE) * powers / totals[side] + _EVEN_SHARE / counts[side]
+    chances: NDArray[np.float64] = shares / (powers * np.count_nonzero(counts))
+    return chances
 
 
 def _emitter(rows: Rows, emitter: Emitter) -> _Group:
@@ -96,7 +106,7 @@ def _light(rows: Rows, light: Any) -> _Group:
         power = 4 * math.pi * np.mean(colour)
     elif isinstance(light, DistantLight):
         kind, colour = at.DISTANT_LIGHT, light.irradiance
-        place, power = np.divide(light.direction, np.linalg.norm(light.direction)), np.mean(colour)
+        place, power = np.divide(light.direction, math.hypot(*light.direction)), np.mean(colour)
     else:
         raise TypeError(f"`scene.lights` holds point and distant lights, not {light!r}")
     row = rows.add(float_rows(place, colour))

@@ -28,7 +28,7 @@ from kernelbook.render import _records as at
 from kernelbook.render._lookup import pick, texture
 from kernelbook.render._sampler import unit
 from kernelbook.render._scattering import frame_around
-from kernelbook.render._surface import clearance, emission_of, shape_of, uv_at
+from kernelbook.render._surface import alpha_at, clearance, emission_of, shape_of, uv_at
 
 __trusted__ = True
 
@@ -92,6 +92,8 @@ def _triangle(
         uv = uv_at(accel, records, features, spot, shape) if features.emission_maps else vec2(0)
         light.pdf = floats(records.table, shape + at.SHAPE_EMISSION).w * squared / abs(facing)
         light.weight = emission_of(records, features, shape, uv, facing) / light.pdf
+        if features.alpha:
+            light.weight *= clamp(alpha_at(accel, records, features, spot), 0, 1)
         room = (margin + clearance(normal, reach)) / abs(facing)
         light.distance = sqrt(squared) * _SHORT_OF - room
     return light

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbook.raytrace._transforms import checked_transform, triple
+from kernelbook.raytrace._transforms import FARTHEST, checked_transform, triple
 from kernelbook.render._texture import linear_from_srgb, texels
 
 Triple = tuple[float, float, float]
@@ -49,6 +49,11 @@ class PointLight:
 
     def __post_init__(self) -> None:
         position = point(self.position, "a light's position")
+        if max(map(abs, position)) > FARTHEST:
+            raise ValueError(
+                f"a light can be at most {FARTHEST:g} from the origin, not at {position}; for one "
+                "that is farther, use a `kb.DistantLight`"
+            )
         vars(self).update(position=position, intensity=brightness(self.intensity, "`intensity`"))
 
 

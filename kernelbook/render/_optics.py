@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from kernelbook.render._scene import Scene
 
 PIXEL_FILTERS = ("box", "tent", "gaussian")
+_FARTHEST_EYE = 1e15
+"""The squares of lengths have to fit an f32."""
 _FRAMING_FOV = 35.0
 _FRAMING_FROM = np.array([0.45, 0.35, 1.0]) / np.linalg.norm([0.45, 0.35, 1.0])
 
@@ -42,6 +44,13 @@ def optics(scene: Scene, camera: Camera, size: tuple[int, int]) -> tuple[float, 
     if not (0 <= scene.aperture < math.inf and 0 < focus < math.inf):
         raise ValueError(
             "`aperture` must be 0 or more and `focus_distance` positive, not "
+            f"{scene.aperture!r} and {scene.focus_distance!r}"
+        )
+    focus = focus if scene.aperture else 1.0
+    if max(*np.abs(eye), scene.aperture, focus, 1 / focus) > _FARTHEST_EYE:
+        raise ValueError(
+            f"the camera's position and `aperture` can be at most {_FARTHEST_EYE:g}, and "
+            f"`focus_distance` from {1 / _FARTHEST_EYE:g} to that, not {eye.tolist()}, "
             f"{scene.aperture!r} and {scene.focus_distance!r}"
         )
     forward = (target - eye) / distance

@@ -50,6 +50,8 @@ _ROUNDS_A_TURN = 5
 BOX, TENT, GAUSSIAN = range(3)
 _LARGEST_SAMPLE = 100 + 127 << 23
 """The bits of 2**100."""
+_LONGEST_ERROR = -1 + 127 << 23
+"""The bits of 0.5."""
 
 
 @struct
@@ -140,6 +142,17 @@ def _is_sound(colour: Any) -> Any:
     return all((bitcast(colour, uvec3) < _LARGEST_SAMPLE) | (bitcast(colour, uvec3) == 1 << 31))
 
 
+def _is_direction(vector: Any) -> Any:
+    return bitcast(abs(dot(vector, vector) - 1), u32) < _LONGEST_ERROR
+
+
+def _is_usable(bounce: Scattering) -> Any:
+    """A failed sample has no weight, and then the rest of it may be anything."""
+    is_whole = _is_direction(bounce.direction) & _is_sound(vec3(bounce.pdf, bounce.eta, 0))
+    is_sound = _is_sound(bounce.weight) & _is_sound(bounce.to_light)
+    return is_sound & (is_whole | all(bounce.weight == 0))
+
+
 @struct
 class Path:
     sampler: Sampler
@@ -182,6 +195,8 @@ def _arrive(
         start = point + flat * copysign(margin, dot(light.direction, flat))
         path.origin = point + flat * copysign(margin, dot(bounce.direction, flat))
         _turn(path, bounce)
+        if features.own_materials and not _is_usable(bounce):
+            path.radiance, path.goes_on, lit = vec3(-1), False, vec3(0)
     return start, light, lit
 
 
@@ -189,8 +204,7 @@ def _turn(path: Path, bounce: Scattering) -> None:
     path.direction, path.pdf = bounce.direction, bounce.pdf
     path.throughput *= bounce.weight
     path.eta *= bounce.eta
-    is_direction = abs(dot(path.direction, path.direction) - 1) < 0.5
-    path.goes_on = (largest(path.throughput) > 0) & is_direction
+    path.goes_on = (largest(path.throughput) > 0) & _is_direction(path.direction)
     if path.segments >= ROULETTE_DEPTH:
         survival = min(largest(path.throughput) * path.eta**2, 0.95)
         path.goes_on &= unit(path.sampler.noise(1)) < survival

@@ -70,3 +70,5 @@ class Features(NamedTuple):
     emission_maps: bool
     normal_maps: bool
     alpha: bool
+    own_materials: bool
+    """Whether there are users' materials, whose results have to be checked."""

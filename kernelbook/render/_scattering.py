@@ -99,9 +99,9 @@ def scatter(
     rise, result.direction = result.direction.z, result.direction @ local_from_world
     if features.attributes or features.normal_maps:
         # A shading normal can send light through the triangle. Mirrored back, it is not lost.
+        # It keeps its density: at full weight, each such ray that met the sun would be a firefly.
         if to_light.z * dot(light_direction, flat) < 0:
             result.to_light = vec3(0)
         if rise * dot(result.direction, flat) < 0:
             result.direction -= 2 * dot(result.direction, flat) * flat
-            result.pdf = 0
     return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook._errors import CompileError
 from kernelbook.lang._camera import Camera
 from kernelbook.raytrace._accel import Accel
 from kernelbook.raytrace._mesh import Mesh
@@ -18,6 +19,7 @@ from kernelbook.raytrace._transforms import checked_transform, scale, translate
 from kernelbook.render._appearance import Appearance, appearance
 from kernelbook.render._lights import DistantLight, Environment, PointLight, Sphere
 from kernelbook.render._optics import framing
+from kernelbook.render._own_materials import explained
 
 if TYPE_CHECKING:
     from kernelbook.render._tables import Tables
@@ -29,6 +31,13 @@ def unit_sphere() -> Mesh:
     return Mesh.sphere()
 
 
+def _checked_lights(lights: list[Any]) -> list[Any]:
+    for light in lights:
+        if not isinstance(light, PointLight | DistantLight):
+            raise TypeError(f"`scene.lights` holds point and distant lights, not {light!r}")
+    return lights
+
+
 class Scene:
     """What the path tracer draws. Build one with `add`, or `load` a file."""
 
@@ -37,8 +46,8 @@ class Scene:
     def __init__(self) -> None:
         self.accel = Accel()
         """The geometry, for kernels of your own. A shape's number is its instance."""
-        self.lights: list[PointLight | DistantLight] = []
-        self.environment: Environment | None = None
+        self._lights: list[PointLight | DistantLight] = []
+        self._environment: Environment | None = None
         self.size = 512, 512
         """The picture's `(w, h)`, where `render` and `kb.live` are given none."""
         self.aperture = 0.0
@@ -88,6 +97,29 @@ class Scene:
         if not isinstance(camera, Camera | None):
             raise TypeError(f"a scene's camera is a `kb.Camera`, not {camera!r}")
         self._camera = camera
+
+    @property
+    def lights(self) -> list[PointLight | DistantLight]:
+        return self._lights
+
+    @lights.setter
+    def lights(self, lights: Iterable[PointLight | DistantLight]) -> None:
+        if not isinstance(lights, Iterable):
+            raise TypeError(f"`scene.lights` is a list of lights, not {lights!r}")
+        self._lights = _checked_lights(lights if isinstance(lights, list) else list(lights))
+
+    @property
+    def environment(self) -> Environment | None:
+        return self._environment
+
+    @environment.setter
+    def environment(self, environment: Environment | None) -> None:
+        if not isinstance(environment, Environment | None):
+            raise TypeError(
+                "`scene.environment` is None or a `kb.Environment(colour or picture)`, not a "
+                f"{type(environment).__name__}"
+            )
+        self._environment = environment
 
     @property
     def _shapes(self) -> Mapping[int, Appearance]:
@@ -175,7 +207,12 @@ class Scene:
         """
         from kernelbook.render._film import render
 
-        return render(self, size, spp, max_depth, seed, output, progress)
+        _checked_lights(self.lights)
+        try:
+            return render(self, size, spp, max_depth, seed, output, progress)
+        except CompileError as error:
+            materials = [each.material for each in self._shapes.values()]
+            raise explained(error, materials) from None
 
     def _make_frames(self, request: Any, device: Any, earlier: Any) -> Any:
         """Makes this a source for `kb.live`."""

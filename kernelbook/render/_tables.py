@@ -19,22 +19,14 @@ from kernelbook.raytrace._shapes import smooth_normals
 from kernelbook.render import _records as at
 from kernelbook.render._appearance import Appearance, appearance
 from kernelbook.render._light_table import Emitter, add_lights
-from kernelbook.render._lights import Environment
+from kernelbook.render._own_materials import is_own
+from kernelbook.render._own_materials import newest as newest
 from kernelbook.render._rows import Pool, Rows, float_rows
 from kernelbook.render._texture import Texture
 from kernelbook.runtime._device import Device
 
 if TYPE_CHECKING:
     from kernelbook.render._scene import Scene
-
-
-def newest(function: FunctionType) -> FunctionType:
-    """A material's function, or what has since been defined under its name."""
-    if function.__qualname__ != function.__name__:
-        return function
-    newer = function.__globals__.get(function.__name__)
-    is_same = isinstance(newer, FunctionType) and newer.__qualname__ == function.__name__
-    return newer if is_same and newer is not None else function
 
 
 class Tables:
@@ -62,12 +54,11 @@ class Tables:
         self.accel = accel._kernel_argument(device)
         replica = accel._replicas[device]
         if self._made_from != (made_from := (contents, replica, replica.edition)):
+            self._made_from = None  # An interrupt may leave the records and features at odds.
             self._lay_out(scene, replica)
             self._made_from = made_from
 
     def _lay_out(self, scene: Scene, replica: Replica) -> None:
-        if not isinstance(scene.environment, Environment | None):
-            raise TypeError(f"`scene.environment` is a kb.Environment, not {scene.environment!r}")
         looks = [scene._appearances.get(number) or appearance() for number in replica.instances]
         rows, attributes = Rows(at.FIRST_SHAPE + len(looks) * at.SHAPE_ROWS), Pool()
         materials, emitters = _Materials(rows, looks), []
@@ -97,6 +88,7 @@ class Tables:
             emission_maps=any(isinstance(each.emission, Texture) for each in looks),
             normal_maps=any(each.normal_map is not None for each in looks),
             alpha=any(each.alpha != 1 for each in looks),
+            own_materials=any(is_own(kind.make) for kind in materials.kinds),
         )
 
     def _uploaded(self, name: str, pool: Pool, nothing: NDArray[Any], element: Any) -> Array:

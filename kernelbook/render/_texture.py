@@ -39,6 +39,8 @@ class Texture:
         self._pixels: NDArray[Any] = image._pixels if isinstance(image, Texture) else texels(image)
         """uint8 or float32, of shape (h, w, 4). Textures that are made from another share them."""
         self._scale = triple(scale, "a texture's `scale`")
+        if np.abs(self._scale).max() > 1e30:
+            raise ValueError(f"a texture's `scale` can be at most 1e30, not {scale!r}")
         wraps = (wrap, wrap) if isinstance(wrap, str) else tuple(wrap)
         if len(wraps) != 2 or not set(wraps) <= set(WRAPS):
             raise ValueError(f"`wrap` is one of {WRAPS}, or a pair of them, not {wrap!r}")
@@ -52,7 +54,7 @@ class Texture:
     @cached_property
     def _mean(self) -> float:
         """Roughly, and never 0, as sampling a lamp only has to follow it."""
-        level = float(np.abs(self._pixels[..., :3]).mean() * np.abs(self._scale).mean())
+        level = float(np.abs(self._pixels[..., :3]).mean(dtype=float) * np.abs(self._scale).mean())
         return level / (255 if self._pixels.dtype == np.uint8 else 1) + 1e-30
 
     def __repr__(self) -> str:
