@@ -43,6 +43,8 @@ class Accel:
         self._uses: dict[Mesh, int] = {}
         self._stored_triangles = 0
         self._next_number = 0
+        self._largest_entry = 0.0
+        """Of any transform that it has had."""
         self._edition = 0
         """Rises with every change."""
         self._lock = threading.RLock()
@@ -59,6 +61,19 @@ class Accel:
 
     def __bool__(self) -> bool:
         return True
+
+    def __getstate__(self) -> Any:
+        """A copy has the same instances and numbers, and builds its own trees."""
+        with self._lock:
+            return dict(self._instances), self._next_number
+
+    def __setstate__(self, state: Any) -> None:
+        Accel.__init__(self)
+        instances, next_number = state
+        for number, instance in instances.items():
+            self._next_number = number
+            self.add(*instance)
+        self._next_number = next_number
 
     @property
     def triangles(self) -> int:
@@ -78,8 +93,8 @@ class Accel:
         """Places a mesh, and returns the instance's number. A mesh added again is stored once."""
         if not isinstance(mesh, Mesh):
             raise TypeError(f"an accel takes a `kb.Mesh(vertices, faces)`, not {mesh!r}")
-        instance = _placed(mesh, transform)
         with self._lock:
+            instance = self._placed(mesh, transform)
             stored = self._stored_triangles + (0 if mesh in self._uses else len(mesh.faces))
             if stored > MOST_TRIANGLES or len(self) >= MOST_INSTANCES:
                 raise ValueError(
@@ -95,7 +110,7 @@ class Accel:
 
     def set_transform(self, instance: int, transform: Any) -> None:
         with self._lock:
-            self._instances[operator.index(instance)] = _placed(
+            self._instances[operator.index(instance)] = self._placed(
                 self._instance(instance).mesh, transform
             )
             self._changed()
@@ -136,6 +151,27 @@ class Accel:
             raise KeyError(f"there is no instance {number!r}; use a number that `add` returned")
         return self._instances[int(number)]
 
+    def _placed(self, mesh: Mesh, transform: Any) -> Instance:
+        matrix = checked_transform(transform)
+        self._largest_entry = max(self._largest_entry, float(np.abs(matrix).max()))
+        if self._may_be_far(mesh.bounds) and _is_far(matrix, mesh.bounds):
+            raise ValueError(
+                f"this transform takes the mesh farther than {FARTHEST:g} from the origin"
+            )
+        return Instance(mesh, matrix)
+
+    def _may_be_far(self, bounds: NDArray[Any]) -> bool:
+        return self._largest_entry * (3 * float(np.abs(bounds).max()) + 1) > FARTHEST
+
+    def _check_move(self, mesh: Mesh, bounds: NDArray[Any]) -> None:
+        if self._may_be_far(bounds):
+            for number, each in list(self._instances.items()):
+                if each.mesh is mesh and _is_far(each.world_from_object, bounds):
+                    raise ValueError(
+                        f"with these vertices, the transform of instance {number} takes the mesh "
+                        f"farther than {FARTHEST:g} from the origin"
+                    )
+
     def _changed(self) -> None:
         self._edition += 1
         self._ready.clear()
@@ -151,6 +187,9 @@ class Accel:
         if device is None:
             return _replica.specimen()
         connection = device._connection
+        if device not in self._ready:
+            for mesh in list(self._uses):
+                mesh._vertices_for(device)
         with connection.held():
             with self._lock:
                 edition, instances = self._edition, dict(self._instances)
@@ -174,8 +213,5 @@ def world_bounds(instances: list[Instance]) -> NDArray[np.float64]:
     return transformed_bounds(matrices, [each.mesh.bounds for each in instances])
 
 
-def _placed(mesh: Mesh, transform: Any) -> Instance:
-    instance = Instance(mesh, checked_transform(transform))
-    if np.abs(world_bounds([instance])).max() > FARTHEST:
-        raise ValueError(f"this transform takes the mesh farther than {FARTHEST:g} from the origin")
-    return instance
+def _is_far(matrix: Matrix, bounds: NDArray[Any]) -> bool:
+    return bool(np.abs(transformed_bounds(matrix, bounds)).max() > FARTHEST)

@@ -46,9 +46,9 @@ def closest(
     filter: Any = None,
 ) -> Any:
     is_sound, along, scale, floor, last = _standard_ray(origin, direction, t_min, t_max)
-    hit = Hit()
+    hit, start = Hit(), origin  # A copy, which the filter cannot reach.
     while is_sound:
-        floor = first_hit(accel, origin, along, floor, last, filter is not None, False)
+        floor = first_hit(accel, start, along, floor, last, filter is not None, False)
         hit = hit_of(accel, floor, scale)
         if filter is None or not hit.valid or _keeps(filter, hit):
             break

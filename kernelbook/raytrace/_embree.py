@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
-from collections.abc import Iterable
 from ctypes import c_size_t, c_uint, c_void_p
 from functools import cache
 from importlib.util import find_spec
@@ -41,6 +40,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "SetGeometryTransform": (None, c_void_p, c_uint, c_uint, c_void_p),
     "CommitGeometry": (None, c_void_p),
     "AttachGeometryByID": (None, c_void_p, c_void_p, c_uint),
+    "DetachGeometry": (None, c_void_p, c_uint),
     "ReleaseGeometry": (None, c_void_p),
 }
 
@@ -113,6 +113,7 @@ class _Scene:
 class MeshScene(_Scene):
     def __init__(self, library: Embree, vertices: NDArray[Any], faces: NDArray[Any]) -> None:
         super().__init__(library)
+        self.builds = 0
         self._geometry = self._attach(_TRIANGLES, 0)
         new_buffer = self._rtc.rtcSetNewGeometryBuffer
         self._vertices = new_buffer(self._geometry, _VERTEX_BUFFER, 0, _FLOAT3, 12, len(vertices))
@@ -128,6 +129,7 @@ class MeshScene(_Scene):
         self._build(vertices)
 
     def _build(self, vertices: NDArray[Any]) -> None:
+        self.builds += 1
         ctypes.memmove(self._vertices, vertices.ctypes.data, vertices.nbytes)
         self._rtc.rtcUpdateGeometryBuffer(self._geometry, _VERTEX_BUFFER, 0)
         self._rtc.rtcCommitGeometry(self._geometry)
@@ -135,13 +137,24 @@ class MeshScene(_Scene):
 
 
 class TopScene(_Scene):
-    def __init__(self, library: Embree, placed: Iterable[tuple[int, MeshScene, Matrix]]) -> None:
-        """Embree keeps the meshes' scenes for as long as this one."""
+    """It changes in place, so that it agrees with the arrays for a launch prepared earlier."""
+
+    def __init__(self, library: Embree) -> None:
         super().__init__(library)
-        for slot, mesh, world_from_object in placed:
-            geometry = self._attach(_INSTANCE, slot)
-            rows = np.ascontiguousarray(world_from_object[:3], np.float32)
+        self._slots: dict[int, tuple[int, MeshScene, int, Matrix]] = {}
+
+    def update(self, placed: dict[int, tuple[MeshScene, Matrix]]) -> None:
+        for slot in self._slots.keys() - placed.keys():
+            self._rtc.rtcDetachGeometry(self.handle, slot)
+            del self._slots[slot]
+        for slot, (mesh, world_from_object) in placed.items():
+            old = self._slots.get(slot)
+            if old and old[1] is mesh and old[2] == mesh.builds and old[3] is world_from_object:
+                continue
+            geometry = old[0] if old else self._attach(_INSTANCE, slot)
+            rows = world_from_object[:3].astype(np.float32).tobytes()
             self._rtc.rtcSetGeometryInstancedScene(geometry, mesh.handle)
-            self._rtc.rtcSetGeometryTransform(geometry, 0, _FLOAT3X4_ROW_MAJOR, rows.ctypes.data)
+            self._rtc.rtcSetGeometryTransform(geometry, 0, _FLOAT3X4_ROW_MAJOR, rows)
             self._rtc.rtcCommitGeometry(geometry)
+            self._slots[slot] = geometry, mesh, mesh.builds, world_from_object
         self._commit()

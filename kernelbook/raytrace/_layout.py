@@ -5,6 +5,7 @@ its corners. `nodes` starts with a head, which the host writes whole after any c
 
     the header: how many panels there are, the top tree's root, and the row of the first instance
     the least and the greatest corner of the box around the top tree
+    two floats that say below which slope a ray needs more care with the panels
     the panels, the instances, and the top tree, whose leaves are instances
 
 The meshes' trees follow, whose leaves are faces. A reference to a node is its row, and one to a
@@ -20,7 +21,7 @@ from kernelbook.lang import bitcast, dot, vec3, vec4
 
 __trusted__ = True
 
-HEADER, TREE_BOX, FIRST_PANEL = 0, 1, 4
+HEADER, TREE_BOX, PANEL_DOUBT, FIRST_PANEL = 0, 1, 3, 4
 
 NODE_ROWS = 4
 """The children's two boxes, as twelve floats; then their references."""
@@ -46,6 +47,8 @@ LEAVE_INSTANCE = DONE + 1
 
 PADDING = 2.0**-20
 """Boxes grow by this share of their coordinates, and of a ray's, which covers all rounding."""
+GRAZING = 1e-5
+"""Below this slope, rounding can put a ray's hit of a panel's plane far from the panel."""
 
 
 def floats(rows: Any, row: Any) -> Any:

@@ -15,12 +15,14 @@ from kernelbook.raytrace._transforms import FARTHEST
 
 if TYPE_CHECKING:
     from kernelbook.raytrace._topology import Topology
+    from kernelbook.runtime._device import Device
 
 MOST_TRIANGLES = 1 << 26
 Floats = NDArray[np.float32]
 
 
 class Watcher(Protocol):
+    def _check_move(self, mesh: Mesh, bounds: Floats) -> None: ...
     def _mesh_moved(self, mesh: Mesh) -> None: ...
 
 
@@ -37,6 +39,9 @@ class Mesh:
     ) -> None:
         host = _rows(vertices, 3, "vertex")
         self._vertices: Floats | Array = host
+        self._downloaded: tuple[Array, Floats] | None = None
+        self._is_shared = False
+        """Whether another device has needed vertices that were on one."""
         self._bounds = _bounds_of(host)
         self._faces = _faces(faces, len(host))
         self._normals = _for_each_vertex(normals, 3, "normal", len(host))
@@ -73,13 +78,18 @@ class Mesh:
         return f"<kb.Mesh of {len(self._faces):,} triangles and {len(self._vertices):,} vertices>"
 
     def __reduce__(self) -> Any:
-        return _restored, (self.vertices, self.faces, self._normals, self._uvs, self._colors)
+        return _restored, (self.vertices, self.faces, self.normals, self._uvs, self._colors)
 
     @property
     def vertices(self) -> Floats:
         """Read-only; `update` changes them."""
-        held = self._vertices
-        return _read_only(held.numpy()) if isinstance(held, Array) else held
+        downloaded, held = self._downloaded, self._vertices
+        if not isinstance(held, Array):
+            return held
+        if downloaded is None or downloaded[0] is not held:
+            _check_kept(held)
+            downloaded = self._downloaded = held, _read_only(held.numpy())
+        return downloaded[1]
 
     @property
     def faces(self) -> NDArray[np.int32]:
@@ -112,6 +122,7 @@ class Mesh:
         if isinstance(vertices, Array) and vertices.dtype == np.float32 and vertices.size:
             from kernelbook.raytrace._fitting import device_bounds
 
+            vertices._live("the array of vertices")
             self._check_shape(vertices.shape)
             bounds, moved = device_bounds(vertices), vertices.copy()
             if not (np.abs(bounds) <= FARTHEST).all():
@@ -120,10 +131,25 @@ class Mesh:
             moved = _rows(vertices, 3, "vertex")
             self._check_shape(moved.shape)
             bounds = _bounds_of(moved)
-        self._vertices, self._bounds = moved, _read_only(bounds)
+        for watcher in list(self._watchers):
+            watcher._check_move(self, bounds)
+        if isinstance(moved, Array) and self._is_shared:
+            moved = _read_only(moved.numpy())
+        self._vertices, self._bounds, self._downloaded = moved, _read_only(bounds), None
         self._edition += 1
         for watcher in list(self._watchers):
             watcher._mesh_moved(self)
+
+    def _vertices_for(self, device: Device) -> Floats | Array:
+        """Once a second device needs them they stay on the host, so that no thread has to wait
+        for one device while it holds another."""
+        held = self._vertices
+        if isinstance(held, Array):
+            if held.device is not device:
+                self._is_shared = True
+                return self.vertices
+            _check_kept(held)
+        return held
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
         if shape != self._vertices.shape:
@@ -131,6 +157,14 @@ class Mesh:
                 f"this mesh's vertices have the shape {self._vertices.shape}, not {shape}\n"
                 "For another number of vertices, make a new `kb.Mesh`."
             )
+
+
+def _check_kept(vertices: Array) -> None:
+    if vertices._fate is not None:
+        raise ValueError(
+            f"a mesh's vertices were on {vertices.device}, and were lost when it was reset\n"
+            "Give it new ones with `mesh.update(vertices)`."
+        )
 
 
 def _restored(vertices: Any, faces: Any, normals: Any, uvs: Any, colors: Any) -> Mesh:

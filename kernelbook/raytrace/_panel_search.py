@@ -9,8 +9,10 @@ from kernelbook.raytrace._hit import Found
 from kernelbook.raytrace._intersection import sight_along, surrounds
 from kernelbook.raytrace._layout import (
     FIRST_PANEL,
+    GRAZING,
     HEADER,
     PANEL_CORNERS,
+    PANEL_DOUBT,
     PANEL_FACTS,
     PANEL_PLANE,
     PANEL_ROWS,
@@ -21,9 +23,6 @@ from kernelbook.raytrace._layout import (
 )
 
 __trusted__ = True
-
-_GRAZING = 1e-5
-"""Below this slope, rounding can make a ray seem to pass through a panel that lies beside it."""
 
 
 def search_panels(
@@ -38,6 +37,8 @@ def search_panels(
     """All threads try every panel in step, which for a few beats any tree."""
     sight, best = sight_along(direction), -1
     offset = -sight.project(origin, vec2(0))
+    least_doubt, doubt_a_length = floats(nodes, PANEL_DOUBT).xy
+    doubtful = least_doubt + doubt_a_length * max(abs(offset.x), abs(offset.y))
     for number in range(nodes[HEADER].x):
         row = FIRST_PANEL + number * PANEL_ROWS
         plane = floats(nodes, row + PANEL_PLANE)
@@ -48,13 +49,17 @@ def search_panels(
         if candidate.lies_between(floor, found, exact) & (slope != 0):
             a, b, c, d = four_points(nodes, row + PANEL_CORNERS)
             p, q = sight.project(a, offset), sight.project(b, offset)
-            is_hit = surrounds((p, q, sight.project(c, offset), sight.project(d, offset)))
-            if abs(slope) < _GRAZING:
+            r, s = sight.project(c, offset), sight.project(d, offset)
+            is_hit = surrounds((p, q, r, s))
+            if abs(slope) < doubtful:
+                # Rounding can make ties of an outline that is thin for its distance from the ray.
+                is_hit &= all((min(p, q, r, s) <= 0) & (max(p, q, r, s) >= 0))
                 low, high = min(a, b, c, d), max(a, b, c, d)
                 outside = (
                     abs(origin + candidate.t * direction - (low + high) / 2) - (high - low) / 2
                 )
-                is_hit &= largest(outside) <= _GRAZING * largest(high - low)
+                is_within = largest(outside) <= GRAZING * largest(high - low)
+                is_hit &= is_within | (abs(slope) >= GRAZING)
             if is_hit:
                 found.t, best = candidate.t, row
                 if exact:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook.raytrace._accel import Instance
-from kernelbook.raytrace._layout import PANEL_ROWS
+from kernelbook.raytrace._layout import GRAZING, PADDING, PANEL_ROWS
 from kernelbook.raytrace._transforms import transformed
 
 MOST_TRIANGLES = 64
@@ -20,6 +20,7 @@ _LARGE_SHARE = 1 / 8
 """Of the surface of the box around everything."""
 _THINNEST = 1e-3
 """Of a triangle's distance from the origin, as panels are tested in world space."""
+_SHORTEST = 1e-30
 _FLATNESS = 2.0**-21
 
 
@@ -36,11 +37,21 @@ def choose_panels(instances: list[Instance], boxes: NDArray[Any]) -> dict[int, N
     for slot in chosen.tolist():
         mesh, world_from_object = instances[slot]
         triangles = transformed(world_from_object, mesh.vertices)[mesh.faces]
-        longest = np.linalg.norm(triangles - triangles[:, [1, 2, 0]], axis=2).max(axis=1)
-        areas = np.linalg.norm(_normals(triangles), axis=1)
-        if (areas > _THINNEST * longest * np.abs(triangles).max(axis=(1, 2))).all():
+        if (_widths(triangles) > _THINNEST * np.abs(triangles).max(axis=(1, 2))).all():
             panels[slot] = triangles.astype(np.float32).astype(np.float64)
     return panels
+
+
+def doubtful_slope(triangles: NDArray[Any]) -> NDArray[np.float32]:
+    """For a ray through the origin, and how it grows with the ray's distance from there."""
+    doubts = PADDING / _widths(triangles)
+    least = max(GRAZING, (doubts * np.abs(triangles).max(axis=(1, 2))).max())
+    return np.array([least, doubts.max()], np.float32)
+
+
+def _widths(triangles: NDArray[Any]) -> Any:
+    longest = np.linalg.norm(triangles - triangles[:, [1, 2, 0]], axis=2).max(axis=1)
+    return np.linalg.norm(_normals(triangles), axis=1) / np.maximum(longest, _SHORTEST)
 
 
 def _surface(sides: NDArray[Any]) -> Any:

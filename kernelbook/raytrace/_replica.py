@@ -14,16 +14,18 @@ from kernelbook.lang._types import ivec4
 from kernelbook.raytrace import _arguments, _embree
 from kernelbook.raytrace import _fitting_kernels as kernels
 from kernelbook.raytrace import _layout as layout
-from kernelbook.raytrace._accel import Instance, world_bounds
+from kernelbook.raytrace._accel import Instance
 from kernelbook.raytrace._fitting import fit, fitted
 from kernelbook.raytrace._mesh import Mesh
-from kernelbook.raytrace._panels import MOST_TRIANGLES, choose_panels, panel_rows
-from kernelbook.raytrace._quiet import quietly_on
+from kernelbook.raytrace._panels import MOST_TRIANGLES, choose_panels, doubtful_slope, panel_rows
+from kernelbook.raytrace._quiet import check_whole, quietly_on
 from kernelbook.raytrace._topology import Topology, tree_over_boxes, tree_over_triangles
+from kernelbook.raytrace._transforms import Matrix, transformed_bounds
 from kernelbook.runtime._connection import Connection
 
 _FIRST_INSTANCE = layout.FIRST_PANEL + MOST_TRIANGLES * layout.PANEL_ROWS
 _FEWEST_INSTANCES = 16
+_MOST_SPARE_ROWS = 1 << 20
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Place:
     first_face: int
     first_node: int | None
     """None if it has no tree of ours."""
+    has_tree: bool
+    """Ours or Embree's."""
     edition: int | None = None
     """That of the mesh's vertices there."""
 
@@ -51,54 +55,90 @@ def topology_of(mesh: Mesh) -> Topology:
 
 
 def updated(old: Replica | None, instances: dict[int, Instance], connection: Connection) -> Replica:
-    """The old one, if its arrays still have the right meshes and room for the instances."""
+    """The old one, if its arrays have room."""
     listed = list(instances.values())
-    boxes = world_bounds(listed) if listed else np.zeros((0, 2, 3))
+    matrices = np.array([each.world_from_object for each in listed]).reshape(-1, 4, 4)
+    bounds = np.array([each.mesh._bounds for each in listed]).reshape(-1, 2, 3)
+    boxes = transformed_bounds(matrices, bounds)
     panels = choose_panels(listed, boxes)
-    in_trees = [n for n, each in enumerate(listed) if n not in panels and len(each.mesh.faces)]
+    in_trees = [n for n, each in enumerate(listed) if n not in panels and len(each.mesh._faces)]
     needs_tree = dict.fromkeys((each.mesh for each in listed), False)
     needs_tree |= dict.fromkeys((listed[slot].mesh for slot in in_trees), True)
     old = old if old and old.connection is connection else None
     with quietly_on(connection.device):
-        fits = old and old.needs_tree == needs_tree and len(listed) <= old.capacity
+        fits = old and old.takes(needs_tree, len(listed))
         replica = old if old and fits else Replica(connection, needs_tree, len(listed), old)
-        replica.update(instances, boxes, panels, in_trees)
+        replica.update(instances, matrices, _padded(boxes, matrices, bounds), panels, in_trees)
     return replica
 
 
 class Replica:
+    """Its `argument` stays good through every update, as another thread may be about to use it."""
+
     def __init__(
         self, connection: Connection, needs_tree: dict[Mesh, bool], count: int, old: Replica | None
     ) -> None:
-        self.connection, self.needs_tree = connection, needs_tree
-        self.capacity = max(1 << count.bit_length(), _FEWEST_INSTANCES)
+        self.connection = connection
         self.edition = -1
         self.instances: dict[int, Instance] = {}
         """In the order of their rows."""
-        self.argument: Any = None
-        has_trees = any(needs_tree.values())
-        self._embree = (
-            _embree.embree() if has_trees and connection.driver.calls_native_code else None
-        )
-        self._scenes: dict[Mesh, tuple[int, _embree.MeshScene]] = {
-            mesh: kept
-            for mesh, kept in (old._scenes if old else {}).items()
-            if needs_tree.get(mesh)
-        }
         self.places: dict[Mesh, Place] = {}
-        row, node = 0, _FIRST_INSTANCE + self.capacity * (layout.INSTANCE_ROWS + layout.NODE_ROWS)
+        self._capacity = max(1 << count.bit_length(), _FEWEST_INSTANCES)
+        self._has_trees = any(needs_tree.values())
+        self._embree = (
+            _embree.embree() if self._has_trees and connection.driver.calls_native_code else None
+        )
+        self._scenes: dict[Mesh, tuple[int, _embree.MeshScene]] = dict(old._scenes if old else {})
+        self._next_row = 0
+        self._next_node = _FIRST_INSTANCE + self._capacity * (
+            layout.INSTANCE_ROWS + layout.NODE_ROWS
+        )
+        self._find_places(needs_tree)
+        # An accel that has changed once is likely to again.
+        self._geometry = self._rows(self._next_row, with_spare=old is not None)
+        self._nodes = self._rows(self._next_node, with_spare=old is not None)
+        arrays = self._nodes, self._geometry
+        self._top = _embree.TopScene(self._embree) if self._embree else None
+        if self._embree and self._top:
+            self.argument = _arguments.WithEmbree(*arrays, self._top.handle, **self._embree.entries)
+            self.argument.keeps_alive = self._top
+        else:
+            kind = _arguments.WithTrees if self._has_trees else _arguments.PanelsOnly
+            self.argument = kind(*arrays)
+
+    def _rows(self, count: int, *, with_spare: bool) -> Array:
+        most = self.connection.driver.limits.array_bytes // ivec4.ir_type.dtype.itemsize
+        spare = min(count // 2, _MOST_SPARE_ROWS, max(most - count, 0)) * with_spare
+        return Array(self.connection, (max(count + spare, 1), 4), ivec4.ir_type)
+
+    def takes(self, needs_tree: dict[Mesh, bool], count: int) -> bool:
+        """New meshes go after the old. If they do not fit, it is of no more use."""
+        if count > self._capacity or any(needs_tree.values()) != self._has_trees:
+            return False
+        self._find_places(needs_tree)
+        in_use = sum(len(mesh._vertices) + len(mesh.faces) for mesh in needs_tree)
+        rows = len(self._geometry)
+        return self._next_row <= rows <= 4 * in_use and self._next_node <= len(self._nodes)
+
+    def _find_places(self, needs_tree: dict[Mesh, bool]) -> None:
+        self._scenes = {mesh: kept for mesh, kept in self._scenes.items() if mesh in needs_tree}
+        old, self.places = self.places, {}
         for mesh, needed in needs_tree.items():
-            has_nodes, first_face = needed and not self._embree, row + len(mesh._vertices)
-            self.places[mesh] = Place(row, first_face, node if has_nodes else None)
-            row = first_face + len(mesh.faces)
-            node += (len(mesh.faces) - 1) * layout.NODE_ROWS * has_nodes
-        self._geometry = Array(connection, (max(row, 1), 4), ivec4.ir_type)
-        self._nodes = Array(connection, (node, 4), ivec4.ir_type)
+            place = old.get(mesh)
+            if place is None or (needed and not place.has_tree):
+                has_nodes, faces = needed and not self._embree, len(mesh.faces)
+                first_face = self._next_row + len(mesh._vertices)
+                first_node = self._next_node if has_nodes else None
+                place = Place(self._next_row, first_face, first_node, needed)
+                self._next_row = first_face + faces
+                self._next_node += (faces - 1) * layout.NODE_ROWS * has_nodes
+            self.places[mesh] = place
 
     def update(
         self,
         instances: dict[int, Instance],
-        boxes: NDArray[Any],
+        matrices: Matrix,
+        boxes: NDArray[np.float32],
         panels: dict[int, NDArray[Any]],
         in_trees: list[int],
     ) -> None:
@@ -109,25 +149,18 @@ class Replica:
         head = np.zeros((_FIRST_INSTANCE + len(listed) * layout.INSTANCE_ROWS, 4), np.int32)
         head[layout.HEADER] = 0, layout.DONE, _FIRST_INSTANCE, 0
         if listed:
-            head[_FIRST_INSTANCE:] = self._instance_rows(instances)
+            head[_FIRST_INSTANCE:] = self._instance_rows(instances, matrices)
         if panels:
             self._write_panels(head, listed, panels)
-        arrays = self._nodes, self._geometry
         if in_trees:
-            head = self._with_top_tree(head, _padded(boxes, listed)[in_trees], in_trees)
-        if in_trees and self._embree:
-            placed = ((n, self._scenes[listed[n].mesh][1], listed[n][1]) for n in in_trees)
-            top = _embree.TopScene(self._embree, placed)
-            self.argument = _arguments.WithEmbree(*arrays, top.handle, **self._embree.entries)
-            self.argument.keeps_alive = top
-        else:
-            self.argument = (_arguments.WithTrees if in_trees else _arguments.PanelsOnly)(*arrays)
+            head = self._with_top_tree(head, boxes[in_trees], in_trees)
+        if self._top:
+            self._top.update({n: (self._scenes[listed[n].mesh][1], listed[n][1]) for n in in_trees})
         self._nodes._write(head)
 
     def _place(self, mesh: Mesh, place: Place) -> None:
-        edition, vertices, faces = mesh._edition, mesh._vertices, mesh.faces
-        if isinstance(vertices, Array) and vertices.device is not self.connection.device:
-            vertices = mesh.vertices
+        edition, faces = mesh._edition, mesh.faces
+        vertices = mesh._vertices_for(self.connection.device)
         kernels.place_vertices[len(vertices)](vertices, self._geometry, place.first_vertex)
         if place.edition is None:
             first_rows = place.first_face, place.first_vertex
@@ -137,14 +170,16 @@ class Replica:
             if place.edition is None:
                 first_rows = place.first_node, place.first_face
                 kernels.link_nodes[len(children)](children, self._nodes, *first_rows)
+            check_whole(self.connection)
             fit(self._nodes, self._geometry, place.first_node, levels)
-        elif self._embree and self.needs_tree[mesh]:
+        elif self._embree and place.has_tree:
             built, scene = self._scenes.get(mesh) or (edition, None)
             if scene is None:
                 scene = _embree.MeshScene(self._embree, mesh.vertices, faces)
             elif built != edition:
                 scene.refit(mesh.vertices)
             self._scenes[mesh] = edition, scene
+        check_whole(self.connection)
         place.edition = edition
 
     def _root(self, mesh: Mesh) -> int:
@@ -153,8 +188,7 @@ class Replica:
             return layout.DONE
         return int(kernels.reference(topology_of(mesh).root, place.first_node, place.first_face))
 
-    def _instance_rows(self, instances: dict[int, Instance]) -> NDArray[np.int32]:
-        matrices = np.array([each.world_from_object for each in instances.values()])
+    def _instance_rows(self, instances: dict[int, Instance], matrices: Matrix) -> NDArray[np.int32]:
         rows = np.concatenate([np.linalg.inv(matrices), matrices], axis=1)
         words = rows.astype(np.float32).view(np.int32)
         facts = {mesh: (self._root(mesh), at.first_face) for mesh, at in self.places.items()}
@@ -173,6 +207,7 @@ class Replica:
         triangles = np.concatenate(list(panels.values()))
         rows = panel_rows(triangles, instance_row(slots), np.concatenate(faces))
         head[layout.FIRST_PANEL :][: len(rows)] = rows
+        head[layout.PANEL_DOUBT, :2] = doubtful_slope(triangles).view(np.int32)
         head[layout.HEADER, 0] = len(rows) // layout.PANEL_ROWS
 
     def _with_top_tree(
@@ -199,10 +234,9 @@ def instance_row(slots: Any) -> Any:
     return _FIRST_INSTANCE + slots * layout.INSTANCE_ROWS
 
 
-def _padded(boxes: NDArray[Any], listed: list[Instance]) -> NDArray[np.float32]:
+def _padded(boxes: NDArray[Any], matrices: Matrix, bounds: NDArray[Any]) -> NDArray[np.float32]:
     """By the rounding of a ray on its way into each instance, too."""
-    matrices = np.abs([each.world_from_object[:3] for each in listed])
-    reach = np.abs([each.mesh.bounds for each in listed]).max(axis=(1, 2))
-    size = matrices[:, :, :3].sum(axis=2).max(axis=1) * reach + matrices[:, :, 3].max(axis=1)
+    sizes, reach = np.abs(matrices[:, :3]), np.abs(bounds).max(axis=(1, 2))
+    size = sizes[:, :, :3].sum(axis=2).max(axis=1) * reach + sizes[:, :, 3].max(axis=1)
     padded = boxes + 2 * layout.PADDING * size[:, None, None] * np.array([[-1], [1]])
     return np.asarray(padded, np.float32)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kernelbook.arrays._creation import array, empty, zeros
 from kernelbook.lang._types import ivec3
 from kernelbook.raytrace import _clustering as kernels
-from kernelbook.raytrace._quiet import quietly_on
+from kernelbook.raytrace._quiet import check_whole, quietly_on
 from kernelbook.runtime._scope import device as find_device
 
 _MOST_PARTS = 128
@@ -44,6 +44,7 @@ def tree_over_triangles(
     if count <= 2:
         return Topology(np.array([(~0, ~1)][: count - 1], np.int32).reshape(-1, 2), [0, count - 1])
     with quietly_on(find_device("cpu")) as cpu:
+        connection = cpu._connection
         boxes = [zeros((6, count + 2 * kernels.REACH)) for _ in range(2)]
         roots = [empty((2, count), np.int32) for _ in range(2)]
         _start(vertices, array(faces, ivec3), bounds, boxes[0], roots[0])
@@ -55,9 +56,12 @@ def tree_over_triangles(
             grid = _MOST_PARTS if count >= _WORTH_SHARING else 1, cpu._driver.lanes
             in_pairs = is_slow or height + (count - 1).bit_length() >= tallest
             kernels.choose_partners[grid](boxes[0], steps, states[0], in_pairs)
+            check_whole(connection)
             kernels.count_merges[grid](steps, states[0], totals)
+            check_whole(connection)
             old, new = ((boxes[n], roots[n]) for n in (0, 1))
             kernels.merge[grid](*old, steps, states[0], totals, *new, states[1], children)
+            check_whole(connection)
             for pair in (boxes, roots, states):
                 pair.reverse()
             left, nodes, height = states[0]._read().tolist()

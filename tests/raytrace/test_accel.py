@@ -219,6 +219,30 @@ def test_tiny_huge_and_far_off_geometry(tracer, size, offset, baked):
     assert_agrees(hits, placed, origins, directions, size, margin=0.02 if offset else 1e-3)
 
 
+@pytest.mark.parametrize("size", [1e-7, 1e-9])
+def test_a_speck_is_hit_only_by_rays_that_pass_through_it(tracer, size):
+    accel, _ = build((kb.Mesh.box(), kb.rotate(30, (1, 2, 3)) @ kb.scale(size)))
+    assert not accel.trace(*rays(tracer))["valid"].any()
+    assert accel.trace((0, 0, 1), (0, 0, -1))["t"] == pytest.approx(1)
+
+
+@kb.kernel
+def second_hit(accel: kb.Accel, out: Array[f32]):
+    origin = vec3(0.1, 0.2, 5)
+
+    def wander(hit):
+        origin.x += 100
+        return origin.x > 150
+
+    out[0] = accel.closest(origin, vec3(0, 0, -1), filter=wander).t
+
+
+def test_a_filter_cannot_move_the_ray(backend):
+    out = np.zeros(1, np.float32)
+    second_hit[1](build((kb.Mesh.box(), EYE))[0], out)
+    assert out[0] == 6
+
+
 def height_of(topology):
     heights = np.zeros(2 * len(topology.children) + 1, int)
     for node, children in enumerate(topology.children):
