@@ -71,7 +71,8 @@ def sample_light(
             elif candidate == at.POINT_LIGHT:
                 way = floats(table, row).xyz - position
                 near = rsqrt(max(dot(way, way), 1e-30))
-                light = LightSample(way * near, 1 / near, floats(table, row + 1).xyz * near**2)
+                weight = floats(table, row + 1).xyz * near**2
+                light = LightSample(way * near, _SHORT_OF / near - margin, weight)
             elif candidate == at.DISTANT_LIGHT:
                 light = LightSample(-floats(table, row).xyz, FAR, floats(table, row + 1).xyz)
             else:
@@ -119,10 +120,10 @@ def _sphere(table: Any, shape: i32, position: vec3, margin: f32, u: Any, v: Any)
         sine = sqrt(drop * (2 - drop))
         around = vec3(sine * cos(angle), sine * sin(angle), 1 - drop)
         light.direction = around @ frame_around(way / centre)
-        entry = centre * (1 - drop) - sqrt(max(sphere.w**2 - (centre * sine) ** 2, 0))
-        light.distance = (
-            entry * _SHORT_OF - margin - 2.0**-16 * (largest(abs(sphere.xyz)) + sphere.w)
-        )
+        # The ray starts off to one side, so it has to stop at a sphere that is that much larger.
+        radius = sphere.w + margin + 2.0**-16 * (largest(abs(sphere.xyz)) + sphere.w)
+        entry = centre * (1 - drop) - sqrt(max(radius**2 - (centre * sine) ** 2, 0))
+        light.distance = entry * _SHORT_OF
         light.pdf = emission.w / (2 * math.pi * opening)
         light.weight = emission.xyz / light.pdf
     return light

@@ -146,3 +146,18 @@ PICTURE = np.ones((8, 8, 3))
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(kb.Scene())
+
+
+def test_a_point_light_on_the_ceiling_is_not_hidden_by_it(backend):
+    scene = spot_on_a_floor()[0]
+    scene.add(kb.Mesh.quad(), 0, kb.translate(0, 3, 0) @ FLOOR.T @ kb.scale(5))
+    scene.add(kb.PointLight((0, 3, 4), 25))
+    assert_allclose(irradiance(scene, 16), 0.6, rtol=1e-3)
+
+
+def test_a_sphere_light_over_a_vast_slope_does_not_hide_itself(backend):
+    """There, rays start far off the floor, and so reach the sphere's rim early."""
+    scene, tilt = spot_on_a_floor()[0], kb.rotate(20, (1, 0, 1))
+    scene.set_transform(0, tilt @ FLOOR @ kb.scale(2e4))
+    scene.add(kb.Sphere(tilt[:3, :3] @ (-16, 12, 0), 2), 0, emission=100)
+    assert_allclose(irradiance(scene), 100 * math.pi * 0.1**2 * 0.6, rtol=0.01)
