@@ -91,7 +91,9 @@ def meet_triangle(origin: vec3, direction: vec3, sight: Sight, corners: Any) -> 
         has_area = any(first.yzx * second.zxy != first.zxy * second.yzx)
         # Seen edge-on, rounding can make ties of a triangle that lies beside the ray.
         is_near = all((min(p, q, r) <= 0) & (max(p, q, r) >= 0))
-        weights, normal = weights_in(outline), cross(first, second)
+        # The product of a sliver's two long edges would have few digits left.
+        across = second - first * (dot(first, second) / max(dot(first, first), 1e-37))
+        weights, normal = weights_in(outline), cross(first, across)
         total, slope = weights.x + weights.y + weights.z, dot(normal, direction)
         if has_area & is_near & (total > 0):
             u, v = weights.yz / total
