@@ -65,7 +65,8 @@ def appearance(
         raise ValueError(f"`alpha` is a number from 0 to 1 or a kb.Texture, not {alpha!r}")
     if not isinstance(normal_map, Texture | None):
         normal_map = Texture(normal_map)
-    parts = emission, bool(two_sided), alpha, normal_map, smooth, sphere_placing
+    opacity = alpha if isinstance(alpha, Texture) else float(alpha)
+    parts = emission, bool(two_sided), opacity, normal_map, smooth, sphere_placing
     return Appearance(_material(material), *parts)
 
 

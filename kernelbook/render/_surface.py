@@ -48,8 +48,11 @@ def shape_of(accel: Any, instance: Any) -> Any:
 
 
 def clearance(normal: vec3, reach: Any) -> Any:
-    """How far from a triangle a ray has to start, so that rounding cannot make it hit that."""
-    return 2.0**-16 * dot(abs(normal), reach) + 2.0**-24 * largest(reach)
+    """How far from a triangle a ray has to start, so that rounding cannot make it hit that.
+
+    Rounding begins to show at a sixteenth of this; more would leak light over large floors.
+    """
+    return 2.0**-19 * dot(abs(normal), reach) + 2.0**-24 * largest(reach)
 
 
 def _corner_attributes(accel: Any, records: at.Records, found: Found, shape: i32) -> Any:

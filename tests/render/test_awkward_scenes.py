@@ -10,7 +10,13 @@ import kernelbook as kb
 from kernelbook import f32, vec3
 from kernelbook.render import _records
 from tests.render.test_materials_rendered import wall
-from tests.render.test_path_tracer import FLOOR, irradiance, sky_with_a_sun, spot_on_a_floor
+from tests.render.test_path_tracer import (
+    FLOOR,
+    irradiance,
+    sky_with_a_sun,
+    spot_on_a_floor,
+    subdivided_quad,
+)
 
 pytestmark = pytest.mark.large
 
@@ -158,6 +164,33 @@ def test_a_point_light_on_the_ceiling_is_not_hidden_by_it(backend):
 def test_a_sphere_light_over_a_vast_slope_does_not_hide_itself(backend):
     """There, rays start far off the floor, and so reach the sphere's rim early."""
     scene, tilt = spot_on_a_floor()[0], kb.rotate(20, (1, 0, 1))
-    scene.set_transform(0, tilt @ FLOOR @ kb.scale(2e4))
+    scene.set_transform(0, tilt @ FLOOR @ kb.scale(1e5))
     scene.add(kb.Sphere(tilt[:3, :3] @ (-16, 12, 0), 2), 0, emission=100)
     assert_allclose(irradiance(scene), 100 * math.pi * 0.1**2 * 0.6, rtol=0.01)
+
+
+@pytest.mark.parametrize("embree", ["0", "1"])
+def test_no_flat_sheet_shadows_itself_however_it_is_placed(backend, monkeypatch, embree):
+    if embree == "1" and backend.backend != "cpu":
+        pytest.skip("Embree serves only cpu")
+    monkeypatch.setenv("KERNELBOOK_EMBREE", embree)
+    rng, sheet = np.random.default_rng(0), subdivided_quad(7)
+
+    def turn():
+        return kb.rotate(rng.uniform(0, 360), rng.normal(size=3))
+
+    for _ in range(3):
+        for baked, placed in [
+            (turn() @ kb.scale(300, 0.3, 1), np.eye(4)),
+            (turn(), kb.translate(rng.normal(size=3) * 1000)),
+            (turn(), turn() @ kb.scale(10, 1, 0.1) @ turn()),
+            (kb.translate(500, 300, 100) @ turn(), turn() @ kb.translate(-500, -300, -100)),
+        ]:
+            scene, whole = kb.Scene(), placed @ baked
+            mesh = kb.Mesh(sheet.vertices @ baked[:3, :3].T + baked[:3, 3], sheet.faces)
+            scene.add(mesh, 1.0, placed)
+            scene.add(kb.Environment(1))
+            normal, centre = np.linalg.inv(whole)[2, :3], whole[:3, 3]
+            eye = centre + 3 * normal / np.linalg.norm(normal)
+            scene.camera = kb.Camera(eye, centre, up=whole[:3, 0], fov=30)
+            assert scene.render((16, 16), 16, 2).mean() > 0.999
