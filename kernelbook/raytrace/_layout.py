@@ -47,8 +47,6 @@ LEAVE_INSTANCE = DONE + 1
 
 PADDING = 2.0**-20
 """Boxes grow by this share of their coordinates, and of a ray's, which covers all rounding."""
-GRAZING = 1e-5
-"""Below this slope, rounding can put a ray's hit of a panel's plane far from the panel."""
 
 
 def floats(rows: Any, row: Any) -> Any:

@@ -9,7 +9,6 @@ from kernelbook.raytrace._hit import Found
 from kernelbook.raytrace._intersection import sight_along, surrounds
 from kernelbook.raytrace._layout import (
     FIRST_PANEL,
-    GRAZING,
     HEADER,
     PANEL_CORNERS,
     PANEL_DOUBT,
@@ -19,7 +18,6 @@ from kernelbook.raytrace._layout import (
     PANEL_WEIGHTS,
     floats,
     four_points,
-    largest,
 )
 
 __trusted__ = True
@@ -54,12 +52,8 @@ def search_panels(
             if abs(slope) < doubtful:
                 # Rounding can make ties of an outline that is thin for its distance from the ray.
                 is_hit &= all((min(p, q, r, s) <= 0) & (max(p, q, r, s) >= 0))
-                low, high = min(a, b, c, d), max(a, b, c, d)
-                outside = (
-                    abs(origin + candidate.t * direction - (low + high) / 2) - (high - low) / 2
-                )
-                is_within = largest(outside) <= GRAZING * largest(high - low)
-                is_hit &= is_within | (abs(slope) >= GRAZING)
+                candidate.t = _among((a, b, c, d), origin, direction, candidate.t)
+                is_hit &= candidate.lies_between(floor, found, exact)
             if is_hit:
                 found.t, best = candidate.t, row
                 if exact:
@@ -68,6 +62,15 @@ def search_panels(
         found.instance, found.face, other_face, _ = nodes[best + PANEL_FACTS]
         if not any_hit:
             _choose_half(nodes, best, vec4(origin + found.t * direction, 1), other_face, found)
+
+
+def _among(corners: Any, origin: vec3, direction: vec3, t: Any) -> Any:
+    """A grazing ray meets the plane inexactly, and perhaps far from the panel."""
+    along = direction / dot(direction, direction)
+    a, b, c, d = corners
+    p, q = dot(a - origin, along), dot(b - origin, along)
+    r, s = dot(c - origin, along), dot(d - origin, along)
+    return clamp(t, min(p, q, r, s), max(p, q, r, s))
 
 
 def _choose_half(nodes: Any, row: Any, point: Any, other_face: Any, found: Found) -> None:

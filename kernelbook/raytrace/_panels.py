@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook.raytrace._accel import Instance
-from kernelbook.raytrace._layout import GRAZING, PADDING, PANEL_ROWS
+from kernelbook.raytrace._layout import PADDING, PANEL_ROWS
 from kernelbook.raytrace._transforms import transformed
 
 MOST_TRIANGLES = 64
@@ -20,6 +20,7 @@ _LARGE_SHARE = 1 / 8
 """Of the surface of the box around everything."""
 _THINNEST = 1e-3
 """Of a triangle's distance from the origin, as panels are tested in world space."""
+_GRAZING = 1e-5
 _SHORTEST = 1e-30
 _FLATNESS = 2.0**-21
 
@@ -45,7 +46,7 @@ def choose_panels(instances: list[Instance], boxes: NDArray[Any]) -> dict[int, N
 def doubtful_slope(triangles: NDArray[Any]) -> NDArray[np.float32]:
     """For a ray through the origin, and how it grows with the ray's distance from there."""
     doubts = PADDING / _widths(triangles)
-    least = max(GRAZING, (doubts * np.abs(triangles).max(axis=(1, 2))).max())
+    least = max(_GRAZING, (doubts * np.abs(triangles).max(axis=(1, 2))).max())
     return np.array([least, doubts.max()], np.float32)
 
 

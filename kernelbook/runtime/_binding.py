@@ -76,6 +76,7 @@ class Binding:
         self.needs_device = False
         self.arrays: list[ArrayArgument] = []
         self.scalars: list[Number] = []
+        self._provisions: list[tuple[Any, Any]] = []
         self.forms = [
             self._static(value, p.declared, p.name)
             if p.is_const
@@ -90,6 +91,10 @@ class Binding:
             return placed[form.buffer] if isinstance(form, ArrayForm) else form
 
         return tuple(map(settled, self.forms))
+
+    def is_current(self) -> bool:
+        """Whether what was provided still would be; another thread may have changed its owner."""
+        return all(owner._ready.get(self._device) is given for owner, given in self._provisions)
 
     def _name(self, path: str) -> str:
         return f"argument `{path}` of kernel `{self._kernel}`"
@@ -127,6 +132,7 @@ class Binding:
     def _provided(self, value: Any, path: str) -> Form:
         self.needs_device, first = True, len(self.arrays)
         argument = value._kernel_argument(self._device)
+        self._provisions.append((value, argument))
         form = self._form(argument, None, path)
         for array in self.arrays[first:]:
             array.is_provided, array.given = True, argument  # Which keeps all that it refers to.

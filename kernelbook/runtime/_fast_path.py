@@ -18,7 +18,7 @@ from typing import Any
 from kernelbook.frontends.python._dependencies import MISSING, Dependency
 from kernelbook.frontends.python._signature import ArrayForm, Form, StaticForm, TupleForm
 from kernelbook.ir._types import F32, F64, I32, I64, U32, U64
-from kernelbook.runtime._binding import static_key
+from kernelbook.runtime._binding import Binding, static_key
 from kernelbook.runtime._host_data import numbers_of
 from kernelbook.runtime._recording import taps
 from kernelbook.runtime._scope import state
@@ -131,10 +131,15 @@ class FastPath:
         __tracebackhide__ = True
         self.launch(grid, *args, **kwargs, **{"__caller": caller})
 
-    def learn(self, grid: Any, values: Sequence[Any], plan: Plan) -> None:
+    def learn(self, grid: Any, values: Sequence[Any], plan: Plan, binding: Binding) -> None:
         if not all(kept.connection.is_open for kept in itertools.islice(self._plans.values(), 1)):
             self._plans.clear()
-        remember(self._plans, self._names["key_of"](grid, *values), plan)
+        try:
+            key = self._names["key_of"](grid, *values)
+        except KeyError:  # Another thread has changed an accel.
+            return
+        if binding.is_current():
+            remember(self._plans, key, plan)
 
     def _constant(self, value: Any) -> str:
         name = f"__c{len(self._names)}"

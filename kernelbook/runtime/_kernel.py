@@ -207,7 +207,7 @@ class Kernel:
         except _USERS_ERRORS as error:
             raise error.with_traceback(None) from None
         if launch.is_asynchronous and scope.observer is None:
-            self._learn(compiled, launch.specialisation, forms, grid, values, plan)
+            self._learn(compiled, launch, forms, grid, values, plan)
 
     def _prepare(
         self,
@@ -258,7 +258,7 @@ class Kernel:
     def _learn(
         self,
         compiled: Compilations,
-        specialisation: Specialisation,
+        launch: Launch,
         forms: tuple[Form, ...],
         grid: Any,
         values: Sequence[Any],
@@ -273,7 +273,8 @@ class Kernel:
             return
         with self._lock:
             device = plan.connection.device if any(map(_is_provided, forms)) else None
-            key = specialisation, plan.watched, grid_array, device, compiled.dependencies.edition
+            edition = compiled.dependencies.edition
+            key = launch.specialisation, plan.watched, grid_array, device, edition
             path = compiled.fast_paths.get(key)
             if path is None:
                 path = FastPath(
@@ -287,7 +288,7 @@ class Kernel:
                     device,
                 )
                 remember(compiled.fast_paths, key, path, MOST_SPECIALISATIONS)
-            path.learn(grid, values, plan)
+            path.learn(grid, values, plan, launch._binding)
             if compiled is self._compilations:
                 self._fast_path, self._launcher = path, path.launch
 

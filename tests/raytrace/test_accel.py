@@ -124,6 +124,15 @@ def test_no_ray_leaks_through_an_edge_or_a_vertex(tracer, rings, offset):
     np.testing.assert_allclose(hits["t"], 1, atol=1e-3)
 
 
+@pytest.mark.large
+def test_no_ray_leaks_that_grazes_a_wall_on_its_way_to_an_edge(tracer):
+    rng, turn = np.random.default_rng(6), kb.rotate(33, (1, 2, 3))
+    targets, origins = rng.uniform(-0.9, 0.9, (2, 20 * tracer, 3))
+    targets[:, :2], origins[:, 1] = 1, 1 - 10 ** rng.uniform(-5.3, -4, len(origins))
+    targets, origins = (np.float32(points @ turn[:3, :3].T) for points in (targets, origins))
+    assert build((kb.Mesh.box(), turn))[0].trace(origins, targets - origins)["valid"].all()
+
+
 def test_axis_parallel_rays_through_a_grid_s_edges(tracer):
     y, x = np.mgrid[:9, :9]
     corner = (9 * y + x)[:-1, :-1].reshape(-1, 1)

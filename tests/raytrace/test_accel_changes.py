@@ -9,6 +9,7 @@ import pytest
 
 import kernelbook as kb
 from kernelbook.raytrace import _clustering
+from kernelbook.runtime._launch import Launch
 from kernelbook.runtime._scope import scoped
 from tests.raytrace.brute_force import assert_agrees
 from tests.raytrace.test_accel import EYE, build, nearest, rays, soup, tracer  # noqa: F401
@@ -67,6 +68,28 @@ def test_a_launch_that_was_prepared_before_a_change_sees_it_whole(tracer):  # no
         nearest[200](accel, origins, directions, hits)
     del placed[0]
     assert_agrees(hits, placed, origins, directions)
+
+
+@pytest.mark.parametrize("traces", [False, True])
+def test_a_change_during_a_launch_does_not_mislead_the_next(monkeypatch, traces):
+    accel, _ = build((kb.Mesh.quad(), EYE))
+    kernel, run = kb.kernel(nearest), Launch.run
+
+    def run_and_change(launch):
+        plan = run(launch)
+        monkeypatch.undo()
+        accel.add(kb.Mesh.sphere(8), kb.translate(0, 0, 2))
+        if traces:
+            accel.trace(*DOWN)
+        return plan
+
+    with kb.use("cpu"):
+        ray, hits = [kb.array([each], kb.vec3) for each in DOWN], kb.zeros(1, kb.Hit)
+        accel.trace(*DOWN)
+        monkeypatch.setattr(Launch, "run", run_and_change)
+        for instance in (0, 1):
+            kernel[1](accel, *ray, hits)
+            assert hits.numpy()["instance"] == instance
 
 
 @pytest.mark.parametrize(
