@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook._errors import CompileError
 from kernelbook.arrays._creation import zeros
 from kernelbook.display._renderer import check_size
 from kernelbook.lang import Image, index, vec4
 from kernelbook.lang._camera import Camera
 from kernelbook.raytrace._progress import progress_bar
 from kernelbook.render._optics import PIXEL_FILTERS, optics
+from kernelbook.render._own_materials import explained
 from kernelbook.render._path_tracer import Batch, Lens, trace_first_surfaces, trace_paths
 from kernelbook.render._tables import Tables
 from kernelbook.runtime._device import Device
@@ -66,18 +68,10 @@ class Film:
         self.size, self.device = size, device
         self.sums = zeros(size[::-1], vec4, device)
         self.samples = 0
-        self._features: Any = None
 
     def clear(self) -> None:
         clear_film[self.sums](self.sums)
         self.samples = 0
-
-    def is_outdated(self, scene: Scene) -> bool:
-        """Whether a material's function has been redefined since the latest exposure."""
-        tables = scene._tables.get(self.device)
-        if tables is None or self._features is None:
-            return False
-        return tables.features.kinds != self._features.kinds or not _is_current()
 
     def expose(
         self,
@@ -110,17 +104,16 @@ class Film:
         with self.device._connection.held() as driver:
             tables = tables_of(scene, self.device)
             tables.follow(scene)
-            self._features, limit = tables.features, driver.generator.target.cuts_loops_after
+            features, limit = tables.features, driver.generator.target.cuts_loops_after
             step = samples if limit is None else max(limit // (_TRIPS_A_SEGMENT * max_depth), 1)
             for first in range(self.samples, end, step):
                 batch = Batch(seed, first, min(first + step, end), rows.start)  # type: ignore[call-arg]
-                scenery = tables.accel, tables.records, self._features
-                launch(*scenery, self.sums, lens, batch, max_depth if is_radiance else output)
-
-
-def _is_current() -> bool:
-    compiled = trace_paths._compilations
-    return compiled is None or compiled.is_current()
+                scenery = tables.accel, tables.records, features
+                try:
+                    launch(*scenery, self.sums, lens, batch, max_depth if is_radiance else output)
+                except CompileError as error:
+                    materials = [each.material for each in list(scene._appearances.values())]
+                    raise explained(error, materials) from None
 
 
 def tables_of(scene: Scene, device: Device) -> Tables:

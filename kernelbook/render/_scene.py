@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbook._errors import CompileError
 from kernelbook.lang._camera import Camera
 from kernelbook.raytrace._accel import Accel
 from kernelbook.raytrace._mesh import Mesh
@@ -19,7 +18,6 @@ from kernelbook.raytrace._transforms import checked_transform, scale, translate
 from kernelbook.render._appearance import Appearance, appearance
 from kernelbook.render._lights import DistantLight, Environment, PointLight, Sphere
 from kernelbook.render._optics import framing
-from kernelbook.render._own_materials import explained
 
 if TYPE_CHECKING:
     from kernelbook.render._tables import Tables
@@ -208,11 +206,7 @@ class Scene:
         from kernelbook.render._film import render
 
         _checked_lights(self.lights)
-        try:
-            return render(self, size, spp, max_depth, seed, output, progress)
-        except CompileError as error:
-            materials = [each.material for each in self._shapes.values()]
-            raise explained(error, materials) from None
+        return render(self, size, spp, max_depth, seed, output, progress)
 
     def _make_frames(self, request: Any, device: Any, earlier: Any) -> Any:
         """Makes this a source for `kb.live`."""

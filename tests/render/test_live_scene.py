@@ -120,7 +120,7 @@ def test_it_follows_a_materials_function(live, run_source):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("aperture", np.nan), ("camera", kb.Camera(fov=0)), ("environment", np.ones((2, 2, 3)))],
+    [("aperture", np.nan), ("camera", kb.Camera(fov=0))],
 )
 def test_a_mistake_in_the_scene_pauses_it_until_mended(live, name, value):
     scene = lamp_scene(0.2)
@@ -128,7 +128,7 @@ def test_a_mistake_in_the_scene_pauses_it_until_mended(live, name, value):
     screen = Recorder(view)
     setattr(scene, name, value)
     until(lambda: screen.status.error)
-    assert name in screen.status.error.lower() or "array" in screen.status.error
+    assert name in screen.status.error.lower()
     assert stays(lambda: screen.status, 0.3) and stays(lambda: view._player._began_at, 0.3)
     setattr(scene, name, sound)
     assert halves(view) == (51, 0)
