@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Hashable
 from types import FunctionType
 
+from kernelbook.frontends._translation import Options
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._signature import Form, Parameter, parameters_of
-from kernelbook.frontends.python._translate import Options
 from kernelbook.runtime._fast_path import FastPath
 from kernelbook.runtime._specialisation import Specialisation
 from kernelbook.runtime._tuning import Choice

@@ -17,10 +17,10 @@ import numpy as np
 
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
 from kernelbook.backends._contract import Shape
+from kernelbook.frontends._translation import Options
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._names import note_local_types
 from kernelbook.frontends.python._signature import Form, TupleForm
-from kernelbook.frontends.python._translate import Options
 from kernelbook.runtime._binding import MOST_EXTENT, Binding, placeholder
 from kernelbook.runtime._compilations import MOST_SPECIALISATIONS, Compilations
 from kernelbook.runtime._device import Device

@@ -14,12 +14,11 @@ from kernelbook.backends import _registry as registry
 from kernelbook.backends._contract import Absent, Run, Shape, Work
 from kernelbook.backends._stages import staged
 from kernelbook.codegen._listing import emit_listing
+from kernelbook.frontends._translation import Options, check_barriers
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._signature import Form
 from kernelbook.frontends.python._translate import (
-    Options,
-    check_barriers,
     library_routine,
     translate,
 )

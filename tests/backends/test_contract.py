@@ -11,9 +11,10 @@ import pytest
 from kernelbook import Array, i32
 from kernelbook.backends import _registry as registry
 from kernelbook.backends._contract import Absent, Driver, Generator, Memory, Work
+from kernelbook.frontends._translation import Options
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._signature import parameters_of
-from kernelbook.frontends.python._translate import Options, library_routine, translate
+from kernelbook.frontends.python._translate import library_routine, translate
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._lowering import Lowering
 from kernelbook.lang import index

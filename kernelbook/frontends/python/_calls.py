@@ -9,9 +9,10 @@ from functools import cache, partial, reduce
 from types import FunctionType
 from typing import Any
 
+from kernelbook.frontends._complaints import suggestion
 from kernelbook.frontends.python import _printing, _private, _threads  # noqa: F401  (built-ins)
 from kernelbook.frontends.python._construction import construct, shape_of, transposed
-from kernelbook.frontends.python._context import Context, suggestion
+from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._dependencies import MISSING
 from kernelbook.frontends.python._inlining import call_function
 from kernelbook.frontends.python._intrinsics import handler_of

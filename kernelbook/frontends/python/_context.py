@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import ast
-import difflib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -12,6 +11,7 @@ from types import FunctionType
 from typing import NoReturn
 
 from kernelbook._errors import CompileError
+from kernelbook.frontends._complaints import compile_error
 from kernelbook.frontends.python._definitions import Definition
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._lines import traced_lines
@@ -184,16 +184,3 @@ class Context:
             types = tuple(value.type for value in values)
             site = Site("index" if of_index else "fault", self.build.span, describe, types)
             self.build.add(Check(ok, site, tuple(values)))
-
-
-def compile_error(
-    kernel: str, problem: str, span: Span | None, fix: str, callers: Sequence[Span] = ()
-) -> CompileError:
-    lines = [f"kernel `{kernel}`: {problem}", *([span.excerpt()] if span else ())]
-    lines += [f"  called from {caller}" for caller in callers[:3]]
-    return CompileError("\n".join([*lines, fix]))
-
-
-def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
-    close = difflib.get_close_matches(name, [n for n in known if isinstance(n, str)], n=1)
-    return f"Did you mean `{close[0]}`?" if close else otherwise

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from kernelbook import lang
-from kernelbook.frontends.python._context import Context, suggestion
+from kernelbook.frontends._complaints import suggestion
+from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._definitions import Definition
 from kernelbook.frontends.python._dependencies import MISSING, Dependencies
 from kernelbook.frontends.python._numbers import convert

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook.frontends.python._context import compile_error, suggestion
+from kernelbook.frontends._complaints import compile_error, suggestion
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._names import annotation_of

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from types import FunctionType
 from typing import Any, TypeVar
 
-from kernelbook.frontends.python._context import Context, compile_error
+from kernelbook.frontends._translation import Options, Translation, carrier, check_barriers
+from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._inlining import inline
@@ -23,41 +23,16 @@ from kernelbook.frontends.python._signature import (
 )
 from kernelbook.frontends.python._statements import execute
 from kernelbook.frontends.python._terms import Array, Data, Term, Tuple, data
-from kernelbook.ir._divergence import Divergence
 from kernelbook.ir._nodes import Atomic, Block, Buffer, Label, Store, Value, Yield
 from kernelbook.ir._ops import ELEMENTARY
 from kernelbook.ir._program import Inputs, Program, Routine
-from kernelbook.ir._source import Span
-from kernelbook.ir._types import F32, I32, I64, U32, Scalar, Type
+from kernelbook.ir._types import I32, I64, U32, Scalar, Type
 from kernelbook.ir._validate import validate
 from kernelbook.ir.passes._arithmetic import lower_arithmetic
 from kernelbook.ir.passes._rewrite import rewrite
 from kernelbook.ir.passes._simplify import simplify
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Options:
-    group: tuple[int, ...] | None = None
-    fast_math: bool = False
-    checked: bool = True
-    marks_lines: bool = False
-    """For the pass that counts lines; no target compiles a `Mark`."""
-
-
-@dataclass(frozen=True)
-class Translation:
-    program: Program
-    written_arrays: tuple[int, ...]
-    """By their places among the array arguments."""
-    needs_whole_groups: Span | None
-    """Where it first uses a group built-in."""
-
-
-def carrier(scalar: Scalar) -> Scalar:
-    """The type in which an argument travels: WGSL's uniforms have nothing under 32 bits."""
-    return scalar if scalar.bits >= 32 else F32 if scalar.is_float else I32
 
 
 def translate(
@@ -160,27 +135,6 @@ def _argument(ctx: Context, name: str, form: Form, buffers: dict[int, Buffer]) -
         array.offset, array.strides = steps[0], tuple(steps[1:])
     ctx.arrays.append(array)
     return array
-
-
-def check_barriers(program: Program, *, trust_memory: bool) -> None:
-    """With `trust_memory`, only a branch that follows from the thread's index is refused."""
-    if not program.has_barriers or program.group is None:
-        return
-    inputs = program.inputs
-    spread = [axis for axis, size in enumerate(program.group) if size > 1]
-    varying = {ids[axis]: None for ids in (inputs.thread, inputs.local) for axis in spread}
-    divergence = Divergence(
-        program.body, program.label, varying, whole_group=True, trust_memory=trust_memory
-    )
-    for barrier, branch in divergence.divergent_barriers.items():
-        raise compile_error(
-            program.name,
-            f"a divergent barrier: the branch at {branch.span} "
-            f"{'lets' if trust_memory else 'may let'} only some threads of a group reach it",
-            barrier.span,
-            "Every thread of the group must reach each barrier. Put the branch around the work "
-            "alone, and do not `return` or `break` before a barrier.",
-        )
 
 
 @cache

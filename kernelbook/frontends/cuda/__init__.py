@@ -1,0 +1,1 @@
+"""CUDA C++: the kernels that a text declares. NVRTC reads the rest."""
