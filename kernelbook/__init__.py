@@ -60,10 +60,13 @@ from kernelbook.profiler._environment import profile_if_asked as _profile_if_ask
 from kernelbook.profiler._profile import Profile, last_profile, profile, span
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._discovery import devices
-from kernelbook.runtime._kernel import Kernel, kernel
+from kernelbook.runtime._kernel import Kernel
+from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._scope import device, use
 
 if _TYPE_CHECKING:
+    from kernelbook.foreign._cuda import cuda
+    from kernelbook.foreign._wgsl import wgsl
     from kernelbook.notebook._preview import preview
     from kernelbook.raytrace._accel import Accel
     from kernelbook.raytrace._hit import Hit
@@ -81,6 +84,8 @@ if _TYPE_CHECKING:
     from kernelbook.render.materials._principled import Principled
 
 _ON_FIRST_USE = {
+    "foreign._cuda": ["cuda"],
+    "foreign._wgsl": ["wgsl"],
     "notebook._preview": ["preview"],
     "raytrace._accel": ["Accel"],
     "raytrace._hit": ["Hit"],
@@ -132,6 +137,7 @@ __all__ = [
     "arange",
     "array",
     "color",
+    "cuda",
     "device",
     "devices",
     "empty",
@@ -178,6 +184,7 @@ __all__ = [
     "vec2",
     "vec3",
     "vec4",
+    "wgsl",
     "zeros",
     "zeros_like",
 ]  # fmt: skip

@@ -10,14 +10,19 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernelbook.backends._timing import Timer
 from kernelbook.ir._lowering import Target
+from kernelbook.ir._nodes import Site
 from kernelbook.ir._program import Program
 from kernelbook.ir.passes._long_loops import Effort
+
+if TYPE_CHECKING:
+    from kernelbook.frontends.wgsl._interface import Setup
+    from kernelbook.frontends.wgsl._shader import Shader
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 """Flat and contiguous."""
@@ -40,6 +45,8 @@ class Limits:
     local_bytes: int
     array_arguments: int
     argument_bytes: int
+    groups_per_axis: int = 2**31 - 1
+    """For code that runs as written. A translated kernel is run in parts."""
 
 
 class Memory:
@@ -139,6 +146,16 @@ class Driver(ABC):
     @abstractmethod
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         """Returns the function that prepares launches of this program."""
+
+    def check_wgsl(self, shader: Shader) -> None:
+        """If its generator's language is WGSL: raises what it has against the text."""
+        raise NotImplementedError
+
+    def compile_wgsl(
+        self, shader: Shader, setup: Setup
+    ) -> tuple[Callable[[Work], Run], list[Site]]:
+        """Likewise `compile`, for the text as written. Its grids are whole groups in (x, y, z)."""
+        raise NotImplementedError
 
     def finish(self) -> None:  # noqa: B027  (a synchronous driver has nothing to wait for)
         """Waits for all work."""

@@ -16,15 +16,15 @@ from kernelbook.lang._camera import Camera
 from kernelbook.lang._types import Image
 from kernelbook.runtime._binding import Binding, placeholder
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._pins import Pins
+from kernelbook.runtime._python_kernel import PythonKernel
 
 _USUAL_SIZE = 640, 360
 
 
 class KernelSource(CalledSource):
     def __init__(
-        self, kernel: Kernel, request: Request, device: Device | None, earlier: Source | None
+        self, kernel: PythonKernel, request: Request, device: Device | None, earlier: Source | None
     ) -> None:
         """It takes over the frame and the uploads of `earlier`, its previous definition."""
         self.title, self._kernel, self._caller = kernel.__name__, kernel, request.caller
@@ -114,11 +114,9 @@ class KernelSource(CalledSource):
         return before != self._editions
 
     def moves(self, pins: Pins) -> bool:
-        programs = (s.program for c in pins.compiled() for s in list(c.specialisations.values()))
+        compiled = (s for c in pins.compiled() for s in list(c.specialisations.values()))
         return not self.filled.isdisjoint(("time", "frame")) or any(
-            buffer in program.read and buffer in program.written
-            for program in programs
-            for buffer in program.buffers
+            each.read & each.written for each in compiled
         )
 
 

@@ -22,7 +22,7 @@ from kernelbook.lang import (
     vec4,
 )
 from kernelbook.lang._types import ArrayAnnotation as Array
-from kernelbook.runtime._kernel import kernel
+from kernelbook.runtime._python_kernel import kernel
 
 _NAN_WORD = int.from_bytes(bytes(NAN_COLOUR), "little")
 _HUGE = 3.4e38

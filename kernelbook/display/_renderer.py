@@ -20,8 +20,8 @@ from kernelbook.display._pixels import Look
 from kernelbook.display._screen import Description, Probe
 from kernelbook.display._sources import Request, Size, Source
 from kernelbook.runtime._device import Device, interrupt_launches, wait_for_launches
-from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._pins import Pins
+from kernelbook.runtime._python_kernel import PythonKernel
 from kernelbook.runtime._scope import entered, state
 
 _MOST_SIDE, _MOST_PIXELS = 16384, 1 << 25
@@ -41,7 +41,7 @@ def check_size(size: Size, what: str) -> None:
 def _source_of(
     given: Any, request: Request, device: Device | None, earlier: Source | None
 ) -> Source:
-    if isinstance(given, Kernel):
+    if isinstance(given, PythonKernel):
         return KernelSource(given, request, device, earlier)
     if hasattr(type(given), "_make_frames"):
         source: Source = given._make_frames(request, device, earlier)
@@ -66,7 +66,7 @@ class Renderer:
             _check_names(given, request)
         self.source = _source_of(given, request, None, None)
         self.given, self._request, self._look = given, request, look
-        names = getattr(getattr(given, "_function", given), "__globals__", {})
+        names = getattr(given, "_namespace", getattr(given, "__globals__", {}))
         self._names = names if names.get(self.source.title) is given else {}
         """Where a newer definition of the source would appear."""
         self._name = self.source.title

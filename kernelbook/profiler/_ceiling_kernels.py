@@ -4,7 +4,7 @@ from typing import Any
 
 from kernelbook.lang import f32, fma, i32, index
 from kernelbook.lang._types import ArrayAnnotation as Array
-from kernelbook.runtime._kernel import kernel
+from kernelbook.runtime._python_kernel import kernel
 
 FLOPS_IN_A_ROUND = 8 * 3 * 2
 """For each component of `first`."""

@@ -13,7 +13,7 @@ from kernelbook.raytrace._embree_search import search_embree
 from kernelbook.raytrace._hit import Hit, after, hit_of
 from kernelbook.raytrace._layout import largest
 from kernelbook.raytrace._traversal import first_hit
-from kernelbook.runtime._kernel import kernel
+from kernelbook.runtime._python_kernel import kernel
 
 __trusted__ = True
 

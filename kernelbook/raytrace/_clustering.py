@@ -24,7 +24,7 @@ from kernelbook.lang import (
     vec3,
 )
 from kernelbook.lang._types import ArrayAnnotation as Array
-from kernelbook.runtime._kernel import kernel
+from kernelbook.runtime._python_kernel import kernel
 
 __trusted__ = True
 

@@ -25,7 +25,7 @@ from kernelbook.raytrace._layout import (
     four_points,
     largest,
 )
-from kernelbook.runtime._kernel import kernel
+from kernelbook.runtime._python_kernel import kernel
 
 __trusted__ = True
 

@@ -22,7 +22,7 @@ from kernelbook.render._path_tracer import Batch, Lens, trace_first_surfaces, tr
 from kernelbook.render._tables import Tables
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import integers_of
-from kernelbook.runtime._kernel import kernel
+from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._scope import device as current_device
 
 if TYPE_CHECKING:

@@ -21,8 +21,8 @@ from kernelbook.render._optics import optics
 from kernelbook.render._path_tracer import trace_paths
 from kernelbook.render._tables import newest
 from kernelbook.runtime._device import Device, wait_for_launches
-from kernelbook.runtime._kernel import kernel
 from kernelbook.runtime._pins import Pins
+from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._scope import device as current_device
 
 if TYPE_CHECKING:

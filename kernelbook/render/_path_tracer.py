@@ -40,7 +40,7 @@ from kernelbook.render._lighting import FAR, LightSample, emitter_pdf, sample_li
 from kernelbook.render._sampler import Sampler, hashed, unit
 from kernelbook.render._scattering import Scattering, scatter, with_material
 from kernelbook.render._surface import alpha_at, emission_of, shape_of, surface_at
-from kernelbook.runtime._kernel import kernel
+from kernelbook.runtime._python_kernel import kernel
 
 __trusted__ = True
 

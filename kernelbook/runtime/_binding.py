@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,6 +42,9 @@ from kernelbook.runtime._host_data import (
 )
 from kernelbook.runtime._resident import Resident
 
+if TYPE_CHECKING:
+    from kernelbook.runtime._specialisation import Specialisation
+
 MOST_EXTENT = I32.max
 
 
@@ -61,7 +64,21 @@ class ArrayArgument:
         return tuple(self.data.shape[: self.ndim])
 
 
-class Binding:
+class Arguments:
+    """What a launch was given, as arrays and numbers."""
+
+    def __init__(self) -> None:
+        self.arrays: list[ArrayArgument] = []
+        self.scalars: list[Number] = []
+
+    def written_by(self, specialisation: Specialisation) -> list[ArrayArgument]:
+        return [self.arrays[number] for number in specialisation.written_arrays]
+
+    def is_current(self) -> bool:
+        return True
+
+
+class Binding(Arguments):
     """Each `ArrayForm` here numbers its array; `forms_with` says which buffer that is in."""
 
     def __init__(
@@ -72,10 +89,9 @@ class Binding:
         device: Device | None = None,
     ) -> None:
         """If it turns out to `need_device` and had none, it is good only for choosing one."""
+        super().__init__()
         self._kernel, self._device = kernel, device
         self.needs_device = False
-        self.arrays: list[ArrayArgument] = []
-        self.scalars: list[Number] = []
         self._provisions: list[tuple[Any, Any]] = []
         self.forms = [
             self._static(value, p.declared, p.name)

@@ -16,9 +16,15 @@ from types import FrameType
 from typing import Any
 
 from kernelbook.frontends.python._dependencies import MISSING, Dependency
-from kernelbook.frontends.python._signature import ArrayForm, Form, StaticForm, TupleForm
+from kernelbook.frontends.python._signature import (
+    ArrayForm,
+    ConvertedForm,
+    Form,
+    StaticForm,
+    TupleForm,
+)
 from kernelbook.ir._types import F32, F64, I32, I64, U32, U64
-from kernelbook.runtime._binding import Binding, static_key
+from kernelbook.runtime._binding import Arguments, static_key
 from kernelbook.runtime._host_data import numbers_of
 from kernelbook.runtime._recording import taps
 from kernelbook.runtime._scope import state
@@ -37,7 +43,7 @@ def key_of(__grid, {parameters}):
     {prelude}
     return {key}
 
-def launch(__grid, /, {with_defaults}, *__more, __caller=None, **__others):
+def launch(__grid, /, {positional}*__more, {keyword_only}__caller=None, **__others):
     try:
         {prelude}
         __plan = __plans[{key}]
@@ -109,9 +115,8 @@ class FastPath:
         buffers = dict(sorted((buffer, array) for array, buffer in self._arrays))
         text = _TEMPLATE.format(
             parameters=", ".join(parameters),
-            with_defaults=", ".join(
-                f"{n}={self._constant(p.default)}" for n, p in parameters.items()
-            ),
+            positional=self._with_defaults(signature, keyword_only=False),
+            keyword_only=self._with_defaults(signature, keyword_only=True),
             prelude="; ".join(self._prelude),
             key=", ".join(self._key),
             unchanged="".join(map(self._unchanged, dependencies)),
@@ -131,7 +136,7 @@ class FastPath:
         __tracebackhide__ = True
         self.launch(grid, *args, **kwargs, **{"__caller": caller})
 
-    def learn(self, grid: Any, values: Sequence[Any], plan: Plan, binding: Binding) -> None:
+    def learn(self, grid: Any, values: Sequence[Any], plan: Plan, binding: Arguments) -> None:
         if not all(kept.connection.is_open for kept in itertools.islice(self._plans.values(), 1)):
             self._plans.clear()
         try:
@@ -140,6 +145,13 @@ class FastPath:
             return
         if binding.is_current():
             remember(self._plans, key, plan)
+
+    def _with_defaults(self, signature: Signature, *, keyword_only: bool) -> str:
+        return "".join(
+            f"{name}={self._constant(parameter.default)}, "
+            for name, parameter in signature.parameters.items()
+            if (parameter.kind is parameter.KEYWORD_ONLY) == keyword_only
+        )
 
     def _constant(self, value: Any) -> str:
         name = f"__c{len(self._names)}"
@@ -180,19 +192,25 @@ class FastPath:
                     f"{argument}.{form.names[number]}" if form.owner else f"{argument}[{number}]",
                     item,
                 )
+        elif isinstance(form, ConvertedForm):
+            numbers = self._converted(argument, form.convert)
+            self._scalars += [f"{numbers}[{n}]" for n in range(form.count)]
         elif isinstance(form, StaticForm) and form.type is None:
             self._key.append(f"__static_key({argument})")
         elif not isinstance(form, StaticForm) and form.type in _PACKED_AS_THEY_ARE:
             self._scalars.append(argument)
         else:
             assert form.type is not None
-            numbers = f"__n{len(self._prelude)}"
-            convert = self._constant(partial(numbers_of, type_=form.type, name=""))
-            self._prelude.append(f"{numbers} = {convert}({argument})")
+            numbers = self._converted(argument, partial(numbers_of, type_=form.type, name=""))
             if isinstance(form, StaticForm):
                 self._key.append(f"__repr({numbers})")
             else:
                 self._scalars += [f"{numbers}[{n}]" for n in range(len(form.type.leaves))]
+
+    def _converted(self, argument: str, convert: Callable[[Any], Sequence[Any]]) -> str:
+        numbers = f"__n{len(self._prelude)}"
+        self._prelude.append(f"{numbers} = {self._constant(convert)}({argument})")
+        return numbers
 
 
 def _as_given(

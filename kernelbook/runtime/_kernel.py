@@ -1,37 +1,31 @@
-"""`@kb.kernel`, and the object that it makes."""
+"""What kernels of every language share: the ways to launch one."""
 
 from __future__ import annotations
 
-import functools
 import inspect
-import operator
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from types import FrameType, FunctionType, MethodType
-from typing import Any, overload
+from types import FrameType, MethodType
+from typing import Any
 
 import numpy as np
 
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.frontends._translation import Options
-from kernelbook.frontends.python._definitions import definition_of
-from kernelbook.frontends.python._names import note_local_types
 from kernelbook.frontends.python._signature import Form, TupleForm
-from kernelbook.runtime._binding import MOST_EXTENT, Binding, placeholder
+from kernelbook.runtime._binding import Arguments
 from kernelbook.runtime._compilations import MOST_SPECIALISATIONS, Compilations
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
 from kernelbook.runtime._host_data import integers_of
-from kernelbook.runtime._launch import Launch, check_size, grid_of, home_of
+from kernelbook.runtime._launch import Launch, home_of
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import default_device, latest_use, scoped, state
-from kernelbook.runtime._session import shown
-from kernelbook.runtime._specialisation import Plan, Specialisation, remember
-from kernelbook.runtime._staging import Placement
+from kernelbook.runtime._specialisation import Plan, remember
 from kernelbook.runtime._tuning import Choice, Tuning, kind_of_launch, tune
 
 _USERS_ERRORS = (
@@ -40,28 +34,30 @@ _USERS_ERRORS = (
 )  # fmt: skip
 
 
-class Kernel:
+def in_scope(options: Options) -> Options:
+    """With what the running cell's flags ask for."""
+    scope = state.scope
+    if not (scope.fast_math or scope.unchecked):
+        return options
+    fast_math = options.fast_math or scope.fast_math
+    return replace(options, fast_math=fast_math, checked=options.checked and not scope.unchecked)
+
+
+class Kernel(ABC):
     """A function that runs once for each point of a grid: `kernel[grid](arguments)`."""
 
-    __name__: str
-
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function
-        self._options = options
+    def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
+        self.__name__ = name
+        self._namespace = namespace
+        """Where a newer definition would appear."""
         self._cell_device, self._cell_default = state.scope.cell_device, latest_use()
         self._compilations: Compilations | None = None
         self._lock = threading.RLock()
         self._fast_path: FastPath | None = None
         self._launcher: Launcher = self._first_launch
-        note_local_types(function)
-        with suppress(CompileError):
-            definition_of(function)  # Read now, before its file can change; launches complain.
 
     def __repr__(self) -> str:
-        return (
-            f"<kernel {self.__name__}({', '.join(inspect.signature(self._function).parameters)})>"
-        )
+        return f"<kernel {self.__name__}({', '.join(inspect.signature(self).parameters)})>"
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError(
@@ -98,44 +94,39 @@ class Kernel:
         except _USERS_ERRORS as error:
             raise error.with_traceback(None) from None
 
+    @abstractmethod
     def _source(
         self, target: str, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any
-    ) -> str:
-        compiled = self._current()
-        known = bool(args or kwargs)
-        if known:
-            values = self._values(compiled, args, kwargs)
-        else:
-            defaults = compiled.signature.parameters
-            values = [
-                placeholder(p, defaults[p.name].default, self.__name__) for p in compiled.parameters
-            ]
-        binding = Binding(self.__name__, compiled.parameters, values)
-        placement = Placement(binding.arrays)
-        forms = binding.forms_with(placement.forms)
-        numbers = (placement.geometry, binding.scalars) if known else ((), ())
-        if grid is not None:
-            extents = grid_of(grid, binding, self.__name__)
-            return self._specialise(compiled, forms, len(extents)).source(target, extents, *numbers)
-        errors = []
-        for rank in [len(self._options.group)] if self._options.group else (1, 2, 3):
-            try:
-                specialisation = self._specialise(compiled, forms, rank)
-                return specialisation.source(target, (MOST_EXTENT,) * rank, *numbers)
-            except CompileError as error:
-                errors.append(error)
-        raise next((error for error in errors if "unpack" not in str(error)), errors[0])
+    ) -> str: ...
+
+    @abstractmethod
+    def _start(self, earlier: Compilations | None) -> Compilations:
+        """With nothing compiled yet."""
+
+    @abstractmethod
+    def _launch_of_groups(self, counts: Shape) -> Callable[..., None]: ...
+
+    @abstractmethod
+    def _prepare(
+        self,
+        compiled: Compilations,
+        grid: Any,
+        values: Sequence[Any],
+        caller: Any,
+        choice: Choice | None,
+    ) -> tuple[Launch, tuple[Form, ...]]:
+        """The launch, and the form of each value; no forms if the fast path cannot repeat it."""
 
     def _current(self) -> Compilations:
         pins = state.scope.pins
-        return self._latest() if pins is None else pins.kept(self, self._function, self._latest)
+        return self._latest() if pins is None else pins.kept(self, self._latest)
 
     def _latest(self) -> Compilations:
         with self._lock:
             compiled = self._compilations
             if compiled is None or not compiled.is_current():
                 self._fast_path, self._launcher = None, self._first_launch
-                compiled = self._compilations = Compilations(self._function, compiled)
+                compiled = self._compilations = self._start(compiled)
             return compiled
 
     def _values(
@@ -150,43 +141,17 @@ class Kernel:
         bound.apply_defaults()
         return list(bound.arguments.values())
 
-    def _specialise(
-        self,
-        compiled: Compilations,
-        forms: tuple[Form, ...],
-        rank: int,
-        group: Shape | None = None,
-    ) -> Specialisation:
-        options, scope = self._options, state.scope
-        if group is not None:
-            options = replace(options, group=group)
-        if scope.fast_math or scope.unchecked:
-            fast_math, checked = (
-                options.fast_math or scope.fast_math,
-                options.checked and not scope.unchecked,
-            )
-            options = replace(options, fast_math=fast_math, checked=checked)
-        if options.group and len(options.group) != rank:
-            raise ValueError(
-                f"kernel `{self.__name__}` has group={shown(options.group)}, so its grid needs as "
-                f"many axes: {len(options.group)}, not {rank}"
-            )
-        with self._lock:
-            return compiled.specialised(forms, rank, options)
+    def _from_variables(self, variables: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A notebook's variables, and the arguments that can be put together from them."""
+        return variables
 
-    def _device(self, binding: Binding) -> Device:
+    def _device(self, binding: Arguments) -> Device:
         remembered = self._cell_device if self._cell_default is latest_use() else None
         return home_of(binding, state.scope.device) or remembered or default_device()
 
     def _first_launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
         self._route(None)(grid, args, kwargs, sys._getframe(1))
-
-    def _launch_from(self, caller: Any, grid: Shape, values: Mapping[str, Any]) -> None:
-        """A launch on somebody else's behalf, with every argument by name."""
-        code, rest = self._function.__code__, dict(values)
-        args = [rest.pop(name) for name in code.co_varnames[: code.co_posonlyargcount]]
-        self._route(None)(grid, args, rest, caller)
 
     def _route(self, tried: FastPath | None) -> Callable[..., None]:
         """A `kernel[grid]` that was kept in a variable may be older than the fast path."""
@@ -206,36 +171,8 @@ class Kernel:
             plan = launch.run()
         except _USERS_ERRORS as error:
             raise error.with_traceback(None) from None
-        if launch.is_asynchronous and scope.observer is None:
+        if forms and launch.is_asynchronous and scope.observer is None:
             self._learn(compiled, launch, forms, grid, values, plan)
-
-    def _prepare(
-        self,
-        compiled: Compilations,
-        grid: Any,
-        values: Sequence[Any],
-        caller: Any,
-        choice: Choice | None,
-        device: Device | None = None,
-    ) -> tuple[Launch, tuple[Form, ...]]:
-        binding = Binding(self.__name__, compiled.parameters, values)
-        extents = grid_of(grid, binding, self.__name__)
-        check_size(extents, self.__name__)
-        device = device or self._device(binding)
-        if binding.needs_device:
-            binding = Binding(self.__name__, compiled.parameters, values, device)
-        placement = Placement(binding.arrays)
-        forms = binding.forms_with(placement.forms)
-        choice = choice or compiled.tuned.get(kind_of_launch(device, extents, forms), Choice())
-        specialisation = self._specialise(compiled, forms, len(extents), choice.group)
-        threads, place = state.scope.threads or choice.threads, (caller.f_code, caller.f_lasti)
-        launch = Launch(specialisation, binding, placement, extents, device, threads, place)
-        if binding.needs_device:
-            launch.on = lambda other: self._prepare(compiled, grid, values, caller, None, other)[0]
-            named = dict(zip(compiled.signature.parameters, values, strict=True))
-            args = [named.pop(name) for name in list(named)[: self._function.__code__.co_argcount]]
-            launch.source_elsewhere = lambda target: self._source(target, args, named, grid)
-        return launch, forms
 
     def _tune(self, grid: Any, /, *args: Any, **kwargs: Any) -> Tuning:
         __tracebackhide__ = True
@@ -322,57 +259,13 @@ class _Groups:
         self._kernel = kernel
 
     def __getitem__(self, counts: Any) -> Callable[..., None]:
-        name, group = self._kernel.__name__, self._kernel._options.group
-        if group is None:
-            raise TypeError(f"kernel `{name}` has no groups; write `@kb.kernel(group=256)`")
-        sizes = _sizes(counts, f"the number of groups of kernel `{name}`", least=0)
-        if len(sizes) != len(group):
-            raise ValueError(
-                f"kernel `{name}` has group={shown(group)}, so it needs {len(group)} counts"
-            )
-        return self._kernel[tuple(map(operator.mul, sizes, group))]
+        what = f"the number of groups of kernel `{self._kernel.__name__}`"
+        return self._kernel._launch_of_groups(sizes_of(counts, what, least=0))
 
 
-def _sizes(given: Any, what: str, least: int) -> Shape:
+def sizes_of(given: Any, what: str, least: int) -> Shape:
     if (sizes := integers_of(given)) is None:
         raise TypeError(f"{what} must be an integer or a tuple of them, not {given!r}")
     if not 1 <= len(sizes) <= 3 or min(sizes) < least:
         raise ValueError(f"{what} needs 1 to 3 sizes of at least {least}, not {given!r}")
     return sizes
-
-
-@overload
-def kernel(
-    function: Callable[..., Any],
-    /,
-    *,
-    group: Any = None,
-    fast_math: bool = False,
-    checked: bool = True,
-) -> Kernel: ...
-@overload
-def kernel(
-    *, group: Any = None, fast_math: bool = False, checked: bool = True
-) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(
-    function: Any = None, /, *, group: Any = None, fast_math: bool = False, checked: bool = True
-) -> Any:
-    """Makes a function a kernel. It is compiled at its first launch, `kernel[grid](…)`.
-
-    `group` is the shape of the threads that share memory and barriers. `fast_math` relaxes
-    floating point. `checked=False` leaves out the bounds checks.
-    """
-    options = Options(
-        None if group is None else _sizes(group, "`group`", 1), bool(fast_math), bool(checked)
-    )
-
-    def decorate(function: Any) -> Kernel:
-        function = function._function if isinstance(function, Kernel) else function
-        if not isinstance(function, FunctionType):
-            raise TypeError(
-                f"@kb.kernel goes on a function, not on {function!r}; its options are given by "
-                "name, as in `@kb.kernel(group=256)`"
-            )
-        return Kernel(function, options)
-
-    return decorate if function is None else decorate(function)

@@ -10,7 +10,7 @@ from typing import Any
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._nodes import Number
-from kernelbook.runtime._binding import MOST_EXTENT, ArrayArgument, Binding
+from kernelbook.runtime._binding import MOST_EXTENT, Arguments, ArrayArgument, Binding
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import integers_of
@@ -27,6 +27,10 @@ def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
     for array in binding.arrays:
         if array.given is grid:
             grid = array.shape
+    return extents_of(grid, name)
+
+
+def extents_of(grid: Any, name: str) -> Shape:
     if (extents := integers_of(grid)) is None:
         given = (
             "an array that is not an argument"
@@ -47,8 +51,8 @@ def grid_of(grid: Any, binding: Binding, name: str) -> Shape:
 def check_size(grid: Shape, name: str) -> None:
     if max(grid) > MOST_EXTENT or math.prod(grid) > _MOST_THREADS:
         raise GridTooLarge(
-            f"the grid {grid} of kernel `{name}` is too large: `index()` is an i32, so an axis can "
-            "have at most 2**31 - 1 threads. Use another axis, or loop in the kernel."
+            f"the grid {grid} of kernel `{name}` is too large: a thread's index is an i32, so an "
+            "axis can have at most 2**31 - 1 threads. Use another axis, or loop in the kernel."
         )
 
 
@@ -56,7 +60,7 @@ class GridTooLarge(Unsupported, ValueError):
     pass
 
 
-def home_of(binding: Binding, chosen: Device | None) -> Device | None:
+def home_of(binding: Arguments, chosen: Device | None) -> Device | None:
     """The device that the launch has to run on, if anything decides it."""
     reason = "the launch is on"
     for array in binding.arrays:
@@ -76,7 +80,7 @@ class Launch:
     def __init__(
         self,
         specialisation: Specialisation,
-        binding: Binding,
+        binding: Arguments,
         placement: Placement,
         grid: Shape,
         device: Device,
@@ -84,7 +88,7 @@ class Launch:
         caller: tuple[CodeType, int],
     ) -> None:
         self.specialisation = specialisation
-        self.name = specialisation.program.name
+        self.name = specialisation.name
         self.grid = grid
         self.device = device
         self.placement = placement
@@ -95,7 +99,9 @@ class Launch:
         """Makes it anew for another device, if an argument differs there."""
         self.source_elsewhere: Callable[[str], str] | None = None
         """Likewise, its code for a backend that may have no device."""
-        self.written = [binding.arrays[number] for number in specialisation.written_arrays]
+        self.written = binding.written_by(specialisation)
+        self.afterwards: list[Callable[[], None]] = []
+        """They carry results from a converted copy of an argument to the argument itself."""
         placement.check_outputs(self.written)
 
     @property
@@ -132,10 +138,10 @@ class Launch:
         )
 
     def stage(self, connection: Connection, *, scratch: bool = False) -> list[Staged]:
-        program, staged = self.specialisation.program, []
+        staged = []
         for number, shared in enumerate(self.placement.buffers):
             written = bool(self.written_in(number))
-            read = program.buffers[number] in program.read or not written
+            read = number in self.specialisation.read or not written
             staged.append(Staged(shared, connection, read=read, written=written, scratch=scratch))
         return staged
 
@@ -159,6 +165,10 @@ class Launch:
 
         return start
 
+    def _finish(self) -> None:
+        for step in self.afterwards:
+            step()
+
     def run(self) -> Plan:
         connection = self.device._connection
         with connection.held():
@@ -166,6 +176,7 @@ class Launch:
             staged = self.stage(connection)
             self.starter(plan, staged, recorded=True)()
             if self.is_asynchronous:
+                self._finish()
                 return plan
             connection.collect()
             try:
@@ -174,6 +185,7 @@ class Launch:
                     for number, each in enumerate(staged):
                         if written := self.written_in(number):
                             each.write_back(written)
+                    self._finish()
             finally:
                 connection.session.deliver()
         return plan

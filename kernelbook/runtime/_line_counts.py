@@ -13,7 +13,6 @@ from kernelbook.ir._program import Program
 from kernelbook.ir.passes._count_lines import CountedLine, LineCounter
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._specialisation import Specialisation
 from kernelbook.runtime._staging import Staged
 
 __all__ = ["CountedLine", "count_lines"]
@@ -21,7 +20,7 @@ __all__ = ["CountedLine", "count_lines"]
 
 class _Twin:
     def __init__(self, launch: Launch, connection: Connection) -> None:
-        original, driver = launch.specialisation, connection.driver
+        driver = connection.driver
 
         def instrument(marked: Program) -> Program:
             if driver.generator.unit(marked, launch.grid) != marked.group:
@@ -30,11 +29,7 @@ class _Twin:
             self.counter = LineCounter(marked, with_lanes="subgroups" in driver.features)
             return self.counter.program
 
-        options = replace(original.options, marks_lines=True)
-        self.specialisation = Specialisation(
-            original.function, original.forms, original.rank, options, original.dependencies,
-            instrument,
-        )  # fmt: skip
+        self.specialisation = launch.specialisation.with_marks(instrument)
 
 
 def _twin_of(launch: Launch, connection: Connection) -> _Twin:

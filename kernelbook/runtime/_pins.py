@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FunctionType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -28,13 +27,13 @@ class Pins:
         self.hold = False
         """Otherwise they only note what each kernel was last compiled from."""
 
-    def kept(self, kernel: Any, function: FunctionType, latest: Callable[[], T]) -> T:
+    def kept(self, kernel: Any, latest: Callable[[], T]) -> T:
         if (pin := self._pins.get(kernel)) is None or not (self.hold or pin.is_current()):
             if len(self._pins) >= _MOST_PINS:
                 self.clear()  # Kernels are being made afresh for each frame.
 
             def named() -> Any:
-                return function.__globals__.get(function.__name__)
+                return kernel._namespace.get(kernel.__name__)
 
             pin = self._pins[kernel] = _Pin(latest(), named, named())
         compiled: T = pin.compiled

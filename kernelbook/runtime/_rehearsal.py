@@ -42,12 +42,12 @@ def time_launch(launch: Launch) -> Timing:
     """Warms up by time, as an idle GPU takes a while to reach its speed."""
     with _quietly(launch.device) as connection:
         driver, plan = connection.driver, launch.plan(connection)
-        program = launch.specialisation.program
+        updated = launch.specialisation.read & launch.specialisation.written
         staged = launch.stage(connection, scratch=True)
         # A kernel that reads what it writes has to start from the same data each time.
         originals = []
-        for buffer, each in zip(program.buffers, staged, strict=True):
-            if buffer in program.read and buffer in program.written:
+        for number, each in enumerate(staged):
+            if number in updated:
                 originals.append((each.memory, connection.allocate(each.memory.nbytes, "a copy")))
                 driver.copy(*reversed(originals[-1]))
         start = launch.starter(plan, staged)

@@ -32,6 +32,8 @@ class Launched:
     name: str
     grid: Shape
     sites: Sequence[Site]
+    x_first: bool = False
+    """The grid is (x, y, z), the reverse of the threads' indices in the mailbox."""
 
 
 class Ticket(NamedTuple):
@@ -128,6 +130,7 @@ class Session:
         ticket, site, problem = self._decode(record)
         grid = ticket.launched.grid
         thread = tuple(record[mailbox.THREAD :][: len(grid)])
+        thread = thread[::-1] if ticket.launched.x_first else thread
         lines = [f"kernel `{ticket.launched.name}`, thread {shown(thread)}: {problem}"]
         lines += [site.span.excerpt()] if site.span else []
         lines.append(f"  launched on a grid of {shown(grid)} from {ticket.place}")

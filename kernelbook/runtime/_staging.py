@@ -127,7 +127,7 @@ class Placement:
                     )
 
 
-def _overlap(a: Host | Resident, b: Host | Resident) -> bool:
+def overlap(a: Host | Resident, b: Host | Resident) -> bool:
     if isinstance(a, Resident) or isinstance(b, Resident):
         return a is b
     try:
@@ -139,7 +139,7 @@ def _overlap(a: Host | Resident, b: Host | Resident) -> bool:
 def _overlapping(arrays: Sequence[ArrayArgument]) -> list[list[ArrayArgument]]:
     sets = {array: [array] for array in arrays}
     for a, b in itertools.combinations(arrays, 2):
-        if sets[a] is not sets[b] and _overlap(a.data, b.data):
+        if sets[a] is not sets[b] and overlap(a.data, b.data):
             joined = sets[a] + sets[b]
             sets.update(dict.fromkeys(joined, joined))
     return list({id(members): members for members in sets.values()}.values())
@@ -227,4 +227,4 @@ class Staged:
             )
             if not member.data.dtype.names:
                 # A misfit that is still there was not overwritten, or was by the rare value.
-                check_range(member.data, shared.dtype, member.name)
+                check_range(member.data, member.element.dtype.base, member.name)

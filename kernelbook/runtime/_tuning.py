@@ -71,7 +71,7 @@ def _choices(launch: Launch) -> tuple[list[Choice], str]:
         return [Choice(threads=count) for count in sorted(counts)], ""
     if driver.generator.target.interprets:
         return [], "an interpreter has nothing to tune"
-    if specialisation.needs_whole_groups or specialisation.program.has_subgroups:
+    if specialisation.keeps_its_group:
         return [], "it works in groups, so another size could change its results"
     most = driver.limits.group_threads
     return [Choice(group) for group in _groups(launch.grid) if math.prod(group) <= most], ""

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._cost import Cost
-from kernelbook.ir._program import Program
+from kernelbook.ir._source import Source
+
+
+class Code(NamedTuple):
+    name: str
+    source: Source
+    lines: tuple[int, int]
+    """The kernel's first and last."""
+    declares_group: bool
 
 
 class Workings:
     def __init__(
-        self,
-        program: Program,
-        lines: tuple[int, int],
-        device: Any,
-        grid: Shape,
-        unit: Shape,
-        assess: Callable[[], Cost],
+        self, code: Code, device: Any, grid: Shape, unit: Shape, assess: Callable[[], Cost]
     ) -> None:
-        self.name, self.source, self.lines = program.name, program.span.source, lines
+        self.name, self.source, self.lines, self.declares_group = code
         self.device, self.grid, self.unit = device, grid, unit
-        self.declares_group = program.group is not None
         self._assess = assess
 
     @cached_property

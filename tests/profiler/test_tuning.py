@@ -36,7 +36,7 @@ def test_the_best_is_kept_for_launches_like_it(backend, favours):
         kernel[a](a)
 
     def is_best(launch):
-        return launch.threads == 1 or launch.specialisation.options.group == (8, 8)
+        return launch.threads == 1 or launch.specialisation.program.group == (8, 8)
 
     favours(is_best)
     assert kernel.tune[a](a).best == ("threads=1" if backend.kind == "cpu" else "group=(8, 8)")
@@ -76,7 +76,7 @@ def test_a_kernel_that_works_in_groups_keeps_them(backend, favours):
     def number(a: Array[f32]):
         a[index()] = local_index()
 
-    favours(lambda launch: launch.specialisation.options.group != (4,))
+    favours(lambda launch: launch.specialisation.program.group != (4,))
     a = kb.zeros(8)
     assert "group=" not in number.tune[8](a).best
     number[8](a)

@@ -84,7 +84,7 @@ def _instead_of_calling(target: Any) -> str:
         return "`range(…)` can only be looped over directly; to go down, give it a negative step."
     if "random" in origin:
         return "For random numbers write `rng = Rng(seed, index())`, then `rng.uniform()`."
-    if type(target).__name__ == "Kernel":
+    if hasattr(type(target), "_launch_of_groups"):
         return "Move what both kernels do into a plain function, without @kb.kernel."
     if target in (str, repr, format):
         return F_STRING

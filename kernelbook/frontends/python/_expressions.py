@@ -217,7 +217,7 @@ def _spread(
 
 def _subscript(ctx: Context, node: ast.Subscript) -> Term:
     whole = locate(ctx, node.value)
-    if isinstance(whole, Static) and type(whole.value).__name__ == "Kernel":
+    if isinstance(whole, Static) and hasattr(type(whole.value), "_launch_of_groups"):
         call(ctx, whole, [], {})  # Refuses it, with advice.
     if isinstance(node.slice, ast.Slice) and isinstance(whole, Tuple):
         parts = node.slice.lower, node.slice.upper, node.slice.step

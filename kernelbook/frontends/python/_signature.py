@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
@@ -58,7 +58,15 @@ class TupleForm:
     is_provided: bool = False
 
 
-Form = ValueForm | ArrayForm | StaticForm | TupleForm
+@dataclass(frozen=True)
+class ConvertedForm:
+    """A value of another language, of which `convert` makes `count` numbers."""
+
+    convert: Callable[[Any], Sequence[Any]]
+    count: int
+
+
+Form = ValueForm | ArrayForm | StaticForm | TupleForm | ConvertedForm
 _GENERIC = (None, Any, object, Callable, np.ndarray, tuple, ArrayAnnotation)
 
 

@@ -1,0 +1,48 @@
+"""What `kb.wgsl` and `kb.cuda` return."""
+
+from __future__ import annotations
+
+import keyword
+import unicodedata
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
+
+from kernelbook.frontends._complaints import suggestion
+from kernelbook.ir._source import Source
+from kernelbook.runtime._kernel import Kernel
+
+
+class Module:
+    """The kernels of a WGSL or CUDA C++ text, as attributes. Iterating gives them in its order."""
+
+    def __init__(self, kernels: Mapping[str, Kernel]) -> None:
+        vars(self).update({python_name(name, kernels): each for name, each in kernels.items()})
+
+    def __getattr__(self, name: str) -> Any:
+        fix = suggestion(name, vars(self), f"It has {', '.join(vars(self)) or 'none'}.")
+        raise AttributeError(f"this module has no kernel `{name}`. {fix}")
+
+    def __iter__(self) -> Iterator[Kernel]:
+        return iter(vars(self).values())
+
+    def __repr__(self) -> str:
+        return f"<module of kernels: {', '.join(vars(self)) or 'none'}>"
+
+
+def python_name(name: str, taken: Container[str] = ()) -> str:
+    """As Python's parser would read it, and with a `_` after a keyword such as `in`."""
+    spelled = unicodedata.normalize("NFKC", name)
+    while keyword.iskeyword(spelled) or (spelled != name and spelled in taken):
+        spelled += "_"
+    return spelled
+
+
+def source_of(text: Any, function: str, language: str) -> Source:
+    """Of a text that was passed to `kb.{function}`."""
+    if not isinstance(text, str):
+        fix = "; read it with `.read_text()`" * hasattr(text, "read_text")
+        fix += "; decode it first" * isinstance(text, bytes)
+        raise TypeError(
+            f"`kb.{function}` takes {language} as a str, not a {type(text).__name__}{fix}"
+        )
+    return Source(f"The {language} text", text.split("\n"))
