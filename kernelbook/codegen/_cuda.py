@@ -261,6 +261,8 @@ class _Cuda(Printer):
         else:
             templates = {"neg": f"(0 - {x})", "abs": f"({a} < 0 ? 0 - {x} : {x})", "not": f"(~{a})"}
             templates["reverse_bits"] = f"__brev({a})"
+            templates["count_ones"] = f"((unsigned)__popc({a}))"
+            templates["leading_zeros"] = f"((unsigned)__clz((int){a}))"
             text = templates.get(op) or f"{op}({a}, {b})"
         if wraps and scalar in (I8, I16):
             self.helper(_SIGNED)
@@ -330,10 +332,12 @@ class _Cuda(Printer):
             self.line("__syncwarp();")
         if op in ("any", "all", "shuffle"):
             return f"__{op.replace('shuffle', 'shfl')}_sync(__activemask(), {', '.join(args)})"
+        if op == "ballot":
+            return f"({args[1]} == 0 ? (unsigned)__ballot_sync(__activemask(), {args[0]}) : 0u)"
         if op == "scan":
             return f"kb_scan(__activemask(), {args[0]})"
         spelled = _TYPES[scalar]
-        combined = "a + b" if op == "add" else f"{op}(a, b)"
+        combined = f"a {INFIX[op]} b" if op in INFIX else f"{op}(a, b)"
         combine = f"[]({spelled} a, {spelled} b) {{ return {combined}; }}"
         return f"kb_reduce(__activemask(), {args[0]}, {combine})"
 

@@ -30,7 +30,10 @@ from kernelbook.ir._types import BOOL, F16, F32, F64, I64, U32, U64, Scalar
 from kernelbook.ir.passes._long_loops import POLL_INTERVAL
 
 _SUFFIXES = {F16: "h", F32: "f", F64: "lf", I64: "li", U64: "lu"}
-_RENAMED = {"rint": "round", "rsqrt": "inverseSqrt", "reverse_bits": "reverseBits"}
+_RENAMED = {
+    "rint": "round", "rsqrt": "inverseSqrt", "reverse_bits": "reverseBits",
+    "count_ones": "countOneBits", "leading_zeros": "countLeadingZeros",
+}  # fmt: skip
 _NEVER_WRAP = ("and", "or", "xor", "min", "max", "quot", "rem", "shift_right")
 _SUBGROUP = {"scan": "InclusiveAdd"}
 _BARRIER_COST = 64
@@ -214,6 +217,9 @@ class _Wgsl(Printer):
             text = (
                 f"({a} * {self.literal(Const(scalar, value=math.copysign(math.inf, zero.value)))})"
             )
+        elif op == "rem" and scalar.is_signed:
+            # Some drivers leave `%` undefined for negative operands.
+            text = f"({a} - {a} / {b} * {b})"
         elif op == "xor" and scalar is BOOL:
             text = f"({a} != {b})"
         elif op in INFIX:
@@ -277,6 +283,8 @@ class _Wgsl(Printer):
             return f"i32(kb_subgroup_{op})"
         if op == "shuffle":
             return f"subgroupShuffle({args[0]}, u32({args[1]}))"
+        if op == "ballot":
+            return f"subgroupBallot({args[0]})[{args[1]}]"
         return f"subgroup{_SUBGROUP.get(op, op.title())}({args[0]})"
 
     def _abandoned(self, together: bool) -> str:

@@ -35,7 +35,7 @@ from kernelbook.ir._nodes import (
 
 Stride = int | None
 _WIDEST_STRIDE = 64
-_UNIFORM_IN_A_SUBGROUP = ("size", "add", "min", "max", "any", "all")
+_UNIFORM_IN_A_SUBGROUP = ("add", "mul", "min", "max", "and", "or", "xor", "any", "all", "ballot")
 
 
 @dataclass

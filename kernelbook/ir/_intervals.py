@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
+from kernelbook.ir._ops import quotient
 from kernelbook.ir._types import Scalar
 
 Interval = tuple[int, int]
@@ -63,6 +64,12 @@ def unwrapped(op: str, scalar: Scalar, args: Sequence[Interval]) -> Interval | N
             return _corners(operator.floordiv, a, b)
         case "mod" if b[0] > 0:
             return 0, min(b[1] - 1, a[1]) if a[0] >= 0 else b[1] - 1
+        case "quot" if b[0] > 0:
+            return _corners(quotient, a, b)
+        case "rem" if b[0] > 0:
+            return min(0, max(a[0], 1 - b[1])), max(0, min(a[1], b[1] - 1))
+        case "count_ones" | "leading_zeros":
+            return 0, scalar.bits
         case "shl" | "shr" if within(b, (0, scalar.bits - 1)):
             return _corners(operator.lshift if op == "shl" else operator.rshift, a, b)
         case "and" if scalar.max == 1:

@@ -138,7 +138,8 @@ class Let(_Application):
 
 @dataclass(eq=False, slots=True)
 class Subgroup(_Application):
-    """size, lane, add, min, max, any, all, scan (inclusive sum) or shuffle, among active lanes."""
+    """size, lane, add, mul, min, max, and, or, xor, any, all, scan (inclusive sum), shuffle or
+    ballot (a vote, and which 32 lanes' votes to give), among active lanes."""
 
 
 @dataclass(eq=False, slots=True)

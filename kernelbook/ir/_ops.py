@@ -61,7 +61,7 @@ def _floored(exact: Callable[[Any, Any], Any], ieee: Callable[..., Any]) -> Call
     return lambda a, b: quiet(a, b) if isinstance(a, float) else exact(a, b) if b else 0
 
 
-def _quotient(a: int, b: int) -> int:
+def quotient(a: int, b: int) -> int:
     return 0 if b == 0 else abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
 
 
@@ -110,6 +110,8 @@ OPS: dict[str, Op] = {
     "xor": Op(2, "biu", operator.xor),
     "not": Op(1, "biu", lambda a: not a if isinstance(a, bool) else ~a),
     "reverse_bits": Op(1, "u", lambda t, a: int(f"{a:0{t.bits}b}"[::-1], 2), typed=True),
+    "count_ones": Op(1, "u", int.bit_count),
+    "leading_zeros": Op(1, "u", lambda t, a: t.bits - a.bit_length(), typed=True),
     "eq": Op(2, "biuf", operator.eq, compares=True),
     "ne": Op(2, "biuf", operator.ne, compares=True),
     "lt": Op(2, "iuf", operator.lt, compares=True),
@@ -133,8 +135,8 @@ OPS: dict[str, Op] = {
     "add_exact": Op(2, "iu", operator.add),
     "sub_exact": Op(2, "iu", operator.sub),
     "mul_exact": Op(2, "iu", operator.mul),
-    "quot": Op(2, "iu", _quotient),
-    "rem": Op(2, "iu", lambda a, b: a - b * _quotient(a, b)),
+    "quot": Op(2, "iu", quotient),
+    "rem": Op(2, "iu", lambda a, b: a - b * quotient(a, b)),
     "shift_left": Op(2, "iu", lambda t, a, n: a << _shift_count(t, n), typed=True),
     "shift_right": Op(2, "iu", lambda t, a, n: a >> _shift_count(t, n), typed=True),
 }

@@ -10,7 +10,7 @@ from kernelbook.ir._nodes import Subgroup
 from kernelbook.ir._ops import evaluate, wrap
 
 LANES = 32
-_COMBINING = {"add": "add", "scan": "add", "min": "min", "max": "max", "any": "or", "all": "and"}
+_COMBINING = {"scan": "add", "any": "or", "all": "and"}
 
 
 def exchange(statement: Subgroup, given: dict[int, Sequence[Any]]) -> list[Any]:
@@ -20,7 +20,10 @@ def exchange(statement: Subgroup, given: dict[int, Sequence[Any]]) -> list[Any]:
         # What an inactive lane gives is unspecified, and often fetched only to be ignored.
         nothing = (wrap(scalar, 0),)
         return [given.get(source, nothing)[0] for _, source in given.values()]
-    op = _COMBINING[statement.op]
+    if statement.op == "ballot":
+        votes = sum(vote << lane for lane, (vote, _) in given.items())
+        return [wrap(scalar, votes >> 32 * word) for _, word in given.values()]
+    op = _COMBINING.get(statement.op, statement.op)
     values = (args[0] for args in given.values())
     running = list(accumulate(values, lambda a, b: evaluate(op, scalar, scalar, (a, b))))
     return running if statement.op == "scan" else running[-1:] * len(running)

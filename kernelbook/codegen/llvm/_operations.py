@@ -44,6 +44,10 @@ def operation(w: Writer, let: Let, args: list[Register], flags: str) -> Register
             return w.intrinsic("abs", a.type, a, Register("i1", "false"))
         case "reverse_bits":
             return w.intrinsic("bitreverse", a.type, a)
+        case "count_ones":
+            return w.intrinsic("ctpop", a.type, a)
+        case "leading_zeros":
+            return w.intrinsic("ctlz", a.type, a, Register("i1", "false"))
         case "min" | "max":
             return w.intrinsic(sign + op, a.type, a, b)
         case "shift_left" | "shift_right":
@@ -115,8 +119,14 @@ def across_lanes(
             item = w.extract(value, w.extract(args[1], i32(lane)))
             result = w.emit(value.type, f"insertelement {result}, {item}, i32 {lane}")
         return result
+    if op == "ballot":
+        votes = w.binary("and", mask, value)
+        bits = w.emit(f"i{w.lanes}", f"bitcast {votes} to i{w.lanes}")
+        first = w.binary("mul", w.cast("zext", w.extract(args[1], i32(0)), "i128"), 32)
+        return w.cast("trunc", w.binary("lshr", w.cast("zext", bits, "i128"), first), "i32")
     most, least = (math.inf, -math.inf) if scalar.is_float else (scalar.max, scalar.min)
-    neutral = w.splat(constant(scalar, {"min": most, "max": least, "all": 1}.get(op, 0)))
+    neutrals = {"min": most, "max": least, "all": 1, "mul": 1, "and": -1 if least else most}
+    neutral = w.splat(constant(scalar, neutrals.get(op, 0)))
     value = w.select(mask, value, neutral)
     if op in ("any", "all"):
         return w.any(value) if op == "any" else w.all(value)
@@ -126,7 +136,7 @@ def across_lanes(
             value = w.binary("fadd" if scalar.is_float else "add", value, shifted)
         return value
     if scalar.is_float:
-        start = [constant(scalar, 0)] * (op == "add")
+        start = [constant(scalar, neutrals.get(op, 0))] * (op in ("add", "mul"))
         return w.intrinsic(f"vector.reduce.f{op}", value.element, *start, value, flags="reassoc")
-    prefix = "" if op == "add" else "s" if scalar.is_signed else "u"
+    prefix = "" if op not in ("min", "max") else "s" if scalar.is_signed else "u"
     return w.intrinsic(f"vector.reduce.{prefix}{op}", value.element, value)
