@@ -7,6 +7,7 @@ skip into a failure.
 import itertools
 import os
 import shutil
+import signal
 import tempfile
 import textwrap
 
@@ -20,6 +21,8 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "large: over about 20,000 thread-iterations, so skipped on the debug interpreter"
     )
+    # A shell's background jobs ignore SIGINT, and a test of interrupts would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     cache = tempfile.mkdtemp(prefix="kernelbook-test-cache-")
     environment = pytest.MonkeyPatch()
     environment.setenv("KERNELBOOK_CACHE_DIR", cache)

@@ -9,7 +9,7 @@ from typing import Any
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import array, zeros
 from kernelbook.display._inputs import Inputs, Mouse
-from kernelbook.display._sources import EMPTY, CalledSource, Request, Source
+from kernelbook.display._sources import EMPTY, USUAL_SIZE, CalledSource, Request, Source
 from kernelbook.ir._types import Scalar, Vector
 from kernelbook.lang._annotations import ArrayType, definition_of, struct_type
 from kernelbook.lang._camera import Camera
@@ -18,8 +18,6 @@ from kernelbook.runtime._binding import Binding, placeholder
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._pins import Pins
 from kernelbook.runtime._python_kernel import PythonKernel
-
-_USUAL_SIZE = 640, 360
 
 
 class KernelSource(CalledSource):
@@ -93,7 +91,7 @@ class KernelSource(CalledSource):
                 )
 
     def _new_frame(self, sample: Any, request: Request, earlier: Source | None) -> Array:
-        width, height = request.size or _USUAL_SIZE
+        width, height = request.size or USUAL_SIZE
         shape = (height, width, *sample.shape[2:])
         if isinstance(earlier, KernelSource) and earlier._owns_frame:
             frame: Array = earlier._fixed[earlier._frame_name]
@@ -114,10 +112,7 @@ class KernelSource(CalledSource):
         return before != self._editions
 
     def moves(self, pins: Pins) -> bool:
-        compiled = (s for c in pins.compiled() for s in list(c.specialisations.values()))
-        return not self.filled.isdisjoint(("time", "frame")) or any(
-            each.read & each.written for each in compiled
-        )
+        return self._kernels_move(pins)
 
 
 def _providers_in(values: Iterable[Any]) -> Iterator[Any]:

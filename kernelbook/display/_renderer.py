@@ -13,12 +13,14 @@ import numpy as np
 from kernelbook._errors import KernelError
 from kernelbook.arrays._array import Array
 from kernelbook.display._darkroom import Darkroom, Exposure
+from kernelbook.display._foreign_source import ForeignSource
 from kernelbook.display._function_source import FunctionSource, takes_any
 from kernelbook.display._inputs import Inputs
 from kernelbook.display._kernel_source import KernelSource
 from kernelbook.display._pixels import Look
 from kernelbook.display._screen import Description, Probe
 from kernelbook.display._sources import Request, Size, Source
+from kernelbook.foreign._kernel import ForeignKernel
 from kernelbook.runtime._device import Device, interrupt_launches, wait_for_launches
 from kernelbook.runtime._pins import Pins
 from kernelbook.runtime._python_kernel import PythonKernel
@@ -43,6 +45,8 @@ def _source_of(
 ) -> Source:
     if isinstance(given, PythonKernel):
         return KernelSource(given, request, device, earlier)
+    if isinstance(given, ForeignKernel):
+        return ForeignSource(given, request, device, earlier)
     if hasattr(type(given), "_make_frames"):
         source: Source = given._make_frames(request, device, earlier)
         return source
@@ -62,7 +66,7 @@ class Renderer:
     """Its owner serialises the calls, except those of `notice_changes` and `leave_name_to`."""
 
     def __init__(self, given: Any, request: Request, look: Look, accumulate: bool) -> None:
-        if callable(given) and not takes_any(given):
+        if callable(given) and not (isinstance(given, ForeignKernel) or takes_any(given)):
             _check_names(given, request)
         self.source = _source_of(given, request, None, None)
         self.given, self._request, self._look = given, request, look

@@ -17,6 +17,7 @@ from kernelbook.runtime._device import Device
 from kernelbook.runtime._pins import Pins
 
 Size = tuple[int, int]
+USUAL_SIZE = 640, 360
 _FILLED = ("time", "frame", "mouse", "camera")
 EMPTY = inspect.Parameter.empty
 
@@ -131,6 +132,11 @@ class CalledSource(Source):
     def is_outdated(self) -> bool:
         now = self._variables
         return any(now.get(name, was) is not was for name, was in self._looked_up.items())
+
+    def _kernels_move(self, pins: Pins) -> bool:
+        compiled = (each for c in pins.compiled() for each in list(c.specialisations.values()))
+        is_timed = not self.filled.isdisjoint(("time", "frame"))
+        return is_timed or any(each.read & each.written for each in compiled)
 
     def _changing(self, inputs: Inputs, frame: int) -> dict[str, Any]:
         known = {

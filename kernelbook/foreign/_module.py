@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import keyword
+import sys
 import unicodedata
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from kernelbook.frontends._complaints import suggestion
+from kernelbook.frontends._places import read_source
 from kernelbook.ir._source import Source
 from kernelbook.runtime._kernel import Kernel
+
+_numbers = itertools.count(1)
 
 
 class Module:
@@ -38,11 +43,24 @@ def python_name(name: str, taken: Container[str] = ()) -> str:
 
 
 def source_of(text: Any, function: str, language: str) -> Source:
-    """Of a text that was passed to `kb.{function}`."""
+    """Of the text that the caller's caller passed to `kb.{function}`."""
     if not isinstance(text, str):
         fix = "; read it with `.read_text()`" * hasattr(text, "read_text")
         fix += "; decode it first" * isinstance(text, bytes)
         raise TypeError(
             f"`kb.{function}` takes {language} as a str, not a {type(text).__name__}{fix}"
         )
-    return Source(f"The {language} text", text.split("\n"))
+    caller = sys._getframe(2)
+    around = read_source(caller.f_code.co_filename, caller.f_globals)
+    written = "".join(around.lines)
+    if text.strip() and written.count(text) == 1:
+        return text_in(around, text, written.count("\n", 0, written.index(text)))
+    return Source(f"{language} text {next(_numbers)}", _lines_of(text))
+
+
+def text_in(whole: Source, text: str, lines_above: int) -> Source:
+    return Source(whole.label, _lines_of(text), whole.line_offset + lines_above, whole)
+
+
+def _lines_of(text: str) -> list[str]:
+    return [line + "\n" for line in text.split("\n")]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 from kernelbook._errors import CompileError, Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.foreign._grids import whole_groups
-from kernelbook.foreign._kernel import ForeignKernel
+from kernelbook.foreign._kernel import ForeignKernel, Slot
 from kernelbook.foreign._module import Module, source_of
 from kernelbook.foreign._wgsl_arguments import ShaderArguments
 from kernelbook.foreign._wgsl_checks import check_shader
 from kernelbook.foreign._wgsl_parameters import Parameters
 from kernelbook.foreign._wgsl_specialisation import ShaderSpecialisation
 from kernelbook.foreign._wgsl_uniforms import is_small_uniform
+from kernelbook.foreign._wgsl_views import slots_of, uploaded
 from kernelbook.frontends._translation import Options
 from kernelbook.frontends.python._signature import Form
 from kernelbook.frontends.wgsl._interface import (
@@ -33,6 +34,7 @@ from kernelbook.frontends.wgsl._types import TEXEL_FORMATS, Sampler, Texture
 from kernelbook.ir._source import Source
 from kernelbook.runtime._binding import MOST_EXTENT
 from kernelbook.runtime._compilations import Compilations
+from kernelbook.runtime._device import Device
 from kernelbook.runtime._kernel import in_scope
 from kernelbook.runtime._launch import Launch, check_size
 from kernelbook.runtime._scope import device as current_device
@@ -55,6 +57,12 @@ class ShaderKernel(ForeignKernel):
 
     def _from_variables(self, variables: Mapping[str, Any]) -> Mapping[str, Any]:
         return {**variables, **self._parameters.structs_from(variables)}
+
+    def _slots(self, given: Container[str]) -> dict[str, Slot]:
+        return slots_of(self._entry, self._parameters, given)
+
+    def _uploaded(self, name: str, value: Any, device: Device, kept: Any) -> Any:
+        return uploaded(self._parameters.used.get(name), value, self.__name__, device, kept)
 
     def _prepare(
         self,

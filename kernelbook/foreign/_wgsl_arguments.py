@@ -11,7 +11,7 @@ import numpy as np
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.foreign._grids import grid_over
-from kernelbook.foreign._wgsl_buffers import pack
+from kernelbook.foreign._wgsl_buffers import Packed, pack
 from kernelbook.foreign._wgsl_fields import argument_name
 from kernelbook.foreign._wgsl_textures import picture_of, sampling_of
 from kernelbook.foreign._wgsl_uniforms import converter, is_small_uniform
@@ -138,6 +138,8 @@ def _to_be_copied(entry: Entry, given: Mapping[Resource, Any]) -> set[Resource]:
 def _arrays_in(value: Any) -> Iterator[Any]:
     if isinstance(value, np.ndarray | Resident):
         yield value
+    elif isinstance(value, Packed):
+        yield value.resident
     elif isinstance(value, Mapping):
         for part in value.values():
             yield from _arrays_in(part)

@@ -81,6 +81,10 @@ class Packed(Shared):
         self.members.append(member)
         self.shapes[member], self.views[member] = shape, (steps.offset, *steps.strides)
 
+    def is_laid_out_as(self, other: Packed) -> bool:
+        ours, theirs = ([(m.element, p.views[m]) for m in p.members] for p in (self, other))
+        return self.items == other.items and ours == theirs
+
     def held_by(self, array: Resident) -> Packed:
         held = replace(self, members=[], views={}, shapes={}, whole=array, afterwards=[])
         for member in self.members:
@@ -91,8 +95,6 @@ class Packed(Shared):
 
     def uploaded(self, device: Device) -> Packed:
         """An argument that stays on the device, and needs no more conversion."""
-        if self.resident is not None:
-            return self
         array = Resident(device._connection, (self.items,), U8)
         array._write(self.gather(in_place=True, read=True))
         return self.held_by(array)
@@ -101,7 +103,7 @@ class Packed(Shared):
 def pack(resource: Resource, value: Any, kernel: str, *, written: bool, copied: bool) -> Packed:
     """With `copied`, the buffer shares no memory with `value`."""
     if isinstance(value, Packed):
-        return value
+        return value.held_by(copy_of(value.resident)) if copied and value.resident else value
     if isinstance(value, Resident):
         return _from_device(resource, value, kernel, written, copied)
     fields = Fields(resource.type, value, resource.name, kernel)

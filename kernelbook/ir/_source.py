@@ -16,6 +16,8 @@ class Source:
     lines: Sequence[str]
     line_offset: int = 0
     """Lines that the editor shows above the first of `lines`."""
+    whole: Source | None = None
+    """The cell or file around a text in another language."""
 
 
 @dataclass(frozen=True, slots=True)

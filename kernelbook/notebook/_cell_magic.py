@@ -7,12 +7,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable
-from kernelbook.notebook._body import Body, awaits
+from kernelbook.notebook._body import Body
 from kernelbook.notebook._cells import Cells, Shell
 from kernelbook.notebook._comparison import Comparison
-from kernelbook.notebook._flags import Flags, check_language, parse
+from kernelbook.notebook._flags import Flags, parse
+from kernelbook.notebook._foreign_body import CudaBody, WgslBody
+from kernelbook.notebook._languages import LANGUAGES, language_of
 from kernelbook.notebook._output import show_object
+from kernelbook.notebook._python_body import PythonBody, awaits
 from kernelbook.notebook._reports import Listings, Report, Timings
+from kernelbook.notebook._usage import UsageError
 from kernelbook.profiler._profile import profile
 from kernelbook.runtime._device import Device, interrupt_launches, wait_for_launches
 from kernelbook.runtime._discovery import find_device
@@ -23,8 +27,17 @@ from kernelbook.runtime._scope import scoped
 
 def run_cell(shell: Shell, cells: Cells, line: str, text: str) -> Any:
     flags = parse(line)
-    check_language(flags, text)
-    running = _run(flags, Body(shell, cells.register_body(line, text)))
+    language = flags.lang or language_of(text)
+    if language != "cuda" and (flags.block or flags.shared or flags.options):
+        raise UsageError(
+            "`--block`, `--shared` and `--options` are for CUDA C++, but this cell is "
+            + LANGUAGES[language]
+        )
+    registered = cells.register_body(line, text, is_python=language == "python")
+    if language != "python":
+        kind = WgslBody if language == "wgsl" else CudaBody
+        return _finish(_run(flags, kind(shell, registered, text, flags)))
+    running = _run(flags, PythonBody(shell, registered))
     return running if awaits(shell, text) else _finish(running)
 
 

@@ -16,7 +16,7 @@ _TIMED = "<timed exec>"
 
 @dataclass(frozen=True)
 class CellText:
-    """The body of a `%%gpu` cell as Python, padded so that its lines keep their numbers."""
+    """The body of a `%%gpu` cell, padded so that its lines keep their numbers."""
 
     filename: str
     python: str
@@ -73,7 +73,7 @@ class Cells:
         self._note_result(self._shell.displayhook.exec_result)  # It may be the running cell.
         return " ".join(label), self._offsets.get(filename, 0)
 
-    def register_body(self, line: str, body: str) -> CellText:
+    def register_body(self, line: str, body: str, *, is_python: bool) -> CellText:
         """Puts a magic's body into `linecache`, where the compiler and tracebacks read it."""
         shell = self._shell
         raw, count, above = self._cell_ending_with(body) or (
@@ -82,7 +82,9 @@ class Cells:
             1,
         )
         heading = "\n" * (above - 1) + f"# %%gpu {line}".rstrip() + "\n"
-        python = heading + "\n" * _leading_blanks(body) + shell.transform_cell(body).lstrip("\n")
+        if is_python:
+            body = "\n" * _leading_blanks(body) + shell.transform_cell(body).lstrip("\n")
+        python = heading + body
         filename = shell.compile.cache(python, count, raw_code=raw)
         self._offsets[filename] = 0
         return CellText(filename, python, above)

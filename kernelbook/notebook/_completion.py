@@ -18,6 +18,7 @@ from kernelbook.backends import _registry as registry
 from kernelbook.lang._types import TYPE_NAMES
 from kernelbook.notebook import _flags as flags
 from kernelbook.notebook._cells import Shell
+from kernelbook.notebook._languages import LANGUAGES, language_of
 from kernelbook.notebook._line_magic import _COMMANDS
 
 _BACKENDS = ("auto", *registry.NAMES)
@@ -25,7 +26,7 @@ _VALUES = {
     "--backend": _BACKENDS,
     "--compare": _BACKENDS,
     "--emit": ("ir", *registry.NAMES),
-    "--lang": tuple(flags._LANGUAGES),
+    "--lang": tuple(LANGUAGES),
 }
 _LISTS = ("--backend", "--compare")
 
@@ -127,7 +128,7 @@ def _ends_in_kernel_code(text: str, cell: str) -> bool:
     """In a `%%gpu` cell any function may be a kernel's helper; elsewhere it takes a decorator."""
     if heading := _GPU_CELL.match(cell):
         language = dict(flags._split(heading["line"])).get("--lang")
-        if flags.unquoted(language or flags._detect(cell)).lower() != "python":
+        if flags.unquoted(language or language_of(cell)).lower() != "python":
             return False
         text = text[heading.end() :]
     # The stand-in for the cursor vanishes if it is in a string or a comment.

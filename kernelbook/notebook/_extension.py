@@ -15,11 +15,11 @@ from kernelbook.frontends._places import cell_namers
 from kernelbook.lang._types import TYPE_NAMES
 from kernelbook.notebook import _completion, _dashboard, _lab, _preview, _profile_display, _viewer
 from kernelbook.notebook._after_cell import forget_displayed_arrays, settle_launches
-from kernelbook.notebook._body import await_if_needed
 from kernelbook.notebook._cell_views import CellViews
 from kernelbook.notebook._cells import Cells, Shell
 from kernelbook.notebook._magics import magics_for
 from kernelbook.notebook._output import show_still
+from kernelbook.notebook._python_body import await_if_needed
 from kernelbook.notebook._tracebacks import without_internals
 
 _attached: dict[Shell, ExitStack] = {}

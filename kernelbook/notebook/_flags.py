@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelbook.backends import _registry as registry
+from kernelbook.notebook._languages import LANGUAGES
 from kernelbook.notebook._usage import UsageError, did_you_mean, nearest
 from kernelbook.runtime._discovery import backend_name
 
 _EXAMPLES = {
-    "--backend": "cuda,cpu", "--device": "0", "--lang": "python", "--grid": "(h, w)",
+    "--backend": "cuda,cpu", "--device": "0", "--lang": "wgsl", "--grid": "(h, w)",
     "--groups": "n // 256", "--compare": "cpu,debug", "--threads": "4",
+    "--block": "(16, 16)", "--shared": "4 * n", "--options": '"-DTILE=16 --std=c++20"',
 }  # fmt: skip
 """The flags that need a value."""
 _SWITCHES = ("--profile", "--profile-lines", "--timeit", "--fast-math", "--unchecked")
-_EXPRESSIONS = ("--grid", "--groups")
+_EXPRESSIONS = ("--grid", "--groups", "--block", "--shared")
 _NOT_BUILT = ("--ranks",)
 _SHORT = {"-b": "--backend", "-d": "--device"}
 _AVAILABLE = (*_EXAMPLES, "--emit", "--live", *_SWITCHES)
@@ -33,13 +36,6 @@ _TOKEN = re.compile(
     rf"{_FLAG} | {_STRING} | (?P<open>[(\[{{]) | (?P<close>[)\]}}]) | (?P<comment>\#.*) | .",
     re.VERBOSE,
 )
-
-_LANGUAGES = {"python": "Python", "wgsl": "WGSL", "cuda": "CUDA C++"}
-_MAGIC_LINE = re.compile(r"^([ \t]*)[%!].*", re.MULTILINE)
-_SIGNS = {
-    "wgsl": re.compile(r"^\s*(@compute\b|@group\s*\(.*\bvar\b|fn\s+\w+\s*\()", re.MULTILINE),
-    "cuda": re.compile(r'^\s*(extern\s+"C"\s+)?__(global|device)__\s', re.MULTILINE),
-}
 
 
 @dataclass(frozen=True)
@@ -60,6 +56,9 @@ class Flags:
     fast_math: bool = False
     unchecked: bool = False
     threads: int | None = None
+    block: str | None = None
+    shared: str | None = None
+    options: tuple[str, ...] = ()
 
 
 def parse(line: str) -> Flags:
@@ -88,6 +87,9 @@ def parse(line: str) -> Flags:
         fast_math="--fast-math" in given,
         unchecked="--unchecked" in given,
         threads=_thread_count(given["--threads"]) if "--threads" in given else None,
+        block=given.get("--block"),
+        shared=given.get("--shared"),
+        options=_options(given.get("--options", "")),
     )
 
 
@@ -100,6 +102,8 @@ def _split(line: str) -> Iterator[tuple[str, str]]:
             # `n -m` subtracts, but `n --timit` is far more likely a typing error.
             if name and (depth > 0 or not (name.startswith("--") and nearest(name, _KNOWN))):
                 name = ""
+        elif flag == "--options" and name not in _KNOWN:
+            name = ""  # It is the compiler's.
         if name:
             if flag or value.strip():
                 yield flag, value.strip()
@@ -141,9 +145,9 @@ def unquoted(value: str) -> str:
 
 
 def _language(value: str) -> str:
-    if (name := unquoted(value).lower()) not in _LANGUAGES:
-        hint = did_you_mean(name, _LANGUAGES)
-        raise UsageError(f"there is no language `{value}`\n{hint}They are {', '.join(_LANGUAGES)}.")
+    if (name := unquoted(value).lower()) not in LANGUAGES:
+        hint = did_you_mean(name, LANGUAGES)
+        raise UsageError(f"there is no language `{value}`\n{hint}They are {', '.join(LANGUAGES)}.")
     return name
 
 
@@ -168,19 +172,8 @@ def _thread_count(value: str) -> int:
     return int(value)
 
 
-def check_language(flags: Flags, body: str) -> None:
-    language = flags.lang or _detect(body)
-    if language != "python":
-        raise UsageError(
-            f"{_LANGUAGES[language]} cells are not available yet; write the kernel in Python"
-        )
-
-
-def _detect(body: str) -> str:
-    for language, sign in _SIGNS.items():
-        if sign.search(body):
-            try:
-                ast.parse(_MAGIC_LINE.sub(r"\1pass", body))  # A Python string may hold such text.
-            except SyntaxError:
-                return language
-    return "python"
+def _options(value: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(unquoted(value)))
+    except ValueError as error:
+        raise UsageError(f"`--options {value}`: {error}") from None

@@ -28,6 +28,9 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
 
             saxpy[len(y)](2.0, x, y)
 
+        The cell may instead hold WGSL or CUDA C++. Its entry points or `__global__` functions
+        become kernels of the same names, whose grids are (x, y, z).
+
         Flags::
 
             -b, --backend A[,B…]  the first of these that exists here: auto, cuda, metal,
@@ -47,7 +50,10 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
             --fast-math           relax floating point
             --unchecked           leave out the bounds checks
             --threads N           use N threads on the cpu backend
-            --lang python         the cell's language
+            --lang NAME           python, wgsl or cuda, if it is not detected
+            --block EXPR          CUDA C++: the threads of a block, as (x, y, z)
+            --shared EXPR         CUDA C++: the bytes of dynamic shared memory
+            --options "…"         CUDA C++: options for the compiler
 
         EXPR is plain Python up to the next flag, as in `--grid (h, w)`. Flags are not
         abbreviated, and `$x` and `{x}` are not expanded.

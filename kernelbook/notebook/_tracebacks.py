@@ -13,6 +13,7 @@ _ABOUT_THE_CALL = (
     _Explained, TypeError, ValueError, OverflowError, MemoryError, SyntaxError, KeyboardInterrupt,
 )  # fmt: skip
 """Any other error from inside kernelbook is a bug, whose report needs the frames."""
+_RUNNERS = ("kernelbook.notebook._body", "kernelbook.notebook._python_body")
 
 
 def without_internals(show: Callable[..., None]) -> Callable[..., None]:
@@ -50,7 +51,7 @@ def _module(entry: TracebackType) -> str:
 def _trimmed(entries: list[TracebackType], is_about_the_call: bool) -> list[TracebackType]:
     # The first entry is IPython's, which it leaves out itself.
     first, *rest = entries
-    runners = [n for n, entry in enumerate(rest) if _module(entry) == "kernelbook.notebook._body"]
+    runners = [n for n, entry in enumerate(rest) if _module(entry) in _RUNNERS]
     if runners:
         rest = rest[runners[-1] + 1 :]
     if is_about_the_call:

@@ -136,6 +136,7 @@ class _Writer:
         return round(seconds * 1e6, 3)
 
     def _cell(self, source: Source) -> str:
+        source = source.whole or source
         cell = source.label.removeprefix("Cell ")
         cell = cell[6:-1] if cell.startswith('File "') else cell
         if cell.startswith(_PACKAGE):
