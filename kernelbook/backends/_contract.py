@@ -8,19 +8,22 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kernelbook._errors import KernelError
 from kernelbook.backends._timing import Timer
 from kernelbook.ir._lowering import Target
 from kernelbook.ir._nodes import Site
 from kernelbook.ir._program import Program
+from kernelbook.ir._types import Type
 from kernelbook.ir.passes._long_loops import Effort
 
 if TYPE_CHECKING:
+    from kernelbook.frontends.cuda._interface import Build, Entry, Request
     from kernelbook.frontends.wgsl._interface import Setup
     from kernelbook.frontends.wgsl._shader import Shader
 
@@ -35,6 +38,14 @@ does not fit its type."""
 
 class Absent(Exception):
     """Says why a backend has no device here, and what would give it one."""
+
+
+class DeviceLost(KernelError):
+    """A kernel's fault has ended all use of the device."""
+
+    def __init__(self, cause: str, consequences: str) -> None:
+        super().__init__(f"a kernel faulted: {cause}\n{consequences}")
+        self.cause, self.consequences = cause, consequences
 
 
 @dataclass(frozen=True)
@@ -52,12 +63,15 @@ class Limits:
 class Memory:
     """An allocation. It is given back when nothing refers to it, or by `release`."""
 
+    _give_back: Callable[[Any], None] | None = None
+    """None too if an interrupt ended `__init__`."""
+
     def __init__(self, handle: Any, nbytes: int, give_back: Callable[[Any], None]) -> None:
         self.nbytes = nbytes
         self.handle = handle
         """Deleted on release, so that no launch can use it afterwards."""
         self.on_release: Callable[[], None] | None = None
-        self._give_back: Callable[[Any], None] | None = give_back
+        self._give_back = give_back
 
     def release(self) -> None:
         give_back, self._give_back = self._give_back, None
@@ -92,7 +106,46 @@ class Readback(ABC):
         """Needs no lock. While its result is in use, keep this, and leave the allocation alone."""
 
 
-class Generator(ABC):
+@dataclass(frozen=True)
+class CudaCall:
+    """A launch of CUDA C++, but for its arrays' addresses and its numbers. Shapes are (x, y, z)."""
+
+    name: str
+    groups: Shape
+    group: Shape
+    shared_bytes: int
+    buffers: int
+    pointers: Mapping[int, tuple[int, int]]
+    """By parameter: a buffer, and an offset in bytes. Other pointers are null."""
+    values: Mapping[int, Type]
+    """By parameter. Their leaves are the scalars of a `Run`."""
+
+
+class CudaFunction(ABC):
+    """A kernel of CUDA C++ on a device."""
+
+    most_threads: int
+    most_shared_bytes: int
+    """Of dynamic shared memory."""
+    note: int
+    """What `Driver.latest_note` gives once it has started."""
+
+    @abstractmethod
+    def prepare(self, launch: CudaCall) -> Run: ...
+
+
+class CudaCompiler:
+    """Of a backend whose language is CUDA C++. It needs no lock, and may raise Absent."""
+
+    def build_cuda(self, request: Request) -> Build:
+        raise NotImplementedError
+
+    def cuda_assembly(self, request: Request) -> str:
+        """Of the text alone, without what kernelbook adds to launch it."""
+        raise NotImplementedError
+
+
+class Generator(CudaCompiler, ABC):
     """The half of a backend that needs no device."""
 
     target: Target
@@ -106,7 +159,7 @@ class Generator(ABC):
     def source(self, program: Program, unit: Shape) -> str: ...
 
 
-class Driver(ABC):
+class Driver(CudaCompiler, ABC):
     """An open device."""
 
     generator: Generator
@@ -120,6 +173,8 @@ class Driver(ABC):
     """Its kernels can call C functions of this process."""
     uploads_wait = False
     """An upload first waits for earlier work."""
+    loss = ""
+    """Once the runtime has met `DeviceLost`: what it told the user."""
 
     @abstractmethod
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
@@ -156,6 +211,13 @@ class Driver(ABC):
     ) -> tuple[Callable[[Work], Run], list[Site]]:
         """Likewise `compile`, for the text as written. Its grids are whole groups in (x, y, z)."""
         raise NotImplementedError
+
+    def load_cuda(self, built: Build, entry: Entry) -> CudaFunction:
+        raise NotImplementedError
+
+    def latest_note(self) -> int:
+        """Of the CUDA C++ kernel that started last since `finish`, or 0. It survives a fault."""
+        return 0
 
     def finish(self) -> None:  # noqa: B027  (a synchronous driver has nothing to wait for)
         """Waits for all work."""

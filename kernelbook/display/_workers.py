@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from kernelbook.runtime._device import abandon_sessions, stop_thread
 
@@ -49,6 +49,10 @@ class Encoders:
             _join(thread)
 
 
+class _WithdrawnError(Exception):
+    pass
+
+
 class RenderThread:
     """It is interrupted as the main thread is by Ctrl-C, which all waits are ready for."""
 
@@ -67,7 +71,7 @@ class RenderThread:
             with self._lock:
                 self._busy_since = None
                 if self._was_interrupted:
-                    self._raise(None)
+                    self._withdraw()
 
     def recover(self) -> None:
         """After an interrupt, which may have come too late to be seen."""
@@ -76,9 +80,17 @@ class RenderThread:
             self._was_interrupted = False
             abandon_sessions()
 
-    def _raise(self, error: type[BaseException] | None) -> None:
+    def _withdraw(self) -> None:
+        """Replaces an interrupt that has not arrived. Cancelling it would leave a flag set in
+        CPython 3.11, with which any later debugger or profiler spins for ever."""
+        with suppress(_WithdrawnError):
+            self._raise(_WithdrawnError)
+            while True:
+                time.sleep(0)
+
+    def _raise(self, error: type[BaseException]) -> None:
         thread = ctypes.c_ulong(self._thread.ident or 0)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error and ctypes.py_object(error))
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(error))
 
     def interrupt(self, *, if_busy_for: float) -> None:
         with self._lock:

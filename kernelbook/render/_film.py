@@ -101,6 +101,8 @@ class Film:
         lens = Lens(*vectors, PIXEL_FILTERS.index(scene.pixel_filter))  # type: ignore[call-arg]
         end, is_radiance = self.samples + samples, output == "radiance"
         launch = (trace_paths if is_radiance else trace_first_surfaces)[len(rows), self.size[0]]
+        # A changed accel is built first, as that may take another device's lock.
+        scene.accel._kernel_argument(self.device)
         with self.device._connection.held() as driver:
             tables = tables_of(scene, self.device)
             tables.follow(scene)

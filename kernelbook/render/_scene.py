@@ -63,6 +63,10 @@ class Scene:
         self._edition = 0
         self._tables: dict[Device, Tables] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its own tables."""
+        return vars(self) | {"_tables": {}}
+
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Scene:
         """From a pbrt-v4, glTF, GLB, OBJ, PLY or STL file."""

@@ -1,6 +1,8 @@
 """A view's threads, against a screen that records what it is told."""
 
 import io
+import subprocess
+import sys
 import threading
 import time
 
@@ -227,3 +229,33 @@ def test_a_functions_prints_go_to_the_screen_too(watch, capsys):
     until(lambda: screen.status.printed == "frame 1")
     print("mine")
     assert capsys.readouterr().out == "frame 0\nmine\n"
+
+
+def test_python_can_be_traced_after_a_frame_was_interrupted():
+    script = """
+import sys, threading, time
+from kernelbook.display._workers import RenderThread
+
+busy = threading.Event()
+
+def serve(thread):
+    try:
+        with thread.interruptible():
+            busy.set()
+            while True:
+                time.sleep(0.001)
+    except KeyboardInterrupt:
+        thread.recover()
+
+thread = RenderThread(serve)
+busy.wait()
+thread.interrupt(if_busy_for=0)
+thread.close(10)
+events = []
+sys.settrace(lambda frame, event, _: events.append(event))
+(lambda: 0)()
+sys.settrace(None)
+print(events)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=30)
+    assert ran.stdout == "['call']\n", ran.stderr

@@ -1,5 +1,6 @@
 """Scenes that invite bias, fireflies and acne, and users' materials that are wrong."""
 
+import copy
 import math
 
 import numpy as np
@@ -194,3 +195,16 @@ def test_no_flat_sheet_shadows_itself_however_it_is_placed(backend, monkeypatch,
             eye = centre + 3 * normal / np.linalg.norm(normal)
             scene.camera = kb.Camera(eye, centre, up=whole[:3, 0], fov=30)
             assert scene.render((16, 16), 16, 2).mean() > 0.999
+
+
+def test_a_copy_of_a_rendered_scene_goes_its_own_way():
+    scene = kb.Scene()
+    scene.add(kb.Environment(1))
+    scene.add(kb.Mesh.quad(), 0.25, kb.scale(100))
+    scene.camera = kb.Camera((0, 0, 1))
+    scene.render((4, 4), 1)
+    twin = copy.deepcopy(scene)
+    twin.set_material(0, 0.75)
+    assert_allclose(
+        [each.render((16, 16), 64).mean() for each in (scene, twin)], [0.25, 0.75], 0.02
+    )
