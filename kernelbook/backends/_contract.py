@@ -219,7 +219,7 @@ class Driver(CudaCompiler, ABC):
         """Of the CUDA C++ kernel that started last since `finish`, or 0. It survives a fault."""
         return 0
 
-    def finish(self) -> None:  # noqa: B027  (a synchronous driver has nothing to wait for)
+    def finish(self) -> None:
         """Waits for all work."""
 
     def is_idle(self) -> bool:
@@ -248,7 +248,7 @@ class Driver(CudaCompiler, ABC):
         """The free and total bytes of the device, if it tells."""
         return None
 
-    def trim(self) -> None:  # noqa: B027
+    def trim(self) -> None:
         """Gives back to the system the memory that it keeps for reuse."""
 
 

@@ -11,12 +11,16 @@ from typing import Any
 from kernelbook.display._pixels import Look
 from kernelbook.display._view import View, open_view
 from kernelbook.notebook._cells import CellText, Shell
+from kernelbook.notebook._reports import Listings
 from kernelbook.notebook._usage import UsageError
 from kernelbook.runtime._kernel import Kernel
+from kernelbook.runtime._scope import device as current_device
 
 
 class Body(ABC):
     how_to_define: str
+    launches = True
+    """Whether the flags that launch its last kernel do so."""
 
     def __init__(self, shell: Shell, text: CellText) -> None:
         self._shell, self._text = shell, text
@@ -28,6 +32,10 @@ class Body(ABC):
     @abstractmethod
     def kernels(self) -> list[Kernel]:
         """Those that the cell has bound to names, in its order."""
+
+    def list_code(self, listings: Listings) -> None:
+        """For `--emit`, of what the cell has not launched."""
+        listings.add_unlaunched(self.kernels(), current_device().backend)
 
     def _evaluate(self, flag: str, expression: str) -> Any:
         try:

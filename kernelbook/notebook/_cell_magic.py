@@ -60,13 +60,13 @@ async def _run(flags: Flags, body: Body) -> Any:
         try:
             value = await body.run()
             for flag, expression in (("--grid", flags.grid), ("--groups", flags.groups)):
-                if expression is not None:
+                if expression is not None and body.launches:
                     body.launch_last_kernel(flag, expression)
             wait_for_launches()
-            if flags.live is not None:
+            if flags.live is not None and body.launches:
                 value = _after(value, body.view_last_kernel(flags.live))
             if listings is not None:
-                listings.add_unlaunched(body.kernels(), current_device().backend)
+                body.list_code(listings)
         except KeyboardInterrupt:
             interrupt_launches()
             raise

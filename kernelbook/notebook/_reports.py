@@ -40,21 +40,26 @@ class Listings:
         """Without a target, each launch is shown for the backend that it runs on."""
         self._target = target
         self._seen: set[Hashable] = set()
-        self._listings: dict[tuple[str, str, str], None] = {}
+        self._listings: dict[tuple[str, str], dict[str, None]] = {}
+        """The kernels of each target and code. Those of one text may share theirs."""
         self._notes: list[str] = []
 
     def observe(self, launch: Launch) -> None:
         if (identity := identity_of(launch)) not in self._seen:
             self._seen.add(identity)
             target = self._target or launch.device.backend
-            self._listings[launch.name, target, launch.source(target)] = None
+            self.add(launch.name, target, launch.source(target))
+
+    def add(self, name: str, target: str, code: str) -> None:
+        self._listings.setdefault((target, code), {})[name] = None
 
     def add_unlaunched(self, kernels: Sequence[Kernel], backend: str) -> None:
-        launched, target = {name for name, _, _ in self._listings}, self._target or backend
+        launched = {name for names in self._listings.values() for name in names}
+        target = self._target or backend
         for kernel in kernels:
             if kernel.__name__ not in launched:
                 try:
-                    self._listings[kernel.__name__, target, kernel.source(target)] = None
+                    self.add(kernel.__name__, target, kernel.source(target))
                 except TypeError:
                     self._notes.append(
                         f"The code of `{kernel.__name__}` depends on its arguments: launch it in "
@@ -66,9 +71,9 @@ class Listings:
             )
 
     def show(self) -> None:
-        for name, target, code in self._listings:
+        for (target, code), names in self._listings.items():
             language = "python" if target == "ir" else registry.generator(target).language
-            show_code(f"{name}, for {target}", code, language)
+            show_code(f"{', '.join(names)}, for {target}", code, language)
         for note in self._notes:
             print(note)
 

@@ -9,19 +9,21 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TYPE_CHECKING, Any
 
 from kernelbook._errors import KernelError, Unsupported
-from kernelbook.backends._contract import Bytes, Driver, Memory
+from kernelbook.backends._contract import Bytes, DeviceLost, Driver, Memory
 from kernelbook.backends._host import physical_memory
 from kernelbook.runtime._recording import here, note, note_memory, taps, token_of
 from kernelbook.runtime._session import Session, Ticket, background
+from kernelbook.runtime._unstoppable import explain_loss, still_running
 
 if TYPE_CHECKING:
     from kernelbook.runtime._device import Device
 
 PATIENCE_SECONDS = 1
+_GRACE_SECONDS = 0.25
 _LARGE = 1 << 24
 _LOG_LENGTH = 200
 _MOST_UNREAD, _REPORT_SECONDS = 256, 0.1
@@ -45,8 +47,8 @@ class Connection:
         self.is_open = True
         self._sessions: dict[Session, threading.Thread] = {}
         self._interrupted: list[Session] = []
-        self._running_on = False
-        """An interrupted launch that could not be stopped may still hold the device."""
+        self._running_on = ""
+        """What to say of an interrupted launch that could not be stopped, while it may last."""
 
     @property
     def session(self) -> Session:
@@ -67,22 +69,36 @@ class Connection:
             with self.lock:
                 if not self.is_open:
                     raise RuntimeError(f"{self.device} was reset while it was in use; try again")
-                if self._running_on:
-                    self._running_on = False
-                    self._outwait()
-                yield self.driver
+                if self.driver.loss:
+                    raise KernelError(f"{self.device} was lost earlier, when {self.driver.loss}")
+                try:
+                    if self._running_on:
+                        self._outwait()
+                    yield self.driver
+                except DeviceLost as loss:
+                    raise self._lost(loss) from None
         except KeyboardInterrupt:
             self.interrupt()
             raise
 
+    def _lost(self, loss: DeviceLost) -> KernelError:
+        """The lock must be held."""
+        sessions = [*self._interrupted, *self._sessions]
+        queues = [[Ticket(*launch) for launch in session.pending] for session in sessions]
+        self.driver.loss = explain_loss(loss, self.driver.latest_note(), queues)
+        for session in sessions:
+            session.abandon()
+        self.timer.backlog.clear()
+        return KernelError(self.driver.loss)
+
     def _outwait(self) -> None:
-        notice = f"Waiting for an interrupted kernel on {self.device} to use up its loop budget.\n"
+        notice, self._running_on = self._running_on, ""
         timer = threading.Timer(PATIENCE_SECONDS, sys.stderr.write, [notice])
         timer.start()
         try:
             self.driver.finish()
         except KeyboardInterrupt:
-            self._running_on = True
+            self._running_on = notice
             raise
         finally:
             timer.cancel()
@@ -100,23 +116,47 @@ class Connection:
     def interrupt(self) -> None:
         """Gives up this thread's mailbox to the launches that still use it, with its flag set."""
         session = vars(self.local).pop("session", None)
-        if session is not None and self.is_open:
+        if session is not None and self.is_open and not self.driver.loss:
             self._interrupted.append(session)
             self._sessions.pop(session, None)
+            unstoppable = [each.name for each, _, _ in session.pending if each.note]
             if not self.driver.stop(session.mailbox):
-                self._running_on = True
+                self._running_on = (
+                    f"Waiting for an interrupted kernel on {self.device} to use up its loop "
+                    "budget.\n"
+                )
+            elif unstoppable and not self._is_idle_soon():
+                self._running_on = still_running(unstoppable, self.device)
+                sys.stderr.write(self._running_on)
             elif session.prints:
                 # What an endless loop printed is the best clue to why it was endless.
                 with self.lock, suppress(KernelError):
                     session.collect()
                     session.deliver()
 
+    def _is_idle_soon(self) -> bool:
+        deadline = perf_counter() + _GRACE_SECONDS
+        while perf_counter() < deadline:
+            if self.lock.acquire(blocking=False):
+                try:
+                    if self.driver.is_idle():
+                        return True
+                except DeviceLost:
+                    return True  # The next use of the device tells of that.
+                finally:
+                    self.lock.release()
+            sleep(_GRACE_SECONDS / 50)
+        return False
+
     def run_recorded(self, plan: Any, ticket: Any, values: Sequence[Any]) -> None:
         """The lock must be held."""
         if (origin := here.origin) is None:
             plan.run(*values)
         else:
-            self.timer.launch((plan.workings, ticket, origin), plan.run, values)
+            try:
+                self.timer.launch((plan.workings, ticket, origin), plan.run, values)
+            except DeviceLost as loss:
+                raise self._lost(loss) from None
 
     def _report_times(self) -> None:
         """The lock must be held, and the device idle."""
@@ -176,12 +216,15 @@ class Connection:
     def report_abandoned(self, is_over: Callable[[threading.Thread], bool]) -> None:
         """Shows what threads that will never wait again were left to be told."""
         for session, thread in list(self._sessions.items()):
-            if is_over(thread):
+            if is_over(thread) and not self.driver.loss:
                 del self._sessions[session]
                 try:
                     session.collect()
                     session.deliver()
                 except KernelError as fault:
+                    if isinstance(fault, DeviceLost):
+                        self._sessions[session] = thread
+                        fault = self._lost(fault)
                     sys.stderr.write(
                         f"KernelError, for which {thread.name} never waited: {fault}\n"
                     )

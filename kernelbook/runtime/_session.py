@@ -34,6 +34,8 @@ class Launched:
     sites: Sequence[Site]
     x_first: bool = False
     """The grid is (x, y, z), the reverse of the threads' indices in the mailbox."""
+    note: int = 0
+    """Of CUDA C++, which cannot be stopped: what it leaves for `Driver.latest_note`."""
 
 
 class Ticket(NamedTuple):
@@ -100,6 +102,12 @@ class Session:
         if self.was_reset:
             raise KernelError("the device was reset, which ended this thread's launches")
 
+    def abandon(self) -> None:
+        """For a lost device. Without a mailbox, no launch takes the fast path."""
+        self.pending.clear()
+        self._lines, self._dropped, self._fault = [], 0, None
+        self.mailbox.release()
+
     def deliver(self) -> None:
         """Prints the lines, and raises the fault, that have been collected."""
         lines, self._lines, dropped, self._dropped = self._lines, [], self._dropped, 0
@@ -131,7 +139,8 @@ class Session:
         grid = ticket.launched.grid
         thread = tuple(record[mailbox.THREAD :][: len(grid)])
         thread = thread[::-1] if ticket.launched.x_first else thread
-        lines = [f"kernel `{ticket.launched.name}`, thread {shown(thread)}: {problem}"]
+        who = "" if mailbox.UNKNOWN_THREAD in thread else f", thread {shown(thread)}"
+        lines = [f"kernel `{ticket.launched.name}`{who}: {problem}"]
         lines += [site.span.excerpt()] if site.span else []
         lines.append(f"  launched on a grid of {shown(grid)} from {ticket.place}")
         return (KernelIndexError if site.kind == "index" else KernelError)("\n".join(lines))

@@ -6,12 +6,25 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from kernelbook._errors import KernelError
-from kernelbook.backends._contract import Absent
+from kernelbook.backends._contract import Absent, DeviceLost
 
 _OLDEST_DRIVER = 13000
-_FATAL = range(700, 720)
-"""Faults in a kernel, after which every call in the context fails."""
+_FAULTS = {
+    700: "it used an address outside its arrays",
+    702: "it ran for longer than the system allows a GPU with a display",
+    710: "an assertion failed",
+    714: "it overflowed its stack",
+    715: "it met an illegal instruction",
+    716: "it used a misaligned address",
+    717: "it used an address in the wrong memory space",
+    718: "it jumped to an invalid address",
+    719: "it trapped, or used an invalid address",
+}
+"""After one of these, every call in the context fails."""
+
+
+def is_fatal(status: int) -> bool:
+    return status in _FAULTS
 
 
 def raise_for(status: int) -> None:
@@ -20,11 +33,12 @@ def raise_for(status: int) -> None:
     name = cu.CUresult(status).name
     if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory")
-    if status in _FATAL and status != cu.CUresult.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
-        raise KernelError(
-            f"a kernel broke the CUDA context ({name}), and every array on this GPU is lost\n"
-            "An unchecked kernel that indexes out of range does this; run it with checks on. "
-            "Host data and the other backends are unharmed. To use the GPU again, restart Python."
+    if is_fatal(status):
+        raise DeviceLost(
+            f"{_FAULTS[status]} ({name})",
+            "Every array on this GPU is lost, other libraries' too, and so is what the pending "
+            "launches printed. Host data and the other backends are unharmed.\n"
+            "To use the GPU again, restart Python: a reset cannot bring it back.",
         )
     raise RuntimeError(f"the CUDA driver reported {name}")
 

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import sys
 from functools import partial
+from typing import Any
 
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
 from kernelbook.backends._tiling import gpu_group
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import emit_cuda
+from kernelbook.frontends.cuda._interface import Build, Request
 from kernelbook.ir._lowering import Target
 from kernelbook.ir._program import Program
 
 _INSTALL = 'in kernelbook\'s folder, run `pip install ".[cuda]"` or `python run.py setup cuda`'
+_USUAL_ARCHITECTURE = 90
+"""What is compiled for where there is no GPU."""
 
 
 class CudaGenerator(Generator):
@@ -25,6 +29,25 @@ class CudaGenerator(Generator):
     def source(self, program: Program, unit: Shape) -> str:
         return emit_cuda(program, unit, ArgumentBlock(program, with_pointers=True))
 
+    def build_cuda(self, request: Request) -> Build:
+        built: Build = _compiler().build(request, _USUAL_ARCHITECTURE)
+        return built
+
+    def cuda_assembly(self, request: Request) -> str:
+        return str(_compiler().assembly(request, _USUAL_ARCHITECTURE))
+
+
+def _compiler() -> Any:
+    if sys.platform == "darwin":
+        raise Absent("macOS has no CUDA")
+    try:
+        from kernelbook.backends.cuda import _building, _nvrtc
+
+        _nvrtc.version()
+    except (ImportError, RuntimeError, OSError):
+        raise Absent(f"NVRTC is missing; {_INSTALL}") from None
+    return _building
+
 
 generator = CudaGenerator
 
@@ -33,14 +56,11 @@ def adapters(_: str) -> list[Adapter]:
     if sys.platform == "darwin":
         raise Absent("macOS has no CUDA")
     try:
-        from kernelbook.backends.cuda import _api, _driver, _nvrtc
+        from kernelbook.backends.cuda import _api, _driver
     except ImportError:
         raise Absent(f"it needs an NVIDIA GPU and the `cuda` extra; {_INSTALL}") from None
     devices = _api.list_devices()
-    try:
-        _nvrtc.version()
-    except (RuntimeError, OSError):
-        raise Absent(f"NVRTC is missing; {_INSTALL}") from None
+    _compiler()
     return [
         Adapter(name, kind, partial(_driver.CudaDriver, device, CudaGenerator()))
         for device, name, kind in devices

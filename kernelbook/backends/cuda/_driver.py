@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import struct
 import sys
 import weakref
 from collections.abc import Callable
@@ -27,35 +28,20 @@ from kernelbook.backends._stages import staged
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.cuda._api import attribute, call, raise_for
-from kernelbook.backends.cuda._direct_call import direct_call
+from kernelbook.backends.cuda._building import assembly, build
+from kernelbook.backends.cuda._launcher import MOST_GROUPS, Launcher, Parameters, Start
+from kernelbook.backends.cuda._modules import Function, Module
 from kernelbook.backends.cuda._nvrtc import compile_cuda
 from kernelbook.backends.cuda._readback import PinnedReadback
 from kernelbook.backends.cuda._timer import EventTimer
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import emit_cuda, entry_name
 from kernelbook.codegen._printer import threads_in
+from kernelbook.frontends.cuda._interface import Build, Entry, Request
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._program import Program
 
-_MOST_GROUPS = ((1 << 31) - 1, 65535, 65535)
 _KEPT_IN_THE_POOL = 256 << 20
-_BUFFER_POINTER, _BUFFER_SIZE = 1, 2
-
-
-class _LaunchConfig(ctypes.Structure):
-    _fields_ = (
-        ("grid", ctypes.c_uint * 3),
-        ("block", ctypes.c_uint * 3),
-        ("shared_bytes", ctypes.c_uint),
-        ("stream", ctypes.c_void_p),
-        ("attributes", ctypes.c_void_p),
-        ("attribute_count", ctypes.c_uint),
-    )
-
-
-class _Module:
-    def __init__(self, handle: Any, name: str) -> None:
-        self.function = int(call(cu.cuModuleGetFunction, handle, name.encode()))
 
 
 class CudaDriver(Driver):
@@ -75,15 +61,17 @@ class CudaDriver(Driver):
         self._events = [call(cu.cuEventCreate, 0) for _ in range(2)]
         self._one = call(cu.cuMemAllocHost, 4)
         ctypes.c_uint32.from_address(self._one).value = 1
+        self._note = ctypes.c_uint32.from_address(call(cu.cuMemAllocHost, 4))
+        self._note.value, self._notes_given = 0, 1
+        self._modules: weakref.WeakKeyDictionary[Build, Module] = weakref.WeakKeyDictionary()
         self._pool = self._new_pool() if attribute(device, "MEMORY_POOLS_SUPPORTED") else None
         self._copy_stream = call(cu.cuStreamCreate, independent)
         self._clean_ups: list[Callable[[], Any]] = []
         """They would block behind running work, so they wait for the next `finish`."""
         # The driver reserves a local array's size for every thread that can be resident.
         self.limits = Limits(call(cu.cuDeviceTotalMem, device), 1024, 48 << 10, 32 << 10, 256, 4096)
-        # With arguments prepared, a launch skips the bindings' conversions.
         library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-        self._launch = library.cuLaunchKernelEx
+        self._launcher = Launcher(library.cuLaunchKernelEx, int(self._stream), self._enter)
         self._timer = EventTimer(library, self._stream, self._enter)
 
     def _new_pool(self) -> Any:
@@ -162,6 +150,7 @@ class CudaDriver(Driver):
     def finish(self) -> None:
         self._enter()
         wait_until(self._is_idle)
+        self._note.value = 0
         while self._clean_ups:
             self._clean_ups.pop()()
 
@@ -196,15 +185,13 @@ class CudaDriver(Driver):
         block = ArgumentBlock(program, with_pointers=True)
         source = staged(program.key, ("cuda", unit), partial(emit_cuda, program, unit, block))
         code = compile_cuda(source, self._architecture, fast_math=program.fast_math)
-        self.finish()  # Loading a module may block behind earlier work too.
-        handle = call(cu.cuModuleLoadData, code)
-        module = _Module(handle, entry_name(program))
-        weakref.finalize(module, self._clean_ups.append, partial(cu.cuModuleUnload, handle))
+        module = self._load(code)
+        function = module, int(module.function(entry_name(program)))
 
         def prepare(work: Work) -> Run:
             parts = [
-                self._dispatch(module, block, threads_in(program, unit), groups, origin, work)
-                for origin, groups in dispatches(work.grid, unit, _MOST_GROUPS)
+                self._dispatch(function, block, threads_in(program, unit), groups, origin, work)
+                for origin, groups in dispatches(work.grid, unit, MOST_GROUPS)
             ]
 
             def run_parts(*values: object) -> None:
@@ -217,7 +204,7 @@ class CudaDriver(Driver):
 
     def _dispatch(
         self,
-        module: _Module,
+        function: tuple[Module, int],
         block: ArgumentBlock,
         threads: int,
         groups: Shape,
@@ -225,21 +212,41 @@ class CudaDriver(Driver):
         work: Work,
     ) -> Run:
         fixed = block.fixed_part(origin, 0, work.grid, work.geometry)
-        arguments = ctypes.create_string_buffer(bytes(block.changing.size) + fixed, block.size)
-        # As one block, which the driver takes faster than a pointer to each parameter.
-        size = ctypes.c_size_t(block.size)
-        extra = (ctypes.c_void_p * 5)(
-            _BUFFER_POINTER, ctypes.addressof(arguments), _BUFFER_SIZE, ctypes.addressof(size), None
-        )
-        config = _LaunchConfig(groups, (threads, 1, 1), 0, int(self._stream))
+        parameters = Parameters(block.size, block.size)
+        parameters.block[block.changing.size :] = fixed
+        start = Start(self._launcher, function, groups, (threads,), parameters)
 
         def run(*values: object) -> None:
-            block.changing.pack_into(memoryview(arguments).cast("B"), 0, *values)
-            self._enter()  # This thread may have no context yet, or another library's.
-            function = ctypes.c_void_p(module.function)
-            raise_for(self._launch(ctypes.byref(config), function, None, ctypes.byref(extra)))
+            block.changing.pack_into(parameters.block, 0, *values)
+            start()
 
-        vars(run)["keeps_alive"] = size
-        addresses = ctypes.addressof(config), module.function, 0, ctypes.addressof(extra)
-        start = ctypes.addressof(arguments)
-        return direct_call(self._launch, addresses, start, block.changing_fields, run)
+        return start.direct(block.changing_fields, run)
+
+    def _load(self, code: bytes) -> Module:
+        self.finish()  # Loading a module may block behind earlier work too.
+        module = Module(call(cu.cuModuleLoadData, code))
+        weakref.finalize(module, self._clean_ups.append, partial(cu.cuModuleUnload, module.handle))
+        return module
+
+    def build_cuda(self, request: Request) -> Build:
+        return build(request, self._architecture)
+
+    def cuda_assembly(self, request: Request) -> str:
+        return assembly(request, self._architecture)
+
+    def load_cuda(self, built: Build, entry: Entry) -> Function:
+        self.finish()  # The driver may load each function only when it is asked for.
+        if (module := self._modules.get(built)) is None:
+            module = self._load(built.code)
+            module.first_note = self._notes_given
+            self._notes_given += 1 + max(each.number for each in built.entries)
+            # With unified addressing, pinned memory has the same address on the device.
+            notes = struct.pack("=QI", ctypes.addressof(self._note), module.first_note)
+            address, _ = call(cu.cuModuleGetGlobal, module.handle, b"__kb_notes")
+            host = ctypes.create_string_buffer(notes)
+            self._transfer(cu.cuMemcpyHtoDAsync, int(address), ctypes.addressof(host), len(notes))
+            self._modules[built] = module
+        return Function(module, entry, self._device, self._launcher)
+
+    def latest_note(self) -> int:
+        return self._note.value

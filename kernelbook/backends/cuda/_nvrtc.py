@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from cuda.bindings import nvrtc
 
@@ -16,7 +18,16 @@ def version() -> str:
     return f"{major}.{minor}"
 
 
-def compile_cuda(source: str, architecture: int, *, fast_math: bool) -> bytes:
+class Output(NamedTuple):
+    log: str
+    code: bytes = b""
+    """A cubin, or PTX for a virtual architecture. Empty if the compilation failed."""
+    ptx: str = ""
+    symbol: str = ""
+    """Of the instance that was asked for."""
+
+
+def target_option(architecture: int) -> str:
     """A cubin for exactly this architecture, or PTX if the GPU is newer than the compiler."""
     known = nvrtc.nvrtcGetSupportedArchs()[1]
     older = [number for number in known if number <= architecture]
@@ -24,24 +35,49 @@ def compile_cuda(source: str, architecture: int, *, fast_math: bool) -> bytes:
         raise Unsupported(
             f"NVRTC {version()} cannot compile for this GPU (sm_{architecture}); use `vulkan`"
         )
-    exact = architecture in known
-    options = [f"--gpu-architecture={'sm' if exact else 'compute'}_{max(older)}", "--std=c++17"]
-    options += ["--use_fast_math"] * fast_math
-    return cached(("nvrtc", version(), *options, source), lambda: _run(source, options, exact))
+    return f"--gpu-architecture={'sm' if architecture in known else 'compute'}_{max(older)}"
 
 
-def _run(source: str, options: list[str], to_cubin: bool) -> bytes:
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
-        kind = "ProgramLog" if status else "CUBIN" if to_cubin else "PTX"
+def compile_cuda(source: str, architecture: int, *, fast_math: bool) -> bytes:
+    """For generated code."""
+    options = [target_option(architecture), "--std=c++17", *["--use_fast_math"] * fast_math]
+
+    def build() -> bytes:
+        output = run(source, "kernel.cu", options, {})
+        if not output.code:
+            log = "\n".join(output.log.splitlines()[:10])
+            raise CompileError(
+                f"NVRTC refused the generated code, which is a bug in kernelbook:\n{log}"
+            )
+        return output.code
+
+    return cached(("nvrtc", version(), *options, source), build)
+
+
+def run(
+    source: str, name: str, options: Sequence[str], headers: Mapping[str, str], instance: str = ""
+) -> Output:
+    contents, names = ([each.encode() for each in part] for part in (headers.values(), headers))
+    _, program = nvrtc.nvrtcCreateProgram(
+        source.encode(), name.encode(), len(headers), contents, names
+    )
+
+    def get(kind: str) -> bytes:
         output = bytes(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)[1])
-        getattr(nvrtc, f"nvrtcGet{kind}")(program, output)
+        if len(output) > 1:  # Python shares its shorter strings of bytes.
+            getattr(nvrtc, f"nvrtcGet{kind}")(program, output)
+        return output
+
+    try:
+        if instance:
+            nvrtc.nvrtcAddNameExpression(program, instance.encode())
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        log = get("ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if status:
+            return Output(log or status.name)
+        ptx = get("PTX")
+        symbol = nvrtc.nvrtcGetLoweredName(program, instance.encode())[1] if instance else b""
+        text = ptx.rstrip(b"\0").decode(errors="replace")
+        return Output(log, get("CUBIN") or ptx, text, symbol.decode())
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    if status:
-        log = "\n".join(output.rstrip(b"\0").decode(errors="replace").splitlines()[:10])
-        raise CompileError(
-            f"NVRTC refused the generated code, which is a bug in kernelbook:\n{log}"
-        )
-    return output

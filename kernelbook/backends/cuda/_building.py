@@ -1,0 +1,137 @@
+"""Compiles CUDA C++ that a user wrote. It needs no GPU."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from kernelbook._errors import CompileError
+from kernelbook.backends._cache import cached
+from kernelbook.backends._waiting import interruptibly
+from kernelbook.backends.cuda import _headers, _nvrtc
+from kernelbook.backends.cuda._ptx import entries_in
+from kernelbook.frontends.cuda._declarations import Declaration
+from kernelbook.frontends.cuda._diagnostics import FILE, Diagnostic, diagnostics_in, refusal
+from kernelbook.frontends.cuda._interface import Build, Request
+from kernelbook.frontends.cuda._rewriting import Rewritten, in_ascii
+
+_PRELUDE = "__kb_prelude.h"
+_MOST_ATTEMPTS = 4
+_UNUSED_NAMES = "--diag-suppress=177,550"
+_FOR_NVCC_ALONE = re.compile(r"-O[1-3]|--?expt-relaxed-constexpr|--?(expt-)?extended-lambda")
+_READS_FILES = ("-I", "--include-path", "-include", "--pre-include")
+
+
+def build(request: Request, architecture: int) -> Build:
+    output, rewritten = _compile(request, architecture, is_run=True)
+    entries = entries_in(output.ptx, list(rewritten.fields))
+    wanted = [each for each in entries if output.symbol in ("", each.symbol)]
+    warnings = [
+        each.worded(rewritten.span_of)
+        for each in diagnostics_in(output.log)
+        if each.file.endswith(FILE) or not each.file
+        if "__kb" not in each.message and "redefinition of macro" not in each.message
+    ]
+    return Build(output.code, tuple(wanted), tuple(warnings))
+
+
+def assembly(request: Request, architecture: int) -> str:
+    return _compile(request, architecture, is_run=False)[0].ptx
+
+
+def _compile(
+    request: Request, architecture: int, *, is_run: bool
+) -> tuple[_nvrtc.Output, Rewritten]:
+    """Declarations that are not marked for the device, and do not compile, are the host's."""
+    text, options = request.text, _options(request, architecture)
+    left_out, first = text.for_the_host(), None
+    for _ in range(_MOST_ATTEMPTS):
+        rewritten = Rewritten(text, left_out, is_run=is_run)
+        output = _run(request, rewritten, options, is_run)
+        if output.code:
+            return output, rewritten
+        errors = [each for each in diagnostics_in(output.log) if each.is_error]
+        owners = [_declaration_of(each, request, rewritten) for each in errors]
+        if first is None:
+            explained = [_explained(each, request) for each in errors]
+            unread = CompileError(f"NVRTC could not compile this:\n{output.log}")
+            first = refusal(explained, rewritten.span_of) if errors else unread
+        doubtful = {each for each in owners if each} - text.for_the_device - left_out
+        if not doubtful:
+            break
+        left_out |= doubtful
+    assert first is not None
+    raise first
+
+
+def _options(request: Request, architecture: int) -> list[str]:
+    given = [each for each in request.options if not _FOR_NVCC_ALONE.fullmatch(each)]
+    given = [each for each in given if not each.endswith("=native")]
+
+    def unless_given(option: str, *spellings: str) -> list[str]:
+        return [] if any(each.startswith(spellings) for each in given) else [option]
+
+    return [
+        *unless_given(_nvrtc.target_option(architecture), "-arch", "--gpu-architecture"),
+        *unless_given("--std=c++17", "-std", "--std"),
+        *["--use_fast_math"] * request.fast_math,
+        *given,
+        "--device-as-default-execution-space",
+        _UNUSED_NAMES,
+        f"--pre-include={_PRELUDE}",
+        *(f"-I{folder}" for folder in _headers.folders()),
+    ]
+
+
+@cache
+def _target_header() -> str:
+    return f'#define __KB_FILE "{FILE}"\n{Path(__file__).with_name("target.h").read_text()}'
+
+
+def _run(
+    request: Request, rewritten: Rewritten, options: Sequence[str], is_run: bool
+) -> _nvrtc.Output:
+    prelude = _target_header() * is_run + rewritten.prelude
+    headers, instance = {_PRELUDE: prelude, **_headers.STAND_INS}, in_ascii(request.instance)
+    run = partial(_nvrtc.run, rewritten.code, FILE, options, headers, instance)
+    edition = _headers.edition(request.text.includes)
+    if edition is None or any(each.startswith(_READS_FILES) for each in request.options):
+        return interruptibly(run)
+
+    def packed() -> bytes:
+        log, code, ptx, symbol = run()
+        return json.dumps([log, ptx, symbol]).encode() + b"\n" + code
+
+    key = "cuda c++", _nvrtc.version(), edition, *options, instance, repr(headers), rewritten.code
+    head, _, code = cached(key, packed).partition(b"\n")
+    log, ptx, symbol = json.loads(head)
+    return _nvrtc.Output(log, code, ptx, symbol)
+
+
+def _declaration_of(
+    error: Diagnostic, request: Request, rewritten: Rewritten
+) -> Declaration | None:
+    if error.line is None or error.column is None:
+        return None
+    at, declarations = rewritten.offset_of(error.line, error.column), request.text.declarations
+    return next((d for d in declarations if d.tokens[0].start <= at < d.tokens[-1].end), None)
+
+
+def _explained(error: Diagnostic, request: Request) -> Diagnostic:
+    message = error.message
+    if message.startswith(("cannot open source file", "could not open source file")):
+        error.message = message.replace("source file", "the header").partition(" (no dir")[0]
+        error.fix = (
+            "If only host code needs it, remove this line. For a header of your own, give its "
+            "folder with the option `-I`. NVIDIA's come with kernelbook's `cuda` extra."
+        )
+    elif message.startswith("unrecognized option"):
+        error.message = f"NVRTC has no option `{message.split()[2]}`"
+        error.fix = "It takes the options of nvcc that concern device code, such as `-DN=4`."
+    elif error.file.startswith("__nv_name_map"):
+        error.message = f"the template cannot be instantiated as `{request.instance}`"
+        error.fix = "Check the kind and the value of each template argument."
+    return error

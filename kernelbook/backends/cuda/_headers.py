@@ -1,0 +1,48 @@
+"""The headers that CUDA C++ can include: NVIDIA's, and stand-ins for the host's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+_FOR_THE_HOST = """
+    assert.h ctype.h errno.h float.h inttypes.h limits.h math.h memory.h stdarg.h stdbool.h stddef.h
+    stdint.h stdio.h stdlib.h string.h time.h omp.h pthread.h unistd.h sys/time.h sys/types.h
+    cassert cctype cfloat cinttypes climits cmath cstdarg cstddef cstdint cstdio cstdlib cstring
+    ctime algorithm chrono fstream functional iomanip iostream map memory numeric random sstream
+    stdexcept string thread unordered_map vector
+    cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h device_functions.h
+    device_launch_parameters.h cublas_v2.h cublasLt.h helper_cuda.h helper_functions.h
+"""
+_FROM_LIBCUDACXX = ("array", "limits", "tuple", "type_traits", "utility")
+STAND_INS = dict.fromkeys(_FOR_THE_HOST.split(), "\n") | {
+    name: f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+    for name in _FROM_LIBCUDACXX
+}
+
+
+@cache
+def folders() -> list[Path]:
+    """The wheels' first, and then a toolkit's."""
+    wheels = find_spec("nvidia")
+    roots = [Path(each, "cu13") for each in (wheels and wheels.submodule_search_locations) or ()]
+    roots += [Path(root) for name in ("CUDA_HOME", "CUDA_PATH") if (root := os.environ.get(name))]
+    roots.append(Path("/usr/local/cuda"))
+    candidates = (root / part for root in roots for part in ("include", "include/cccl"))
+    return [folder for folder in dict.fromkeys(candidates) if folder.is_dir()]
+
+
+def edition(includes: Iterable[str]) -> str | None:
+    """Changes when these headers do. None if one is the user's own, which may include others."""
+    names = [name for name in includes if name not in STAND_INS]
+    if not all(any(os.path.isfile(folder / name) for folder in folders()) for name in names):
+        return None
+    return None if any(map(os.path.exists, names)) else _installation()
+
+
+@cache
+def _installation() -> str:
+    return " ".join(str(folder.stat().st_mtime_ns) for folder in folders())
