@@ -42,7 +42,7 @@ from kernelbook.ir._scoped import ScopedDict
 from kernelbook.ir._types import BOOL
 
 _COMPARISONS = ("lt", "le", "eq", "ne", "in_range")
-_CHEAPER_IF_PROVEN = ("floordiv", "mod", "shl", "shr", "add_overflows")
+_CHEAPER_IF_PROVEN = ("floordiv", "mod", "shl", "shr", "add_overflows", "in_range")
 _STEPS = ("add", "sub", "mul", "shl", "shr", "floordiv")
 _DEEPEST_CONDITION = 64
 
@@ -50,7 +50,7 @@ _DEEPEST_CONDITION = 64
 @dataclass(frozen=True)
 class Proof:
     proven: frozenset[Statement]
-    """Checks that pass; sums and products that do not wrap; divisions of numbers that are not
+    """Checks that pass; indices in range; sums and products that do not wrap; divisions of numbers that are not
     negative; shifts by less than the width; choices of a condition that take their first arm."""
     trips: Mapping[Label, int]
     """The most iterations of each loop that is known to end."""
@@ -242,6 +242,8 @@ class _Run:
             proven = args[0][0] >= 0
         elif let.op == "add_overflows":
             proven = result == FALSE
+        elif let.op == "in_range":
+            proven = result == TRUE
         elif _chooses_a_test(let):
             proven = args[0] == TRUE
         else:

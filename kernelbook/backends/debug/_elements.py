@@ -27,6 +27,8 @@ def element_name(at: Address, offset: int, geometry: Mapping[Value, int]) -> str
         return [value.value if isinstance(value, Const) else geometry[value] for value in values]
 
     array = at.through
+    if spelled := getattr(array, "spelled", None):
+        return str(spelled(offset))
     element: Type = getattr(array, "element", at.buffer.element)
     shape = numbers(getattr(array, "shape", ())) or at.buffer.shape
     if (first := getattr(array, "offset", None)) is not None:

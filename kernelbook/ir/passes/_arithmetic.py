@@ -40,6 +40,8 @@ def _operation(build: Builder, op: str, args: Sequence[Value], proven: bool) -> 
     if op in ("shl", "shr"):
         return _shift(build, op, a, b, proven)
     if op == "in_range":
+        if proven:
+            return build.const(BOOL, True)
         return build.op("lt", build.cast(a, scalar.unsigned), build.cast(b, scalar.unsigned))
     if op == "add_overflows":
         if proven:

@@ -1,0 +1,83 @@
+"""Turns terms into the values that their users need."""
+
+from __future__ import annotations
+
+from kernelbook.frontends.wgsl._conversions import concretize, convert
+from kernelbook.frontends.wgsl._memory import load, snapshot
+from kernelbook.frontends.wgsl._places import Bulk, Loaded, PointerTo, Reference, Term, in_cells
+from kernelbook.frontends.wgsl._scope import Scope
+from kernelbook.frontends.wgsl._terms import Data
+from kernelbook.frontends.wgsl._traits import MOST_LEAVES, is_constructible
+from kernelbook.frontends.wgsl._types import Array, Atomic, Pointer, Type
+from kernelbook.ir._nodes import Const
+
+_LONGEST_CHOICE = 16
+"""A constant array with more items is indexed in memory, and not by comparing."""
+
+
+def needs_whole_access(ctx: Scope, type_: Type, verb: str) -> None:
+    if isinstance(type_, Atomic):
+        fix = "Use `atomicLoad(&a)`, `atomicStore(&a, value)`, `atomicAdd(&a, value)` and the like."
+        ctx.fail(f"an atomic cannot be {verb} directly", fix)
+    if not is_constructible(type_):
+        ctx.fail(f"{type_} cannot be {verb} as a whole", "Take its parts one by one.")
+
+
+def loaded(ctx: Scope, term: Term) -> Loaded:
+    if not isinstance(term, Reference):
+        return term
+    needs_whole_access(ctx, term.type, "read")
+    return load(ctx, term)
+
+
+def as_data(ctx: Scope, term: Loaded, what: str) -> Data:
+    if not isinstance(term, Data):
+        fix = "Put `*` before the pointer." if isinstance(term, PointerTo) else ""
+        ctx.fail(f"{what} cannot be {term.type}", fix)
+    return term
+
+
+def converted(ctx: Scope, term: Loaded, type_: Type, what: str) -> Loaded:
+    if isinstance(term, Data) and not isinstance(type_, Pointer):
+        return convert(ctx, term, type_, what)
+    if term.type != type_:
+        is_pointer = isinstance(term, PointerTo)
+        fix = "Put `*` before the pointer." if is_pointer else "Take its address with `&`."
+        differ = is_pointer != isinstance(type_, Pointer)
+        ctx.fail(f"{what} has to be {type_}, but is {term.type}", fix if differ else "")
+    return term
+
+
+def storable(ctx: Scope, term: Loaded, type_: Type, what: str) -> Data | Bulk:
+    value = converted(ctx, term, type_, what)
+    assert isinstance(value, Data | Bulk)
+    return value
+
+
+def indexable(ctx: Scope, name: str, value: Data) -> Reference:
+    """A place that holds the value, for an index that is not constant."""
+    value = concretize(ctx, value)
+    type_, leaves = value.type, value.values
+    is_long = isinstance(type_, Array) and (type_.length or 0) > _LONGEST_CHOICE
+    if not is_long and len(leaves) <= MOST_LEAVES:
+        return in_cells(name, type_, "function", "read", leaves)
+    numbers = [repr(leaf.value) for leaf in leaves if isinstance(leaf, Const)]
+    if len(numbers) < len(leaves):
+        return snapshot(ctx, name, value).source
+    key = type_, *numbers
+    if key not in ctx.tables:
+        with ctx.build.into(ctx.prologue):
+            ctx.tables[key] = snapshot(ctx, name, value)
+    return ctx.tables[key].source
+
+
+def bound(ctx: Scope, name: str, term: Loaded, *, is_indexed: bool) -> Loaded:
+    """As a `let` or a parameter holds it."""
+    if not isinstance(term, Data):
+        return term
+    value = concretize(ctx, term).at_run_time()
+    if is_indexed and len(value.leaves) > MOST_LEAVES:
+        return Bulk(indexable(ctx, name, value))
+    for leaf in value.leaves:
+        leaf.name = leaf.name or name
+    return value
