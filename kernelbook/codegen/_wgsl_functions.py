@@ -36,6 +36,16 @@ for _scalar, _sign, _infinity in (
     _define("copysign", _copied, "xy", scalar=_scalar)
     _define("ne", "return !(x == y);", "xy", scalar=_scalar)
 
+# On some processors, Mesa rounds a double's halves towards zero.
+_define(
+    "rint",
+    """let below = floor(x);
+    let is_odd = floor(below * 0.5) * 2.0 != below;
+    let up = x - below > 0.5 || (x - below == 0.5 && is_odd);
+    return kb_copysign_f64(select(below, below + 1.0, up), x);""",
+    needs="copysign",
+    scalar=F64,
+)
 _define("log10", "return log2(x) * 0.30102999566;")
 _define("tanh", "return select(tanh(clamp(x, -10.0, 10.0)), x, abs(x) < 0.0005);")
 _define(

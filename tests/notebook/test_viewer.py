@@ -201,15 +201,18 @@ def test_a_terminal_gets_text(shell, bare_cell):
 def test_a_hundred_reruns_leave_nothing(cell, shell):
     from kernelbook.notebook._viewer_widgets import Canvas
 
-    before, threads = census(), threading.active_count()
+    def canvases():
+        gc.collect()
+        return {each for each in gc.get_objects() if issubclass(type(each), Canvas)}
+
+    before, threads, of_other_tests = census(), threading.active_count(), canvases()
     for _ in range(100):
         assert shell.run_cell(SOURCE, cell_id="the same").success
         Page(shell.user_ns["view"]).say({"type": "present", "keepsStill": True, "visible": True})
     assert len(census()[0] - before[0]) <= 12
     cell("view.close()")
     assert census() == before and threading.active_count() <= threads
-    gc.collect()
-    assert not [each for each in gc.get_objects() if issubclass(type(each), Canvas)]
+    assert canvases() == of_other_tests
 
 
 def test_redefined_controls_replace_their_widgets(cell):

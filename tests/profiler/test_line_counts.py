@@ -187,7 +187,7 @@ def test_executions_are_those_that_python_traces(backend, run_source, source):
         assert all(line.lane_slots >= line.executions for line in lines.values())
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [1, 2, 4, 8, 9, 13])  # Long ones take a minute to compile.
 def test_a_random_program_counts_as_python_traces_it(backend, seed):
     program = generate(seed)
     for launch in program.launches:
