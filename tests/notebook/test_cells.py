@@ -154,9 +154,6 @@ def test_grid_and_groups_launch_the_last_kernel(shell, cell):
         ("--grid size\n@kb.kernel\ndef k(): pass", "name 'size' is not defined"),
         ("--grid 2.5\n@kb.kernel\ndef k(): pass", "must be an integer"),
         ("--groups 2\n@kb.kernel\ndef k(): pass", "has no groups"),
-        ("--lang wgsl\nx", "WGSL cells are not available yet"),
-        ("\n@compute @workgroup_size(1)\nfn main() {}", "WGSL cells are not available yet"),
-        ("\n__global__ void k() {}", "CUDA C++ cells are not available yet"),
     ],
 )
 def test_mistakes_are_explained(cell, text, words):

@@ -196,14 +196,36 @@ for moment in (0.0, 0.7):
 assert np.abs(pictures[0] - pictures[1]).mean() > 0.01
 assert np.array_equal(sheet.vertices, vertices.numpy())
 """,
+    "13_three_languages": """
+assert np.abs(gaps - exact).max() < 1e-3 and table["largest error"].max() < 1e-3
+assert len(table) == (3 if kb.device().backend == "cuda" else 2)
+""",
+    "14_life_and_boids": """
+cells = before.astype(np.float32)
+nine = sum(np.roll(cells, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1))
+expected = (nine == 3) | ((nine == 4) & before)
+picture = np.zeros((270, 480, 4), np.uint8)
+life[picture](((480, 270), 0.5, (0, 0, 0)), cells, cells, picture)
+assert np.array_equal(cells == 1, expected) and np.array_equal(picture[..., 0] == 255, expected)
+
+flying.close()
+moved = np.zeros_like(start)
+steer[2048](start, moved, (1, 0.6, 0.5))
+offsets = start[:, :2] - start[:64, None, :2]
+squares = (offsets**2).sum(-1, keepdims=True)
+pulls = (offsets * (0.01 - 4 / (squares + 1)) + 0.6 * start[:, 2:]) * (squares < 24**2)
+heading = start[:64, 2:] + pulls.sum(1) / (squares < 24**2).sum(1) / 2
+assert np.allclose(moved[:64, 2:], 1.5 * heading / np.hypot(*heading.T)[:, None], atol=1e-3)
+assert (canvas.numpy()[..., :3].max(-1) > 0.5).sum() > 1500
+""",
 }
 PICTURES = {
     "01_quickstart": 4, "04_nbody": 1, "05_debugging": 1, "09_ambient_occlusion": 1,
-    "10_cornell_box": 1,
+    "10_cornell_box": 1, "13_three_languages": 1,
 }  # fmt: skip
 VIEWS = {
     "06_shader_toy": 3, "07_fluid": 2, "09_ambient_occlusion": 1, "10_cornell_box": 1,
-    "11_gltf_model": 2, "12_deforming_mesh": 1,
+    "11_gltf_model": 2, "12_deforming_mesh": 1, "14_life_and_boids": 2,
 }  # fmt: skip
 PANELS = {"08_profiling": 3, "12_deforming_mesh": 1}
 """Widgets that have no picture as their still."""
