@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import wgpu
@@ -25,12 +25,18 @@ from kernelbook.backends._contract import (
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
-from kernelbook.backends.webgpu._queue import MappedReadback, Queue, padded
+from kernelbook.backends.webgpu._queue import MappedReadback, Queue
+from kernelbook.backends.webgpu._quirks import LLVMPIPE_NESTING, Faults
 from kernelbook.backends.webgpu._timer import QueryTimer
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
-from kernelbook.ir._nodes import If, Statement, leaves
+from kernelbook.ir._nodes import If, Site, Statement, leaves
 from kernelbook.ir._program import Program
+
+if TYPE_CHECKING:
+    from kernelbook.backends.webgpu._shaders import Shaders
+    from kernelbook.frontends.wgsl._interface import Setup
+    from kernelbook.frontends.wgsl._shader import Shader
 
 _FEATURES = {
     "shader-f16": "f16", "shader-f64": "f64", "shader-int64": "i64",
@@ -38,10 +44,17 @@ _FEATURES = {
 }  # fmt: skip
 _FLOAT_ATOMICS = "shader-float32-atomic"
 _TIMESTAMPS, _STAMPS_IN_PASSES = "timestamp-query", "timestamp-query-inside-passes"
+_SHADER_FEATURES = {
+    "float32-filterable", "bgra8unorm-storage", "texture-format16bit-norm", "subgroup-barrier",
+    "texture-adapter-specific-format-features", "shader-int64-atomic-min-max",
+    # Only so that vertex and fragment functions in the same text are valid.
+    "clip-distances", "dual-source-blending", "primitive-index", "shader-early-depth-test",
+}  # fmt: skip
+"""What users' shaders may need, beyond what our own do."""
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
-_SMALLEST_BUFFER = 16
+_ROW = 16
+"""Buffers have whole rows, to which WGSL pads uniforms and most structs."""
 _MOST_BIND_GROUPS = 1024
-_LLVMPIPE_NESTING = 72
 _PROBE_TRIPS = 100_000
 _PROBE = """
 @group(0) @binding(0) var<storage, read_write> words: array<u32>;
@@ -56,10 +69,10 @@ class WgpuDriver(Driver):
     """A handle is a serial number, so nothing outside can use a buffer that is destroyed."""
 
     def __init__(self, adapter: Any, generator: Callable[[bool, int | None], Generator]) -> None:
-        wanted = adapter.features & {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS, _STAMPS_IN_PASSES}
+        ours = {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS, _STAMPS_IN_PASSES}
+        wanted = adapter.features & (ours | _SHADER_FEATURES)
         self._device = device = adapter.request_device_sync(required_features=sorted(wanted))
         is_software = adapter.info["adapter_type"] == "CPU"
-        self._is_llvmpipe = "llvmpipe" in adapter.info["device"]
         self._queue = Queue(device, submit_blocks=is_software)
         self._buffers: dict[int, Any] = {}
         self._serials = itertools.count()
@@ -86,10 +99,15 @@ class WgpuDriver(Driver):
                 limits["max-storage-buffers-per-shader-stage"] - 1, 256
             ),  # And the mailbox a binding.
             4096,
+            limits["max-compute-workgroups-per-dimension"],
         )
-        self.generator = generator(
-            _FLOAT_ATOMICS in wanted, self._loop_limit() if is_software else None
+        self._faults = Faults(
+            adapter.info["backend_type"] == "OpenGL",
+            "llvmpipe" in adapter.info["device"],
+            self._loop_limit() if is_software else None,
         )
+        self.generator = generator(_FLOAT_ATOMICS in wanted, self._faults.cuts_loops_after)
+        self._shaders: Shaders | None = None
 
     def _loop_limit(self) -> int | None:
         """The iterations after which the driver ends a thread's loops, if it does."""
@@ -113,8 +131,10 @@ class WgpuDriver(Driver):
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
         self._collect()
         try:
-            size = max(padded(nbytes), _SMALLEST_BUFFER)
-            buffer = self._device.create_buffer(size=size, usage=_STORAGE)
+            size = max(nbytes + -nbytes % _ROW, _ROW)
+            buffer = self._device.create_buffer(
+                size=size, usage=_STORAGE | wgpu.BufferUsage.UNIFORM
+            )
         except wgpu.GPUError as error:
             raise MemoryError("the device is out of memory") from error
         handle = next(self._serials)
@@ -128,6 +148,8 @@ class WgpuDriver(Driver):
         dead = {self._garbage.pop() for _ in range(len(self._garbage))}
         for key in [key for key in self._bind_groups if not dead.isdisjoint(key)]:
             del self._bind_groups[key]
+        if self._shaders is not None:
+            self._shaders.forget(dead)
         for handle in dead:
             self._buffers.pop(handle).destroy()
 
@@ -165,9 +187,9 @@ class WgpuDriver(Driver):
         return super().measure(work) if seconds is None else (seconds, "device")
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
-        if self._is_llvmpipe and _nesting(program.body) > _LLVMPIPE_NESTING:
+        if self._faults.is_llvmpipe and _nesting(program.body) > LLVMPIPE_NESTING:
             raise Unsupported(
-                f"kernel `{program.name}` has over {_LLVMPIPE_NESTING} nested branches, counting "
+                f"kernel `{program.name}` has over {LLVMPIPE_NESTING} nested branches, counting "
                 "each early exit as one, which llvmpipe silently miscompiles\nUse the cpu backend."
             )
         block = ArgumentBlock(program, with_pointers=False)
@@ -176,7 +198,7 @@ class WgpuDriver(Driver):
         everything = (program.mailbox, *program.buffers)
         positions = [everything.index(buffer) for buffer, _ in bindings(program)]
         count, pack = len(everything), block.changing.pack
-        most = (self._device.limits["max-compute-workgroups-per-dimension"],) * 3
+        most = (self.limits.groups_per_axis,) * 3
 
         def bind(key: tuple[Any, ...]) -> Any:
             if len(self._bind_groups) >= _MOST_BIND_GROUPS:
@@ -211,6 +233,22 @@ class WgpuDriver(Driver):
 
         return prepare
 
+    def check_wgsl(self, shader: Shader) -> None:
+        self._users_shaders().check(shader)
+
+    def compile_wgsl(
+        self, shader: Shader, setup: Setup
+    ) -> tuple[Callable[[Work], Run], list[Site]]:
+        return self._users_shaders().compile(shader, setup)
+
+    def _users_shaders(self) -> Shaders:
+        if self._shaders is None:
+            # Python kernels need not wait for the WGSL front end to load.
+            from kernelbook.backends.webgpu._shaders import Shaders
+
+            self._shaders = Shaders(self._device, self._queue, self._buffers, self._faults)
+        return self._shaders
+
     def _pipeline(self, program: Program, unit: Shape) -> tuple[Any, Any]:
         device = self._device
         kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
@@ -218,19 +256,12 @@ class WgpuDriver(Driver):
             {"type": "storage" if writes else "read-only-storage"}
             for _, writes in bindings(program)
         ]
-        stage = wgpu.ShaderStage.COMPUTE
-        entries = [
-            {"binding": n, "visibility": stage, "buffer": kind} for n, kind in enumerate(kinds)
-        ]
-        layout = device.create_bind_group_layout(entries=entries)
+        layout = _native.group_layout(device, {n: {"buffer": kind} for n, kind in enumerate(kinds)})
         clamp = not program.checked or can_fault(program)
         try:
             source = self.generator.source(program, unit)
             module = _native.shader_module(device, source, clamp_indices=clamp)
-            return layout, device.create_compute_pipeline(
-                layout=device.create_pipeline_layout(bind_group_layouts=[layout]),
-                compute={"module": module},
-            )
+            return layout, _native.pipeline(device, [layout], {"module": module})
         except wgpu.GPUError as error:
             lines = [line for line in str(error).splitlines() if line.strip()][:12]
             message = "\n".join([f"kernel `{program.name}`: the driver refused its WGSL", *lines])

@@ -6,6 +6,7 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from wgpu import ShaderStage
 from wgpu.backends.wgpu_native import GPUShaderModule
 from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
@@ -13,7 +14,11 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 from kernelbook.backends._waiting import wait_until
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
-"""A pipeline, a bind group, and the groups along x, y and z."""
+"""A pipeline, its bindings, and the groups along x, y and z.
+
+The bindings are one bind group with one dynamic offset, or a tuple that has each bind group with
+the number of its dynamic offsets. All of those are the offset of the dispatch's arguments.
+"""
 Encode = Callable[[Any], None]
 
 
@@ -44,6 +49,16 @@ def shader_module(device: Any, source: str, *, clamp_indices: bool) -> Any:
         device._internal, descriptor, int(clamp_indices)
     )
     return GPUShaderModule("", handle, device)
+
+
+def group_layout(device: Any, kinds: dict[int, dict[str, Any]]) -> Any:
+    entries = [{"binding": n, "visibility": ShaderStage.COMPUTE} | k for n, k in kinds.items()]
+    return device.create_bind_group_layout(entries=entries)
+
+
+def pipeline(device: Any, layouts: list[Any], stage: dict[str, Any]) -> Any:
+    layout = device.create_pipeline_layout(bind_group_layouts=layouts)
+    return device.create_compute_pipeline(layout=layout, compute=stage)
 
 
 def submit(device: Any, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
@@ -92,7 +107,12 @@ def _encode_pass(encoder: Any, batch: list[Entry], writes: Any, inside: Stamps |
         if pipeline is not current:
             lib.wgpuComputePassEncoderSetPipeline(handle, pipeline._internal)
             current = pipeline
-        bind(handle, 0, group._internal, 1, offset)
+        if type(group) is tuple:
+            for number, (each, count) in enumerate(group):
+                offsets = offset if count < 2 else [offset[0]] * count
+                bind(handle, number, each._internal, count, offsets)
+        else:
+            bind(handle, 0, group._internal, 1, offset)
         if inside is None or label is None:
             dispatch(handle, x, y, z)
             continue

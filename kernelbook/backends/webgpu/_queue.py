@@ -15,7 +15,7 @@ import wgpu
 from kernelbook.backends._contract import Bytes, Readback
 from kernelbook.backends.webgpu import _native
 
-_RING_BYTES = 1 << 16
+RING_BYTES = 1 << 16
 _CHUNK = 32 << 20
 # In statements over all threads. An idle device gets work early; a busy one, in large batches.
 _FIRST_BATCH, _LATER_BATCH = 1 << 24, 1 << 35
@@ -37,7 +37,7 @@ class Queue:
         self._completion = _native.Completion(device)
         self._busy = False
         usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
-        self.ring = device.create_buffer(size=_RING_BYTES, usage=usage)
+        self.ring = device.create_buffer(size=RING_BYTES, usage=usage)
         """Holds the argument blocks of one batch."""
         self._alignment = device.limits["min-uniform-buffer-offset-alignment"]
         self._arguments = bytearray()
@@ -55,7 +55,7 @@ class Queue:
         return nbytes + -nbytes % max(self._alignment, 16)
 
     def dispatch(self, dispatch: _native.Dispatch, arguments: bytes, work: int) -> None:
-        if len(self._arguments) + len(arguments) > _RING_BYTES:
+        if len(self._arguments) + len(arguments) > RING_BYTES:
             self.flush()
         if not self._batch:
             self._arguments = bytearray()
@@ -73,7 +73,7 @@ class Queue:
         if not self._batch and more is None:
             return
         self._make_way()
-        if self._batch:
+        if self._batch and self._arguments:
             self._device.queue.write_buffer(self.ring, 0, self._arguments)
         self._busy = True
         if self.submit_timed is not None and any(map(_label_of, self._batch)):

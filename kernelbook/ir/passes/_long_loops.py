@@ -20,6 +20,7 @@ from kernelbook.ir._nodes import (
     walk,
 )
 from kernelbook.ir._program import Program
+from kernelbook.ir._source import Span
 from kernelbook.ir._types import I32
 from kernelbook.ir.passes._rewrite import rewrite
 
@@ -103,19 +104,22 @@ def insert_polls(body: list[Statement], labels: frozenset[Label]) -> list[Statem
     return rewrite(body, rule) if labels else body
 
 
-def detect_cut_loops(program: Program, limit: int) -> Program:
-    """Ends the program with a loop of a few trips, and checks that it made them all.
-
-    Some software drivers give a thread `limit` iterations in all, after which every loop silently
-    runs once. The trip count comes from the grid, so that no optimiser can know it.
-    """
-
+def cut_loop_site(span: Span | None, limit: int) -> Site:
     def describe(_: object) -> str:
         return (
             f"the driver silently ends a thread's loops after {limit:,} iterations in all, and "
             "this launch needs more. Use the cpu backend or a newer Mesa, or split the work"
         )
 
+    return Site("fault", span, describe)
+
+
+def detect_cut_loops(program: Program, limit: int) -> Program:
+    """Ends the program with a loop of a few trips, and checks that it made them all.
+
+    Some software drivers give a thread `limit` iterations in all, after which every loop silently
+    runs once. The trip count comes from the grid, so that no optimiser can know it.
+    """
     loops = [statement for statement in program.statements if isinstance(statement, Loop)]
     span = (program.polls or loops)[0].span
     build = Builder()
@@ -127,5 +131,5 @@ def detect_cut_loops(program: Program, limit: int) -> Program:
         made = build.op("add", build.get(count), 1)
         build.set(count, made)
         build.exit_if(build.op("le", wanted, made), label)
-    build.add(Check(build.op("eq", build.get(count), wanted), Site("fault", span, describe)))
+    build.add(Check(build.op("eq", build.get(count), wanted), cut_loop_site(span, limit)))
     return replace(program, body=build.body, label=Label())
