@@ -216,10 +216,10 @@ def test_profiles_and_views(backend):
             paint[image](image, kb.array([7.0]), 32)
     assert image.numpy()[15, 31].tolist() == [31, 15, 7, 1]
     assert [e.name for e in profile._data.events if e.kind == "launch"] == ["paint"] * 3
-    view = kb.live(paint, size=(32, 16), tint=[9.0])
+    view = kb.live(paint, image=image, tint=[9.0])
     try:
-        view.step()
-        assert view.numpy()[15, 31].tolist() == [31, 15, 9, 1]
+        view.snapshot()
+        assert image.numpy()[15, 31].tolist() == [31, 15, 9, 1]
     finally:
         view.close()
 

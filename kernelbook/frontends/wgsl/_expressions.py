@@ -9,6 +9,7 @@ from kernelbook.frontends.wgsl._literals import number_of
 from kernelbook.frontends.wgsl._memory import guarded, load
 from kernelbook.frontends.wgsl._operators import binary, unary
 from kernelbook.frontends.wgsl._places import (
+    ALWAYS,
     Bulk,
     Loaded,
     PointerTo,
@@ -35,8 +36,10 @@ from kernelbook.frontends.wgsl._terms import Data, Element
 from kernelbook.frontends.wgsl._type_names import TYPE_NAMES
 from kernelbook.frontends.wgsl._types import Array, Mat, Struct, Vec
 from kernelbook.frontends.wgsl._values import as_data, indexable, loaded
-from kernelbook.ir._nodes import Value
+from kernelbook.ir._nodes import Get, Let, Value
 from kernelbook.ir._types import BOOL
+
+_MOST_EAGER = 16
 
 
 def evaluate(ctx: Scope, node: Expression) -> Loaded:
@@ -128,8 +131,17 @@ def _short_circuit(ctx: Scope, op: str, left: Data, right: Expression) -> Data:
     if left.is_constant:
         return condition(ctx, right, what) if left.leaves[0] == (op == "&&") else left
     first: Value = left.leaves[0]
-    undecided = first if op == "&&" else build.op("not", first)
-    (second,) = guarded(ctx, undecided, lambda: condition(ctx, right, what).values)
+    with build.into([]) as body:
+        (second,) = condition(ctx, right, what).values
+
+    def finish() -> list[Value]:
+        build.body += body
+        return [second]
+
+    # With no branch, the proofs can follow both sides.
+    is_harmless = len(body) <= _MOST_EAGER and all(isinstance(s, Let | Get) for s in body)
+    undecided = ALWAYS if is_harmless else first if op == "&&" else build.op("not", first)
+    (second,) = guarded(ctx, undecided, finish)
     return Data(BOOL, (build.op("and" if op == "&&" else "or", first, second),))
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from kernelbook.frontends.wgsl._context import Context
-from kernelbook.frontends.wgsl._terms import Data, Element, elements_of
+from kernelbook.frontends.wgsl._terms import Data, Element, element_of, elements_of
 from kernelbook.frontends.wgsl._types import ABSTRACT_FLOAT, ABSTRACT_INT, Type
 from kernelbook.ir._builder import Builder
 from kernelbook.ir._nodes import Const, Value
@@ -17,6 +17,7 @@ from kernelbook.ir._types import F16, F32, F64, I64, Scalar
 
 FRACTION_BITS = {F16: 10, F32: 23, F64: 52}
 LARGEST = {F16: 65504.0, F32: (2 - 2.0**-23) * 2.0**127, F64: (2 - 2.0**-52) * 2.0**1023}
+_MAY_OVERFLOW = ("`ldexp`", "`quantizeToF16`", "`f16(...)`")
 
 
 class _Roomy(Scalar):
@@ -167,10 +168,18 @@ def nums(ctx: Context, data: Data) -> list[Num]:
     return [Num(build, Const(carrier_of(element), value=number)) for element, number in pairs]
 
 
+def _overflowed(type_: Type, leaves: Nums) -> bool:
+    return element_of(type_) is not ABSTRACT_FLOAT and any(math.isinf(n.known) for n in leaves)
+
+
 def outcome(ctx: Context, type_: Type, leaves: Nums, operands: Sequence[Data], user: str) -> Data:
-    """What a formula gave. It is a const-expression if its operands are, unless it made the bits
-    of an infinity or a NaN, which wgpu too leaves to run time."""
-    if not all(data.is_constant for data in operands) or any(n.known is None for n in leaves):
+    """What a formula gave. It is a const-expression if its operands are, unless it made an
+    infinity or a NaN from bits, or in another way that wgpu leaves to run time."""
+    if (
+        not all(data.is_constant for data in operands)
+        or any(leaf.known is None for leaf in leaves)
+        or (user in _MAY_OVERFLOW and _overflowed(type_, leaves))
+    ):
         return Data(type_, tuple(leaf.value for leaf in leaves))
     for element, leaf in zip(elements_of(type_), leaves, strict=True):
         if element is ABSTRACT_INT and not I64.min <= leaf.known <= I64.max:

@@ -33,7 +33,7 @@ def inline(ctx: Scope, function: Function, args: Sequence[Loaded]) -> Loaded | N
         ctx.span = call
         value = converted(ctx, arg, type_, f"parameter `{parameter.name}` of `{name}`")
         ctx.terms[parameter] = bound(ctx, parameter.name, value, is_indexed=parameter.is_indexed)
-    returns = function.result and type_of(ctx, function.result)
+    returns = type_of(ctx, function.result) if function.result else None
     if returns is not None and not is_constructible(returns):
         ctx.fail(f"a function cannot return {returns}", "Return the value, or an index.")
     ctx.frames.append(Frame(function, call, Label(name), returns))
@@ -60,4 +60,4 @@ def _body(ctx: Scope, frame: Frame) -> Loaded | None:
         ctx.at(function)
         fix = "End each path through it with `return` and a value."
         ctx.fail(f"`{function.name}` can end without returning {frame.returns}", fix)
-    return frame.result and load(ctx, frame.result)
+    return load(ctx, frame.result) if frame.result else None

@@ -135,7 +135,9 @@ def _piecewise(
             action(*wholes)
     else:
         rounds, rest = divmod(type_.length or 0, step)
-        if rounds:
+        if rounds == 1:
+            piece(first)
+        elif rounds:
             counter = Slot(I32, "piece")
             build.set(counter, 0)
             with build.region(Loop) as label:

@@ -89,8 +89,8 @@ def binary(ctx: Context, op: str, a: Data, b: Data) -> Data:
     if op == "*" and (product := _matrix_product(left.type, right.type, xs, ys)):
         return outcome(ctx, *product, (a, b), "`*`")
     type_ = _shape(op, left.type, right.type) or _refuse(ctx, op, a, b)
-    if op in ("/", "%") and right.is_constant:
-        _check_divisor(ctx, op, left, right)
+    if op in ("/", "%") and a.is_constant and b.is_constant and 0 in right.leaves:
+        ctx.fail(f"a constant expression divides by zero with `{op}`", "Change the divisor.")
     count = max(len(xs), len(ys))
     leaves = [formula(xs[n % len(xs)], ys[n % len(ys)]) for n in range(count)]
     type_ = with_element(type_, BOOL) if op in _COMPARISONS else type_
@@ -117,11 +117,6 @@ def _matrix_product(a: Type, b: Type, xs: Nums, ys: Nums) -> tuple[Type, Nums] |
     rows = [xs[row :: a.item.length] for row in range(a.item.length)]
     leaves = [dot(row, column) for column in columns(ys, a.length) for row in rows]
     return Mat(a.item, b.length) if isinstance(b, Mat) else a.item, leaves
-
-
-def _check_divisor(ctx: Context, op: str, a: Data, b: Data) -> None:
-    if is_of(element_of(b.type), "iu") and 0 in b.leaves:
-        ctx.fail(f"`{op}` by a constant zero", "Change the divisor.")
 
 
 def _shift(ctx: Context, op: str, a: Data, count: Data) -> Data:

@@ -22,7 +22,7 @@ Function = Callable[[Context, str, Sequence[Operand]], Data | None]
 FUNCTIONS: dict[str, Function] = {}
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-_KINDS = {"f": "floats", "iu": "integers", "iuf": "numbers", "if": "signed numbers", "b": "bools"}
+_KINDS = {"f": "floats", "iu": "integers", "iuf": "numbers", "b": "bools"}
 _SHAPES: dict[str, tuple[str, Callable[[Type], bool]]] = {
     "T": ("a scalar or a vector", lambda type_: isinstance(type_, Element | Vec)),
     "V": ("a vector", lambda type_: isinstance(type_, Vec)),

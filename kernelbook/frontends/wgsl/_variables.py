@@ -21,7 +21,7 @@ _MOST_CHOSEN = 4
 
 def initial_value(ctx: Scope, node: Variable) -> Loaded:
     assert node.value is not None
-    type_ = node.type and type_of(ctx, node.type)
+    type_ = type_of(ctx, node.type) if node.type else None
     value = evaluate(ctx, node.value)
     return value if type_ is None else converted(ctx, value, type_, f"the value of `{node.name}`")
 
@@ -60,7 +60,7 @@ def new_variable(
 
 
 def declare_variable(ctx: Scope, node: Variable, space: Space) -> None:
-    value = node.value and initial_value(ctx, node)
+    value = initial_value(ctx, node) if node.value else None
     if isinstance(value, PointerTo):
         ctx.fail("a `var` cannot hold a pointer", "Declare it with `let`.")
     type_ = concrete_type(value.type) if value else type_of(ctx, node.type)  # type: ignore[arg-type]

@@ -1,0 +1,40 @@
+"""`%%gpu` cells of CUDA C++, as far as they go without a GPU."""
+
+import pytest
+
+import kernelbook as kb
+from kernelbook.foreign import _cuda_builds, _nvcc
+from tests.cuda_cpp.conftest import nvrtc  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("nvrtc")
+KERNELS = "__global__ void a(int* x) { *x = N; }\n__global__ void b() {}\n"
+
+
+@pytest.fixture(autouse=True)
+def no_gpu_and_no_nvcc(monkeypatch):
+    monkeypatch.setattr(_cuda_builds, "_first_device", lambda: None)
+    monkeypatch.setattr(_nvcc.shutil, "which", lambda *_, **__: None)
+
+
+def test_emit_shows_the_ptx_once_and_launches_nothing(cell):
+    outcome = cell(f'%%gpu --emit --grid 4 --block (2, 2) --shared 2 * 8 --options "-DN=77"\n{KERNELS}')
+    assert len(outcome.displays) == 1 and ".entry _Z1aPi" in outcome.text and "77" in outcome.text
+    assert cell("a._group, b._shared_bytes").value == ((2, 2), 16)
+
+
+def test_a_launch_says_what_is_missing(cell):
+    outcome = cell(f"%%gpu --grid 4 --options -DN=1\n{KERNELS}", fails=True)
+    assert isinstance(outcome.error, kb.BackendUnavailable) and "no device here" in outcome.shown
+
+
+def test_an_error_has_the_cells_line(cell):
+    outcome = cell(f"%%gpu\n\n{KERNELS}", fails=True)
+    assert f"`N` is undefined\n  Cell In[{outcome.count}], line 3\n" in outcome.shown
+
+
+def test_a_program_needs_nvcc_but_its_kernels_ptx_does_not(cell):
+    program = f"#define N 1\n{KERNELS}int main() {{ b<<<1, 1>>>(); }}"
+    assert "CUDA Toolkit" in cell(f"%%gpu\n{program}", fails=True).shown
+    assert ".entry _Z1bv" in cell(f"%%gpu --emit\n{program}").text
+    assert "is a program" in str(cell(f"%%gpu --timeit\n{program}", fails=True).error)
+    assert "cannot run on cpu" in cell(f"%%gpu -b cpu\n{program}", fails=True).shown
