@@ -153,7 +153,7 @@ class Fields:
         scalar, own = _scalar_and_axes(type_)
         data = whole = self._array(value, place)
         check_kinds(data.dtype, scalar.dtype, argument_name(place.path, self._kernel))
-        outer, *inner = (*(place.axes or [_Axis(1, 0)]), *own)
+        outer, *inner = (place.axes or (_Axis(1, 0),)) + own
         shape = tuple(axis.length or 0 for axis in inner)
         count = math.prod(shape)
         is_padded = own == (_Axis(3, scalar.size),) and data.ndim > 1 and data.shape[-1] == 4

@@ -27,7 +27,7 @@ from kernelbook.runtime._resident import Resident
 
 
 def slots_of(entry: Entry, parameters: Parameters, given: Container[str]) -> dict[str, Slot]:
-    slots = {}
+    slots: dict[str, Slot] = {}
     for name, each in parameters.used.items():
         type_, is_written = each.type, each in entry.written
         if name not in given and name != "mouse" and (members := parameters.members_of(name)):

@@ -151,7 +151,7 @@ def test_repeated_launches_see_each_change(backend):
         add.groups[2](out, u, EXTRA=100)
         add[out](u=u, out=out, EXTRA=u["a"])
     assert out.numpy().tolist() == [424] * 4 + [418] * 4 + [12] * 8
-    with pytest.raises(TypeError, match="`u.a` .* float"):
+    with pytest.raises(TypeError, match=r"`u.a` .* float"):
         add[2](out, u | {"a": 0.5})
 
 
@@ -228,7 +228,7 @@ def test_pictures_of_bytes_run_from_0_to_1(backend):
     assert (out[..., 3] == 255).all()
     with pytest.raises(TypeError, match=r"takes the shape \(h, w, 4\), not \(4, 8, 3\)"):
         invert[8, 4](photo, photo.copy())
-    with pytest.raises(TypeError, match="`how` .* is a sampler"):
+    with pytest.raises(TypeError, match=r"`how` .* is a sampler"):
         invert[8, 4](photo, out, how="cubic")
 
 
@@ -241,7 +241,8 @@ SHARED = np.zeros((2, 3), np.float32)
     [
         (
             {"p": np.zeros((2, 2))},
-            "`p` of kernel `main` is array<vec3<f32>>, which takes the shape (n, 3), not an array of shape (2, 2)",
+            "`p` of kernel `main` is array<vec3<f32>>, which takes the shape (n, 3), "
+            "not an array of shape (2, 2)",
         ),
         ({"p": np.zeros(12)}, "takes the shape (n, 3)"),
         ({"p": 1.5}, "not the number 1.5"),
@@ -283,7 +284,7 @@ def test_a_wrong_argument_is_named(changes, words):
 def test_a_wrong_module_is_explained():
     with pytest.raises(TypeError, match="takes WGSL as a str, not a bytes; decode it"):
         kb.wgsl(b"")
-    with pytest.raises(AttributeError, match="no kernel `cpy`. Did you mean `copy`?"):
+    with pytest.raises(AttributeError, match=r"no kernel `cpy`\. Did you mean `copy`\?"):
         kb.wgsl(SEVERAL).cpy  # noqa: B018
     with pytest.raises(TypeError, match="4 positional arguments are too many"):
         kb.wgsl(SEVERAL).copy[1](1, 2, 3, 4)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 import wgpu
@@ -49,9 +49,13 @@ class Form(NamedTuple):
         return self.type.format or f"{channels}32{_KINDS[self.type.scalar]}"
 
     @property
-    def flat_dimension(self) -> str:
+    def flat_dimension(self) -> Literal["1d", "2d", "2d_array", "3d"]:
         """That of the copying shaders, to which a cube is six layers."""
-        return "2d_array" if "cube" in self.type.dimension else self.type.dimension
+        match self.type.dimension:
+            case "cube" | "cube_array":
+                return "2d_array"
+            case flat:
+                return flat
 
     @property
     def group(self) -> tuple[int, int]:
