@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.wgsl.expressions import (
+    DTYPES,
     agree,
     agree_as_constants,
     as_constants,
@@ -19,7 +20,7 @@ from tests.wgsl.expressions import (
 OF_INTEGERS = lines("""
     a + b; a - b; a * b; a / 7; a % 7; a / 8; a % 8; a & b; a | b; a ^ b; ~a; a.x + b; a * b.y
     a == b; a != b; a < b; a <= b; a > b; a >= b; (a < b) == (b < c); (a < b) & !(b < c)
-    (a < b) | (b < c); a >> vec4(5); a.x >> 31; vec4<bool>(a); vec4i(a); vec4u(a); a / 1; a % 1
+    (a < b) | (b < c); a >> vec4(5); a.x >> 31; vec4<bool>(a); a / 1; a % 1
 """)
 NOT_FOR_CONSTANTS = lines("a / b; a % b; 100 / b; a.x % b; a << vec4u(b); a >> vec4u(b); a.x << 3")
 OF_FLOATS = lines("""
@@ -38,6 +39,15 @@ OF_FLOATS = lines("""
 def test_integer_operators_agree_with_wgpu(backend, scalar):
     signed = lines("-a; a / -1; a % -1; a / -3; a % -3") * (scalar[0] == "i")
     agree(OF_INTEGERS + NOT_FOR_CONSTANTS + signed, integers(scalar), scalar)
+
+
+@translating
+@pytest.mark.parametrize("scalar", ["i32", "u32", "i64", "u64"])
+def test_integers_are_converted_as_in_numpy(backend, scalar):
+    """wgpu is no oracle here: on Vulkan it widens by the sign of the result, not of the source."""
+    rows, names = integers(scalar)[:36], ["i32", "u32", "i64", "u64"]
+    expected = {f"vec4<{to}>(a)": rows[:, 0].astype(DTYPES[to]).astype(np.int64) for to in names}
+    assert_same(at_run_time(tuple(expected), rows, "i64"), expected)
 
 
 @translating
