@@ -48,8 +48,8 @@ class CudaKernel(ForeignKernel):
         self._group = None if group is None else sizes_of(group, "`group`", least=1)
         self._shared_bytes = _byte_count(shared_bytes)
         self._loaded: dict[tuple[Device, Request], Loaded] = {}
-        written = (*self._function.parameters, *(self._function.template or ()))
-        self._written_names = [each.name for each in written]
+        self._written_names = [each.name for each in self._function.parameters]
+        self._written_names += [each.name for each in self._function.template or ()]
         super().__init__(self._function.name, self._signature(), namespace)
 
     def configure(self, *, group: Any = None, shared_bytes: int | None = None) -> CudaKernel:

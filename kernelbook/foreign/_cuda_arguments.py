@@ -75,7 +75,7 @@ class CudaArguments:
         if isinstance(declared, Record):
             has_fields = isinstance(value, dict | np.void) or hasattr(value, declared.fields[0][0])
             declared = declared if has_fields else declared.as_row or declared
-        elif isinstance(declared, Scalar) and getattr(value, "shape", ()):
+        elif isinstance(declared, Scalar) and len(getattr(value, "shape", ())):
             raise TypeError(f"{self._name(number)} needs a number, not an array")
         if type_.holds_bfloat and declared is U16 and not isinstance(value, np.uint16):
             raise TypeError(f"{self._name(number)} {_BFLOAT}; or make the parameter a `float`")

@@ -86,17 +86,17 @@ def _build(text: Text, options: Sequence[str], output: Path, more: Sequence[str]
         offset = sum(map(len, lines[:-1])) + len(before)
         return text.span_at(offset, whole_line=column is None)
 
-    found = diagnostics_in(log)
+    found = [each.located(locate) for each in diagnostics_in(log)]
     if status and (missing := dict.fromkeys(_LINKER.findall(log))):
         fix = "Define it, or name its library in the options, as in `-lcublas`."
         raise CompileError("\n".join(["the program could not be linked", *missing, fix]))
     if status and (errors := [each for each in found if each.is_error]):
-        raise refusal(errors, locate)
+        raise refusal(errors)
     if status or not output.exists():
         raise CompileError(f"nvcc {_fate(status)}, and made no program\n{log}".rstrip())
     for warning in found:
         if _NO_GPU not in warning.message:
-            sys.stderr.write(f"{warning.worded(locate)}\n")
+            sys.stderr.write(f"{warning}\n")
         elif "-ptx" not in more:
             sys.stderr.write("warning: nvcc found no GPU, so this program's CUDA calls will fail\n")
 

@@ -126,7 +126,7 @@ def test_templates_are_deduced_or_told(pasted):
         pasted.scale.source("ptx", T=kb.f32)
     with pytest.raises(TypeError, match="needs a type"):
         pasted.scale.source("ptx", T="int>; evil\n", N=1)
-    with pytest.raises(kb.CompileError, match=r"(?s)line 34.*with T=Body"):
+    with pytest.raises(kb.CompileError, match=r"(?s)line 33.*with T=Body"):
         pasted.scale.source("ptx", T="Body", N=1)
 
 
@@ -161,7 +161,9 @@ def test_nvidias_headers_need_no_toolkit():
 def test_a_header_of_ones_own_is_never_stale(tmp_path):
     for word in ("float", "double"):
         (tmp_path / "own.h").write_text(f"typedef {word} real;")
-        module = kb.cuda('#include "own.h"\n__global__ void k(real x) {}', options=[f"-I{tmp_path}"])
+        module = kb.cuda(
+            '#include "own.h"\n__global__ void k(real x) {}', options=[f"-I{tmp_path}"]
+        )
         assert module.k._compiled_entry().parameters[0].size == {"float": 4, "double": 8}[word]
 
 

@@ -70,7 +70,9 @@ def test_an_interrupt_ends_the_program_and_its_children(monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(sys.stdout, "write", interrupt)
-        run("//import time; f = open('pipe', 'w'); os.fork(); print(); time.sleep(20); f.write('!')")
+        run(
+            "//import time; f = open('pipe', 'w'); os.fork(); print(); time.sleep(20); f.write('!')"
+        )
     os.set_blocking(reader, True)
     assert os.read(reader, 1) == b""
     os.close(reader)

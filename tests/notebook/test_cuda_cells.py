@@ -17,7 +17,9 @@ def no_gpu_and_no_nvcc(monkeypatch):
 
 
 def test_emit_shows_the_ptx_once_and_launches_nothing(cell):
-    outcome = cell(f'%%gpu --emit --grid 4 --block (2, 2) --shared 2 * 8 --options "-DN=77"\n{KERNELS}')
+    outcome = cell(
+        f'%%gpu --emit --grid 4 --block (2, 2) --shared 2 * 8 --options "-DN=77"\n{KERNELS}'
+    )
     assert len(outcome.displays) == 1 and ".entry _Z1aPi" in outcome.text and "77" in outcome.text
     assert cell("a._group, b._shared_bytes").value == ((2, 2), 16)
 

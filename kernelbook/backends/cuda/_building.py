@@ -22,6 +22,10 @@ _PRELUDE = "__kb_prelude.h"
 _MOST_ATTEMPTS = 4
 _UNUSED_NAMES = "--diag-suppress=177,550"
 _FOR_NVCC_ALONE = re.compile(r"-O[1-3]|--?expt-relaxed-constexpr|--?(expt-)?extended-lambda")
+_MACRO = re.compile(
+    r"(?:(?P<defines>-D|--define-macro)|-U|--undefine-macro)=?"
+    r"(?P<name>[A-Za-z]\w*)(?P<parameters>\([^)]*\))?(?:=(?P<value>.*))?"
+)
 _READS_FILES = ("-I", "--include-path", "-include", "--pre-include")
 
 
@@ -30,7 +34,7 @@ def build(request: Request, architecture: int) -> Build:
     entries = entries_in(output.ptx, list(rewritten.fields))
     wanted = [each for each in entries if output.symbol in ("", each.symbol)]
     warnings = [
-        each.worded(rewritten.span_of)
+        str(each.located(rewritten.span_of))
         for each in diagnostics_in(output.log)
         if each.file.endswith(FILE) or not each.file
         if "__kb" not in each.message and "redefinition of macro" not in each.message
@@ -47,24 +51,42 @@ def _compile(
 ) -> tuple[_nvrtc.Output, Rewritten]:
     """Declarations that are not marked for the device, and do not compile, are the host's."""
     text, options = request.text, _options(request, architecture)
-    left_out, first = text.for_the_host(), None
-    for _ in range(_MOST_ATTEMPTS):
+    left_out = text.for_the_host()
+    set_aside: list[tuple[Diagnostic, Declaration]] = []
+    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
         rewritten = Rewritten(text, left_out, is_run=is_run)
         output = _run(request, rewritten, options, is_run)
         if output.code:
             return output, rewritten
-        errors = [each for each in diagnostics_in(output.log) if each.is_error]
-        owners = [_declaration_of(each, request, rewritten) for each in errors]
-        if first is None:
-            explained = [_explained(each, request) for each in errors]
-            unread = CompileError(f"NVRTC could not compile this:\n{output.log}")
-            first = refusal(explained, rewritten.span_of) if errors else unread
-        doubtful = {each for each in owners if each} - text.for_the_device - left_out
-        if not doubtful:
+        errors = [
+            _explained(each, request).located(rewritten.span_of)
+            for each in diagnostics_in(output.log)
+            if each.is_error
+        ]
+        doubtful = [
+            (error, owner)
+            for error in errors
+            if (owner := _declaration_of(error, request, rewritten))
+            if owner not in text.for_the_device and owner not in left_out
+        ]
+        if not (doubtful and attempts_left):
             break
-        left_out |= doubtful
-    assert first is not None
-    raise first
+        set_aside += doubtful
+        left_out |= {owner for _, owner in doubtful}
+    if not errors:
+        raise CompileError(f"NVRTC could not compile this:\n{output.log}")
+    raise refusal(_with_causes(errors, set_aside))
+
+
+def _with_causes(
+    errors: list[Diagnostic], set_aside: list[tuple[Diagnostic, Declaration]]
+) -> list[Diagnostic]:
+    """If device code misses a declaration that was left out, that one's error comes first."""
+    for error, owner in reversed(set_aside):
+        missed = {word for each in errors for word in re.findall(r"`(\w+)`", each.message)}
+        if any(token.text in missed for token in owner.tokens):
+            errors = [error, *errors]
+    return errors
 
 
 def _options(request: Request, architecture: int) -> list[str]:
@@ -91,10 +113,27 @@ def _target_header() -> str:
     return f'#define __KB_FILE "{FILE}"\n{Path(__file__).with_name("target.h").read_text()}'
 
 
+def _macros_apart(options: Sequence[str]) -> tuple[list[str], str]:
+    """Macros such as `-DN=4` become lines for the prelude's end, as they would break its start."""
+    others, lines, waiting = [], [], iter(options)
+    for option in waiting:
+        if option in ("-D", "-U", "--define-macro", "--undefine-macro"):
+            option += "=" * (len(option) > 2) + next(waiting, "")
+        if (macro := _MACRO.fullmatch(option)) is None or macro["name"] == "NDEBUG":
+            others.append(option)
+            continue
+        lines.append(f"#undef {macro['name']}")
+        if macro["defines"]:
+            value = "1" if macro["value"] is None else macro["value"]
+            lines.append(f"#define {macro['name']}{macro['parameters'] or ''} {value}")
+    return others, "\n".join(["", *lines, "", ""])
+
+
 def _run(
     request: Request, rewritten: Rewritten, options: Sequence[str], is_run: bool
 ) -> _nvrtc.Output:
-    prelude = _target_header() * is_run + rewritten.prelude
+    options, macros = _macros_apart(options)
+    prelude = _target_header() * is_run + rewritten.prelude + macros
     headers, instance = {_PRELUDE: prelude, **_headers.STAND_INS}, in_ascii(request.instance)
     run = partial(_nvrtc.run, rewritten.code, FILE, options, headers, instance)
     edition = _headers.edition(request.text.includes)

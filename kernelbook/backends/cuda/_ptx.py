@@ -43,7 +43,8 @@ def entries_in(ptx: str, fields: Sequence[str]) -> Iterator[Entry]:
 
 def _reached(symbol: str, names: dict[str, set[str]]) -> set[str]:
     """The names in a function and in those that it may call."""
-    used, waiting = set(), [symbol]
+    used: set[str] = set()
+    waiting = [symbol]
     while waiting:
         new = names[waiting.pop()] - used
         used |= new

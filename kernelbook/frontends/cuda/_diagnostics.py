@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 from kernelbook._errors import CompileError
@@ -37,14 +37,18 @@ class Diagnostic:
     """In the text, even if the complaint is about a header that it uses."""
     column: int | None = None
     fix: str = ""
+    span: Span | None = None
 
     @property
     def is_error(self) -> bool:
         return self.level in ("error", "fatal")
 
-    def worded(self, locate: Locate) -> str:
-        span = None if self.line is None else locate(self.line, self.column)
-        return complaint("warning: " * (self.level == "warning") + self.message, span, self.fix)
+    def located(self, locate: Locate) -> Diagnostic:
+        return self if self.line is None else replace(self, span=locate(self.line, self.column))
+
+    def __str__(self) -> str:
+        problem = "warning: " * (self.level == "warning") + self.message
+        return complaint(problem, self.span, self.fix)
 
 
 def diagnostics_in(log: str) -> list[Diagnostic]:
@@ -87,11 +91,11 @@ def _plain(message: str) -> str:
     return re.sub(r'"([^"]*)"', r"`\1`", message)
 
 
-def refusal(errors: Sequence[Diagnostic], locate: Locate) -> CompileError:
+def refusal(errors: Sequence[Diagnostic]) -> CompileError:
     """The first few errors, and only one of each line, as the rest tend to follow from it."""
     by_line = {each.line or each.message: each for each in reversed(errors)}
     firsts = [each for each in errors if by_line[each.line or each.message] is each]
-    parts = [each.worded(locate) for each in firsts[:_MOST_SHOWN]]
+    parts = [str(each) for each in firsts[:_MOST_SHOWN]]
     if more := len(firsts[_MOST_SHOWN:]):
         parts.append(f"There are errors on {more} more line{'s' * (more > 1)}.")
     return CompileError("\n\n".join(parts))
