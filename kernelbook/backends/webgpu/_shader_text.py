@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import re
+from typing import NamedTuple
 
 from kernelbook.frontends.wgsl._interface import Entry, Resource
 from kernelbook.frontends.wgsl._shader import Shader
@@ -25,6 +25,11 @@ fn {name}() {{
 """
 
 
+class Insertion(NamedTuple):
+    place: int
+    text: str
+
+
 def as_written(shader: Shader) -> str:
     """With blanks for a BOM and for `enable subgroups`, whose operations naga has without it."""
     text = re.sub("^\ufeff", " ", shader.text)
@@ -40,15 +45,30 @@ def as_written(shader: Shader) -> str:
     return text
 
 
-def with_canary(shader: Shader, entry: Entry, ticket_binding: int, mailbox_binding: int) -> str:
-    """Each thread ends with a loop of a few trips, and reports site 0 unless it made them all."""
-    text, name = as_written(shader), "kb_canary"
-    while name in text:
+def edited(shader: Shader, insertions: list[Insertion]) -> str:
+    """Insertions at one place keep their order."""
+    text, parts, start = as_written(shader), [], 0
+    for place, inserted in sorted(insertions, key=lambda each: each.place):
+        parts += [text[start:place], inserted]
+        start = place
+    return "".join(parts) + text[start:]
+
+
+def unused_name(shader: Shader, name: str) -> str:
+    """Nor does any name of the shader's start with it."""
+    while name in shader.text:
         name += "x"
-    cuts = [0, *sorted(start for start, _ in entry.returns), entry.end, len(text)]
+    return name
+
+
+def canary(
+    shader: Shader, entry: Entry, ticket_binding: int, mailbox_binding: int
+) -> list[Insertion]:
+    """Each thread ends with a loop of a few trips, and reports site 0 unless it made them all."""
+    name = unused_name(shader, "kb_canary")
     record = {mailbox.TICKET: f"{name}_ticket", mailbox.SITE: "0u"}
     record |= {mailbox.THREAD + axis: f"{mailbox.UNKNOWN_THREAD}u" for axis in range(3)}
-    canary = _CANARY.format(
+    function = _CANARY.format(
         name=name,
         ticket_binding=ticket_binding,
         mailbox_binding=mailbox_binding,
@@ -59,7 +79,11 @@ def with_canary(shader: Shader, entry: Entry, ticket_binding: int, mailbox_bindi
             for word, value in record.items()
         ),
     )
-    return f" {name}(); ".join(text[a:b] for a, b in itertools.pairwise(cuts)) + canary
+    ends = [*(start for start, _ in entry.returns), entry.end]
+    return [
+        *(Insertion(end, f" {name}(); ") for end in ends),
+        Insertion(len(shader.text), function),
+    ]
 
 
 def may_take_length(shader: Shader, resource: Resource) -> bool:

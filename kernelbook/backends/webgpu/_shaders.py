@@ -19,7 +19,8 @@ from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.backends.webgpu._refusals import reason, refusal, unsupported, without_logging
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
-from kernelbook.backends.webgpu._shader_text import as_written, with_canary
+from kernelbook.backends.webgpu._shader_text import as_written, canary, edited
+from kernelbook.backends.webgpu._shader_zeroing import zeroing
 from kernelbook.backends.webgpu._textures import Textures
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.wgsl._interface import Sampling, Setup
@@ -100,12 +101,14 @@ class Shaders:
             override.name if override.id is None else override.id: value
             for override, value in setup.overrides
         }
+        insertions = zeroing(shader, setup)
+        insertions += canary(shader, entry, *bindings.canary) if bindings.canary else []
         with without_logging():
             self._compile_copiers(setup, bindings)
             try:
                 module = self._modules[shader]
-                if bindings.canary:
-                    module = self._module(with_canary(shader, entry, *bindings.canary))
+                if insertions:
+                    module = self._module(edited(shader, insertions))
                 layouts = [_native.group_layout(device, each) for each in by_group(bindings.kinds)]
                 stage = {"module": module, "entry_point": entry.name, "constants": constants}
                 pipeline = _native.pipeline(device, layouts, stage)

@@ -29,7 +29,7 @@ from kernelbook.frontends.wgsl._scope import Scope
 from kernelbook.frontends.wgsl._syntax import Declaration, Function, Node, Repeat, Variable
 from kernelbook.frontends.wgsl._tokens import Tokens
 from kernelbook.frontends.wgsl._type_names import type_of
-from kernelbook.frontends.wgsl._types import rounded_up, size_of
+from kernelbook.frontends.wgsl._types import Type, rounded_up, size_of
 from kernelbook.ir._nodes import Number
 from kernelbook.ir._source import Source, Span
 from kernelbook.ir._types import Scalar
@@ -69,11 +69,15 @@ class Shader:
     def group_of(self, entry: Entry, overrides: Given) -> tuple[int, int, int]:
         return workgroup_size(self.scope(overrides), self.function_of(entry))
 
-    def shared_bytes(self, entry: Entry, overrides: Given) -> int:
-        """As WebGPU counts them."""
+    def workgroup_variables(self, entry: Entry, overrides: Given) -> dict[str, Type]:
         ctx, used = self.scope(overrides), needed_by(self.module, [self.function_of(entry)])
         shared = (node for node in variables_among(used) if written_space(node) == "workgroup")
-        return sum(rounded_up(size_of(described(ctx, node)[2]), _SHARED_GRANULE) for node in shared)
+        return {node.name: described(ctx, node)[2] for node in shared}
+
+    def shared_bytes(self, entry: Entry, overrides: Given) -> int:
+        """As WebGPU counts them."""
+        types = self.workgroup_variables(entry, overrides).values()
+        return sum(rounded_up(size_of(each), _SHARED_GRANULE) for each in types)
 
     def _span(self, node: Node) -> Span:
         return self.module.tokens.span(node.first, node.last)
