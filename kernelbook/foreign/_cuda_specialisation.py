@@ -71,7 +71,7 @@ class CudaSpecialisation(Specialisation):
         call = replace(self._call, groups=groups)
         run = loaded.function.prepare(call) if math.prod(grid) else do_nothing
         span, sites = loaded.written.span, loaded.builds.sites if loaded.entry.reports else ()
-        code = Code(self.name, span.source, (span.line, loaded.written.last_line), True)
+        code = Code(self.name, span.source, (span.line, loaded.written.last_line), True, "cuda")
         cost = Cost(nbytes, None, False, ())
         workings = Workings(code, connection.device, grid, group, lambda: cost)
         launched = Launched(self.name, grid, sites, x_first=True, note=loaded.function.note)

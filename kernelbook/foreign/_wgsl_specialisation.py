@@ -50,7 +50,8 @@ class ShaderSpecialisation(Specialisation):
         entry = setup.entry
         self._shader, self._setup, self._group = shader, setup, group
         self._rank, self._options = rank, options
-        self._code = Code(entry.name, shader.source, (entry.span.line, entry.last_line), True)
+        lines = entry.span.line, entry.last_line
+        self._code = Code(entry.name, shader.source, lines, True, "wgsl")
         pairs = zip(entry.resources, setup.passed, strict=True)
         buffers = [resource for resource, passed in pairs if isinstance(passed, InBuffer | Texels)]
         self.name = entry.name
@@ -63,7 +64,7 @@ class ShaderSpecialisation(Specialisation):
     @cached_property
     def _translated(self) -> Translated:
         make = partial(translate, self._shader, self._setup, self._rank)
-        translated = Translated(make, self._options, self._code.lines, x_first=True)
+        translated = Translated(make, self._options, self._code.lines)
         translated.occasion = self.occasion
         return translated
 

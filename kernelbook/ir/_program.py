@@ -88,6 +88,12 @@ class Program:
     """In a program to be counted: all that a `Mark` could name, even what was not compiled."""
     key: str = ""
     """Of one of kernelbook's own kernels: what names exactly this program in the cache."""
+    language: str = "python"
+
+    @property
+    def x_first(self) -> bool:
+        """Its author writes grids and threads as (x, y, z), the reverse of its axes."""
+        return self.language != "python"
 
     @property
     def rank(self) -> int:

@@ -75,6 +75,8 @@ class KernelFacts:
     flops_are_exact: bool
     """Otherwise they are an upper bound, as some lie behind branches."""
     strides: tuple[Stride, ...] = ()
+    language: str = "python"
+    """Or `wgsl` or `cuda`, whose grids and groups are (x, y, z)."""
 
 
 @dataclass(frozen=True)

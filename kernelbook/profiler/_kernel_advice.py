@@ -20,6 +20,7 @@ _ALWAYS_CACHED = 1 << 18
 _FLOPS_FOR_A_BYTE = 5
 """Roughly what a device computes in the time in which it moves one."""
 _WORTH_REORDERING = 0.25
+_GROUPS = {"wgsl": "`@workgroup_size`", "cuda": "a block"}
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ def _group(use: _Use) -> Advice | None:
             if facts.declares_group and is_asynchronous(facts.device)
             else "Leave the short axis out of the grid, and loop over it in the kernel."
         )
-    if is_asynchronous(facts.device):
+    if facts.language in _GROUPS:
+        fix = f"Give {_GROUPS[facts.language]} a multiple of {use.lanes} threads."
+    elif is_asynchronous(facts.device):
         fix += (
             f" Unless its threads work together, `{facts.name}.tune[grid](…)` tries group sizes "
             "and keeps the best."
@@ -143,7 +146,10 @@ def _stride(use: _Use) -> Advice | None:
         "each needs a memory access of its own.",
         "Let the last value of `index()` run along the array's last axis, as in `i, j = index()` "
         "and `a[i, j]`: swap the grid's axes, or store the array transposed. A true transpose "
-        "goes through a `shared` tile.",
+        "goes through a `shared` tile."
+        if use.facts.language == "python"
+        else "Let a thread's `x` choose neighbouring elements, as in `a[y * width + x]`. A true "
+        "transpose goes through a tile that the group shares.",
         worst.cell,
         worst.line,
         time_of(use.launches) * share,

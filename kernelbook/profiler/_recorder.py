@@ -179,6 +179,7 @@ class _Writer:
             facts = KernelFacts(
                 workings.name, self._label(workings.device), cell, first, last, workings.grid,
                 workings.unit, workings.declares_group, cost.flops, cost.flops_are_exact, strides,
+                workings.language,
             )  # fmt: skip
             if facts not in self._numbers:
                 self._numbers[facts] = len(self.data.kernels)

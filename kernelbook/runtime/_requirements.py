@@ -53,7 +53,7 @@ def check_requirements(program: Program, connection: Connection) -> None:
             limits.group_threads,
             "threads in a group",
             None,
-            "Make `group=` smaller.",
+            f"Make `{'@workgroup_size' if program.language == 'wgsl' else 'group='}` smaller.",
         ),
         (
             program.nbytes("shared"),

@@ -54,15 +54,14 @@ class Translated(Specialisation):
         lines: tuple[int, int],
         *,
         key: str = "",
-        x_first: bool = False,
     ) -> None:
-        """`key` names one of kernelbook's own kernels in the cache. With `x_first`, grids come as
-        (x, y, z), the reverse of the program's axes."""
+        """`key` names one of kernelbook's own kernels in the cache."""
         began = perf_counter()
         self._translate, self._options, self._lines = translate, options, lines
-        self._key, self._order = key, slice(None, None, -1 if x_first else 1)
+        self._key = key
         translation = staged(key, "translation", partial(translate, options))
         program = self.program = translation.program
+        self._order = slice(None, None, -1 if program.x_first else 1)
         self.name, self.written_arrays = program.name, translation.written_arrays
         self.read, self.written = (
             frozenset(n for n, buffer in enumerate(program.buffers) if buffer in buffers)
@@ -86,7 +85,7 @@ class Translated(Specialisation):
             return replace(marked, program=instrument(marked.program))
 
         options = replace(self._options, marks_lines=True)
-        return Translated(translate, options, self._lines, x_first=self._order.step < 0)
+        return Translated(translate, options, self._lines)
 
     @cached_property
     def _lowering(self) -> Lowering:
@@ -167,9 +166,10 @@ class Translated(Specialisation):
             note("compile", program.name, connection.device, began, place=caller, detail=occasion)
         prepare, sites = compiled.variants[variant, unit]
         run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else do_nothing
-        launched = Launched(self.name, given, sites, x_first=self._order.step < 0)
+        launched = Launched(self.name, given, sites, x_first=self.program.x_first)
         assess = partial(cost_of, self.program, grid, unit, known, buffer_bytes)
-        code = Code(self.name, self.program.span.source, self._lines, bool(self.program.group))
+        source, language = self.program.span.source, self.program.language
+        code = Code(self.name, source, self._lines, bool(self.program.group), language)
         workings = Workings(code, connection.device, given, unit[self._order], assess)
         plan = Plan(launched, workings, run, connection, budget, watched)
         return remember(compiled.plans, key, plan)

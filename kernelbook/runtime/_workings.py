@@ -17,13 +17,14 @@ class Code(NamedTuple):
     lines: tuple[int, int]
     """The kernel's first and last."""
     declares_group: bool
+    language: str
 
 
 class Workings:
     def __init__(
         self, code: Code, device: Any, grid: Shape, unit: Shape, assess: Callable[[], Cost]
     ) -> None:
-        self.name, self.source, self.lines, self.declares_group = code
+        self.name, self.source, self.lines, self.declares_group, self.language = code
         self.device, self.grid, self.unit = device, grid, unit
         self._assess = assess
 

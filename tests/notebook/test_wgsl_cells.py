@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kernelbook as kb
 from kernelbook.notebook._languages import language_of
 
 SCALE = """
@@ -150,3 +151,16 @@ def test_live_keeps_state_in_a_buffer(cell, backend):
     assert sorted(first) == [0, 0, 0, 255]
     assert view.snapshot()[0, :, 0].tolist() == np.roll(first, 1).tolist()
     view.close()
+
+
+def test_a_race_names_its_threads_with_x_first():
+    racy = kb.wgsl("""
+        var<workgroup> last: u32;
+        @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+        @compute @workgroup_size(4, 2) fn main(@builtin(local_invocation_id) id: vec3u) {
+            if (id.x == 3) { last = id.y; out[id.y] = last; }
+        }""").main
+    with kb.use("debug"), pytest.raises(kb.KernelError) as error:
+        racy[4, 2](np.zeros(2, np.uint32))
+    for part in ("thread (3, 0) of group", "thread (3, 1) of group", "`workgroupBarrier()`"):
+        assert part in str(error.value)

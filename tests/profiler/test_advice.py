@@ -236,6 +236,12 @@ def test_a_group_that_wastes_lanes():
     assert not costs(LAUNCH, kernels=kernel(grid=(3,)))
 
 
+def test_advice_speaks_the_kernels_language():
+    facts = kernel(group=(8,), declares_group=True, language="wgsl")
+    (found,) = advice(program(LAUNCH, kernels=facts))
+    assert found.fix == "Give `@workgroup_size` a multiple of 32 threads."
+
+
 def test_a_small_group_is_not_also_divergence():
     lines = [LineCounts(0, "In[1]", line, 100, 0, 0, 400) for line in (3, 4)]
     facts = kernel(group=(8,), declares_group=True)

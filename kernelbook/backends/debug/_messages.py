@@ -15,10 +15,6 @@ from kernelbook.ir._source import Span
 _VERBS: dict[type[Access], str] = {Load: "reads", Store: "writes", Atomic: "atomically updates"}
 
 
-def _shown(index: Shape) -> str:
-    return str(index[0] if len(index) == 1 else index)
-
-
 def _at(event: str, span: Span | None) -> str:
     return f"{event}:\n{span.excerpt()}" if span else event
 
@@ -43,11 +39,14 @@ class Messages:
         axes = unravel(group, self._counts), self._unit, unravel(member, self._unit)
         return tuple(at * size + local for at, size, local in zip(*axes, strict=True))
 
+    def _shown(self, index: Shape) -> str:
+        return str(index[0] if len(index) == 1 else index[:: -1 if self._program.x_first else 1])
+
     def _thread(self, group: int, member: int) -> str:
-        name = f"thread {_shown(self._index(group, member))}"
+        name = f"thread {self._shown(self._index(group, member))}"
         if self._program.group is None:
             return name
-        return f"{name} of group {_shown(unravel(group, self._counts))}"
+        return f"{name} of group {self._shown(unravel(group, self._counts))}"
 
     def _access(self, stamp: Stamp) -> Access:
         access = self._program.statements[stamp.statement]
@@ -72,7 +71,8 @@ class Messages:
             fix = "Give each group its own elements, use atomics, or split the launch in two."
         else:
             reason = "no barrier lies between these accesses"
-            fix = "Put a `barrier()` between them, give each thread its own element or use atomics."
+            call = "workgroupBarrier()" if self._program.language == "wgsl" else "barrier()"
+            fix = f"Put a `{call}` between them, give each thread its own element or use atomics."
         lines = [
             f"a data race on {self._element(race.later, race.offset)}: {reason}",
             *(self._event(stamp, race.offset) for stamp in stamps),

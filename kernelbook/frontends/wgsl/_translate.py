@@ -108,6 +108,7 @@ def _program(ctx: Scope, shader: Shader, setup: Setup, rank: int, options: Optio
         options.fast_math,
         options.checked,
         lines=tuple(ctx.lines.values()),
+        language="wgsl",
     )
     if _works_together(program.body) or not program.used.isdisjoint(inputs.local + inputs.group):
         program = replace(program, group=size[:rank][::-1])

@@ -1,5 +1,6 @@
 /** One cell at a time, with a mark on each line that made spans, and its counts as heat. */
 
+import { languageBySigns } from "../../../extension/src/lab/editor/signs";
 import { button, element, holding } from "../dom";
 import { count, place } from "../format";
 import { swatch } from "../timeline/details";
@@ -121,11 +122,14 @@ export class SourcePanel {
       });
       return heat.size ? made : [];
     };
-    this.rows = sources.get(cell)!.map((text, above) => {
+    const lines = sources.get(cell)!;
+    const language = languageBySigns(lines.join("\n"));
+    this.rows = lines.map((text, above) => {
       const row = element("div", "kb-row", { role: "option", "data-line": `${above + 1}` });
       const number = holding("span", "kb-number-of-line", `${above + 1}`);
       const mark = swatch(marks.get(above + 1) ?? "none");
-      row.append(...figures(above + 1), number, mark, holding("span", "kb-text", ...coloured(text)));
+      const code = holding("span", "kb-text", ...coloured(text, language));
+      row.append(...figures(above + 1), number, mark, code);
       return row;
     });
     const sheet = element("div", "kb-sheet");
