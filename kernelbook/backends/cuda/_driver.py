@@ -184,7 +184,9 @@ class CudaDriver(Driver):
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         block = ArgumentBlock(program, with_pointers=True)
         source = staged(program.key, ("cuda", unit), partial(emit_cuda, program, unit, block))
-        code = compile_cuda(source, self._architecture, fast_math=program.fast_math)
+        # WGSL's bounds on error are those of the GPU's own instructions, which Vulkan uses too.
+        fast_math = program.fast_math or program.language == "wgsl"
+        code = compile_cuda(source, self._architecture, fast_math=fast_math)
         module = self._load(code)
         function = module, int(module.function(entry_name(program)))
 
