@@ -1,20 +1,46 @@
-"""Zeroes a shader's workgroup variables, which WGSL promises and wgpu's C library leaves undone."""
+"""Zeroes the variables that WGSL promises to, and that wgpu leaves as they were."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from kernelbook.backends.webgpu._shader_text import Insertion, unused_name
 from kernelbook.frontends.wgsl._interface import Setup
+from kernelbook.frontends.wgsl._parser import needed_by
 from kernelbook.frontends.wgsl._shader import Shader
-from kernelbook.frontends.wgsl._syntax import Alias, Declaration, Name, Structure, Variable
+from kernelbook.frontends.wgsl._syntax import (
+    Alias,
+    Declaration,
+    Function,
+    Name,
+    Repeat,
+    Structure,
+    Variable,
+)
 from kernelbook.frontends.wgsl._types import Array, Atomic, Struct, Type
 
 _BUILTIN = "local_invocation_index"
 
 
 def zeroing(shader: Shader, setup: Setup) -> list[Insertion]:
+    return [*_in_workgroups(shader, setup), *_in_loops(shader, setup)]
+
+
+def _in_loops(shader: Shader, setup: Setup) -> Iterator[Insertion]:
+    """naga zeroes a `var` that has no value once a call, and not in each round."""
+    tokens = shader.module.tokens
+    for function in needed_by(shader.module, [shader.function_of(setup.entry)]):
+        steps = function.steps if isinstance(function, Function) else ()
+        for step in list(dropwhile(lambda step: not isinstance(step, Repeat), steps))[1:]:
+            node = step.start if isinstance(step, Repeat) else step
+            if isinstance(node, Variable) and node.type and node.value is None:
+                type_ = " ".join(tokens.texts[node.type.first : node.type.last + 1])
+                yield Insertion(tokens.end_of(node.type.last), f" = {type_}()")
+
+
+def _in_workgroups(shader: Shader, setup: Setup) -> list[Insertion]:
     variables = shader.workgroup_variables(setup.entry, setup.overrides)
     if not variables:
         return []

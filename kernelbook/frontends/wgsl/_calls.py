@@ -30,6 +30,8 @@ def undeclared(ctx: Scope, node: Name) -> NoReturn:
     ctx.at(node)
     if name.startswith(_EXPERIMENTAL):
         ctx.unsupported(f"`{name}`, an extension of wgpu,")
+    if name in ("bufferView", "bufferArrayView", "bufferLength"):
+        ctx.unsupported(f"`{name}`", "Bind the buffer with the type of its contents.")
     if name in _FUNCTIONS:
         ctx.fail(f"`{name}` is a function, not a value", f"Call it: `{name}(…)`.")
     near = [each.name for each in ctx.terms]

@@ -33,6 +33,7 @@ from kernelbook.frontends.wgsl._syntax import (
     root_of,
 )
 from kernelbook.frontends.wgsl._terms import Data, Element
+from kernelbook.frontends.wgsl._traits import MOST_LEAVES
 from kernelbook.frontends.wgsl._type_names import TYPE_NAMES
 from kernelbook.frontends.wgsl._types import Array, Mat, Struct, Vec
 from kernelbook.frontends.wgsl._values import as_data, indexable, loaded
@@ -40,10 +41,14 @@ from kernelbook.ir._nodes import Get, Let, Value
 from kernelbook.ir._types import BOOL
 
 _MOST_EAGER = 16
+_LEAVES_IN_A_VISIT = 8
 
 
 def evaluate(ctx: Scope, node: Expression) -> Loaded:
-    return loaded(ctx, term_of(ctx, node))
+    value = loaded(ctx, term_of(ctx, node))
+    if isinstance(value, Data) and len(value.leaves) > MOST_LEAVES:
+        ctx.spend(len(value.leaves) // _LEAVES_IN_A_VISIT)  # A large constant makes no statement.
+    return value
 
 
 def condition(ctx: Scope, node: Expression, what: str = "a condition") -> Data:

@@ -69,7 +69,7 @@ class _Parser(StatementParser):
     def module(self) -> Module:
         module = Module(self.tokens, [], {}, {})
         while self.texts[self.at] in _DIRECTIVES:
-            self._directive(module.directives)
+            self._directive(module)
         while (token := self.texts[self.at]) is not END:
             self.uses = []
             if token == "const_assert":
@@ -88,17 +88,17 @@ class _Parser(StatementParser):
                 variable.is_indexed = True
         return module
 
-    def _directive(self, enables: list[Directive]) -> None:
+    def _directive(self, module: Module) -> None:
         first, kind = self.at, self.word()
         if kind == "diagnostic":
             self.expect("(")
             self.listed(self.dotted_word, ")")
             self.semicolon()
         elif kind == "requires":
-            self.listed(self.word, ";")
+            module.required.update(self.listed(self.word, ";"))
         else:
             names = self.listed(self._extension, ";")
-            enables.append(
+            module.directives.append(
                 Directive(names, self.tokens.starts[first], self.tokens.end_of(self.at - 1))
             )
 

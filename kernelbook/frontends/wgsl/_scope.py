@@ -73,8 +73,8 @@ class Scope(Context):
         if node in self.lines:
             self.build.body.append(Mark(span=self.lines[node]))
 
-    def spend(self) -> None:
-        self._visits += 1
+    def spend(self, visits: int = 1) -> None:
+        self._visits += visits
         if max(self.build.count, self._visits // 2) > MOST_OPERATIONS:
             problem = (
                 f"with its functions inlined, the shader has over {MOST_OPERATIONS:,} operations"

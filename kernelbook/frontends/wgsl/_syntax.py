@@ -193,6 +193,7 @@ class Module:
     declarations: dict[str, Declaration]
     assertions: dict[Assertion, list[Name]]
     """With the names in each."""
+    required: set[str] = field(default_factory=set)
 
 
 def root_of(expression: Expression) -> Name | None:

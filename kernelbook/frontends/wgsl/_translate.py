@@ -138,7 +138,7 @@ def _bind(
     space, access, type_ = described(ctx, node)
     if isinstance(type_, Opaque):
         ctx.unsupported(f"a binding of {type_}")
-    if space == "uniform":
+    if space == "uniform" and "uniform_buffer_standard_layout" not in ctx.module.required:
         check_uniform_layout(ctx, type_)
     if isinstance(form, Sampling):
         ctx.terms[node] = BoundSampler(form)
@@ -186,6 +186,9 @@ def _run(ctx: Scope, function: Function, ids: ThreadIds, label: Label) -> None:
     if function.result is not None:
         ctx.at(function.result)
         ctx.fail("a compute entry point returns nothing", "Write its results to a buffer.")
+    if fixed := function.attributes.get("subgroup_size"):
+        ctx.at(fixed)
+        ctx.unsupported("`@subgroup_size`", "Read the size from `@builtin(subgroup_size)`.")
     for parameter in function.parameters:
         ctx.terms[parameter] = ids.argument(parameter)
     try:

@@ -44,7 +44,7 @@ _STORED = {f"texture_storage_{each}" for each in ("1d", "2d", "2d_array", "3d")}
 _OPAQUE = """
     sampler_comparison texture_depth_2d texture_depth_2d_array texture_depth_cube
     texture_depth_cube_array texture_depth_multisampled_2d texture_multisampled_2d texture_external
-    binding_array acceleration_structure ray_query RayDesc RayIntersection
+    binding_array buffer acceleration_structure ray_query RayDesc RayIntersection
 """
 _WHOLE: dict[str, Type] = {
     **{scalar.name: scalar for scalar in (BOOL, I32, U32, I64, U64, F16, F32, F64)},
@@ -139,7 +139,9 @@ def _generated(ctx: Scope, node: Name) -> Type:
         return Texture(dimension, TEXEL_FORMATS[texel].scalar, texel, access)
     if name == "ptr":
         space = word_of(ctx, args[0], SPACES, "an address space")
-        return Pointer(space, type_of(ctx, args[1]), access_of(ctx, space, args[2:]))
+        if not is_plain(target := type_of(ctx, args[1])):
+            ctx.fail(f"a pointer cannot point to {target}", "Pass that by value.")
+        return Pointer(space, target, access_of(ctx, space, args[2:]))
     item = type_of(ctx, args[0])
     if name == "array":
         _has_a_size(ctx, item, "an array's item")

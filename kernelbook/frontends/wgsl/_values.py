@@ -54,9 +54,11 @@ def storable(ctx: Scope, term: Loaded, type_: Type, what: str) -> Data | Bulk:
     return value
 
 
-def indexable(ctx: Scope, name: str, value: Data) -> Reference:
+def indexable(ctx: Scope, name: str, given: Data) -> Reference:
     """A place that holds the value, for an index that is not constant."""
-    value = concretize(ctx, value)
+    if given in ctx.tables:
+        return ctx.tables[given].source
+    value = concretize(ctx, given)
     type_, leaves = value.type, value.values
     is_long = isinstance(type_, Array) and (type_.length or 0) > _LONGEST_CHOICE
     if not is_long and len(leaves) <= MOST_LEAVES:
@@ -68,7 +70,7 @@ def indexable(ctx: Scope, name: str, value: Data) -> Reference:
     if key not in ctx.tables:
         with ctx.build.into(ctx.prologue):
             ctx.tables[key] = snapshot(ctx, name, value)
-    return ctx.tables[key].source
+    return ctx.tables.setdefault(given, ctx.tables[key]).source
 
 
 def bound(ctx: Scope, name: str, term: Loaded, *, is_indexed: bool) -> Loaded:

@@ -26,8 +26,8 @@ TAKEN = KEYWORDS | frozenset(_RESERVED.split())
 
 _ATTRIBUTES = {
     (0, 0): "compute fragment vertex invariant must_use",
-    (1, 1): "align binding blend_src builtin group id location size",
-    (1, 2): "interpolate",
+    (1, 1): "align binding blend_src group id location size subgroup_size",
+    (1, 2): "builtin interpolate",
     (2, 2): "diagnostic",
     (1, 3): "workgroup_size",
     (0, 1): "early_depth_test",
