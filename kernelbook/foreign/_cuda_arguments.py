@@ -33,6 +33,9 @@ def check_parameters(function: Function, entry: Entry) -> None:
             "Numbers, vectors and structs of those can be, and pointers to them. A struct's fields "
             "have to be public and declared in this text, and no pointers, unions or bit-fields."
         )
+    elif entry.unset_constants:
+        problem = f"it reads `__constant__ {entry.unset_constants[0]}`, which Python cannot set"
+        fix = "Give that its value in the text, or make it a `const` parameter."
     if problem:
         raise Unsupported(complaint(f"kernel `{function.name}`: {problem}", function.span, fix))
 

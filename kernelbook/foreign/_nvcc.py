@@ -16,7 +16,8 @@ from typing import Any
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
 from kernelbook.foreign._cuda_builds import options_of, takes_cuda
 from kernelbook.foreign._nvcc_child import run_child
-from kernelbook.frontends.cuda._diagnostics import FILE, diagnostics_in, refusal
+from kernelbook.frontends.cuda._diagnostics import diagnostics_in, refusal
+from kernelbook.frontends.cuda._rewriting import FILE
 from kernelbook.frontends.cuda._text import Text
 from kernelbook.ir._source import Source, Span
 from kernelbook.runtime._scope import state

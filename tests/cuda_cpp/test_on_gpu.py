@@ -235,7 +235,9 @@ def in_a_child(tmp_path, script):
         m = kb.cuda('''
             __global__ void fine(int* x) { x[0] = 1; }
             __global__ void wild(int* x, long long at) { x[at] = 1; }
-            __global__ void endless(volatile int* x) { while (!x[1]); }''', group=1)
+            __global__ void slow(volatile int* x) {
+                for (long long end = clock64() + 10'000'000'000; !x[1] && clock64() < end;);
+            }''', group=1)
         @kb.kernel
         def double(a):
             a[0] *= 2
@@ -253,7 +255,7 @@ def in_a_child(tmp_path, script):
     run = f"import runpy; runpy.run_path({str(path)!r})"
     root = Path(kb.__file__).parents[1]
     done = subprocess.run(
-        [sys.executable, "-c", run], cwd=root, capture_output=True, text=True, timeout=60
+        [sys.executable, "-c", run], cwd=root, capture_output=True, text=True, timeout=25
     )
     assert done.returncode == 0 and "cpu gives 42" in done.stdout, done.stdout + done.stderr
     return done, path.read_text().splitlines()
@@ -282,18 +284,18 @@ def test_a_faulting_kernel_is_named_among_pending_launches(backend, tmp_path):
     assert all("lost earlier, when kernel `wild`" in each for each in (second, third))
 
 
-def test_an_interrupt_returns_from_an_endless_kernel(backend, tmp_path):
+def test_an_interrupt_returns_from_a_kernel_that_runs_on(backend, tmp_path):
     done, _ = in_a_child(
         tmp_path,
         """
         import _thread, threading
-        m.endless[1](x)
+        m.slow[1](x)
         threading.Timer(0.3, _thread.interrupt_main).start()
         attempt(x.numpy)
         """,
     )
     assert "<KeyboardInterrupt>" in done.stdout
-    assert "`endless` may still be running" in done.stderr
+    assert "`slow` may still be running" in done.stderr
 
 
 def test_a_whole_program(backend, capsys):

@@ -45,7 +45,7 @@ def test_damaged_texts_are_read_and_keep_their_lines():
             insert = rng.choice([*"{}()[]<>;,#=\"'\\\né", "/*", "template", "\n#else\n", ""])
             text = text[:at] + insert + text[at + rng.randrange(12) :]
         damaged = read(text)
-        code = Rewritten(damaged, damaged.for_the_host(), is_run=True).code
+        code = Rewritten(damaged, damaged.for_the_host(), {}, is_run=True).code
         assert code.count("\n") == text.count("\n")
 
 

@@ -23,17 +23,13 @@ _FAULTS = {
 """After one of these, every call in the context fails."""
 
 
-def is_fatal(status: int) -> bool:
-    return status in _FAULTS
-
-
 def raise_for(status: int) -> None:
     if not status:
         return
     name = cu.CUresult(status).name
     if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory")
-    if is_fatal(status):
+    if status in _FAULTS:
         raise DeviceLost(
             f"{_FAULTS[status]} ({name})",
             "Every array on this GPU is lost, other libraries' too, and so is what the pending "

@@ -14,12 +14,13 @@ from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.cuda import _headers, _nvrtc
 from kernelbook.backends.cuda._ptx import entries_in
 from kernelbook.frontends.cuda._declarations import Declaration
-from kernelbook.frontends.cuda._diagnostics import FILE, Diagnostic, diagnostics_in, refusal
+from kernelbook.frontends.cuda._diagnostics import Diagnostic, diagnostics_in, refusal
 from kernelbook.frontends.cuda._interface import Build, Request
-from kernelbook.frontends.cuda._rewriting import Rewritten, in_ascii
+from kernelbook.frontends.cuda._own_headers import own_headers
+from kernelbook.frontends.cuda._rewriting import FILE, Rewritten, in_ascii
 
 _PRELUDE = "__kb_prelude.h"
-_MOST_ATTEMPTS = 4
+_MOST_ATTEMPTS = 5
 _UNUSED_NAMES = "--diag-suppress=177,550"
 _FOR_NVCC_ALONE = re.compile(r"-O[1-3]|--?expt-relaxed-constexpr|--?(expt-)?extended-lambda")
 _MACRO = re.compile(
@@ -31,7 +32,7 @@ _READS_FILES = ("-I", "--include-path", "-include", "--pre-include")
 
 def build(request: Request, architecture: int) -> Build:
     output, rewritten = _compile(request, architecture, is_run=True)
-    entries = entries_in(output.ptx, list(rewritten.fields))
+    entries = entries_in(output.ptx, list(rewritten.fields), request.text.unset_constants)
     wanted = [each for each in entries if output.symbol in ("", each.symbol)]
     warnings = [
         str(each.located(rewritten.span_of))
@@ -51,10 +52,11 @@ def _compile(
 ) -> tuple[_nvrtc.Output, Rewritten]:
     """Declarations that are not marked for the device, and do not compile, are the host's."""
     text, options = request.text, _options(request, architecture)
-    left_out = text.for_the_host()
+    own, left_out = own_headers(text, request.options, _headers.STAND_INS), text.for_the_host()
+    marked = text.for_the_device.union(*(header.for_the_device for header in own.values()))
     set_aside: list[tuple[Diagnostic, Declaration]] = []
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
-        rewritten = Rewritten(text, left_out, is_run=is_run)
+        rewritten = Rewritten(text, left_out, own, is_run=is_run)
         output = _run(request, rewritten, options, is_run)
         if output.code:
             return output, rewritten
@@ -66,8 +68,8 @@ def _compile(
         doubtful = [
             (error, owner)
             for error in errors
-            if (owner := _declaration_of(error, request, rewritten))
-            if owner not in text.for_the_device and owner not in left_out
+            if (owner := rewritten.declaration_of(error.file, error.file_line, error.column))
+            if owner not in marked and owner not in left_out
         ]
         if not (doubtful and attempts_left):
             break
@@ -84,7 +86,7 @@ def _with_causes(
     """If device code misses a declaration that was left out, that one's error comes first."""
     for error, owner in reversed(set_aside):
         missed = {word for each in errors for word in re.findall(r"`(\w+)`", each.message)}
-        if any(token.text in missed for token in owner.tokens):
+        if any(token.text in missed for token in ([owner.name] if owner.name else owner.tokens)):
             errors = [error, *errors]
     return errors
 
@@ -134,7 +136,8 @@ def _run(
 ) -> _nvrtc.Output:
     options, macros = _macros_apart(options)
     prelude = _target_header() * is_run + rewritten.prelude + macros
-    headers, instance = {_PRELUDE: prelude, **_headers.STAND_INS}, in_ascii(request.instance)
+    headers = {_PRELUDE: prelude, **_headers.STAND_INS, **rewritten.headers}
+    instance = in_ascii(request.instance)
     run = partial(_nvrtc.run, rewritten.code, FILE, options, headers, instance)
     edition = _headers.edition(request.text.includes)
     if edition is None or any(each.startswith(_READS_FILES) for each in request.options):
@@ -148,15 +151,6 @@ def _run(
     head, _, code = cached(key, packed).partition(b"\n")
     log, ptx, symbol = json.loads(head)
     return _nvrtc.Output(log, code, ptx, symbol)
-
-
-def _declaration_of(
-    error: Diagnostic, request: Request, rewritten: Rewritten
-) -> Declaration | None:
-    if error.line is None or error.column is None:
-        return None
-    at, declarations = rewritten.offset_of(error.line, error.column), request.text.declarations
-    return next((d for d in declarations if d.tokens[0].start <= at < d.tokens[-1].end), None)
 
 
 def _explained(error: Diagnostic, request: Request) -> Diagnostic:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
@@ -10,18 +11,25 @@ from pathlib import Path
 
 _FOR_THE_HOST = """
     assert.h ctype.h errno.h float.h inttypes.h limits.h math.h memory.h stdarg.h stdbool.h stddef.h
-    stdint.h stdio.h stdlib.h string.h time.h omp.h pthread.h unistd.h sys/time.h sys/types.h
+    stdint.h stdio.h stdlib.h string.h time.h omp.h pthread.h unistd.h
+    fcntl.h getopt.h malloc.h signal.h strings.h windows.h
+    sys/mman.h sys/resource.h sys/stat.h sys/time.h sys/types.h sys/utsname.h sys/wait.h
     cassert cctype cfloat cinttypes climits cmath cstdarg cstddef cstdint cstdio cstdlib cstring
     ctime algorithm chrono fstream functional iomanip iostream map memory numeric random sstream
-    stdexcept string thread unordered_map vector
+    stdexcept string thread unordered_map vector deque exception filesystem iterator list mutex
+    queue set stack string_view unordered_set
     cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h device_functions.h
-    device_launch_parameters.h cublas_v2.h cublasLt.h helper_cuda.h helper_functions.h
+    device_launch_parameters.h cudnn.h cufft.h curand.h cusparse.h
+    helper_cuda.h helper_functions.h helper_image.h helper_string.h helper_timer.h
 """
 _FROM_LIBCUDACXX = ("array", "limits", "tuple", "type_traits", "utility")
 STAND_INS = dict.fromkeys(_FOR_THE_HOST.split(), "\n") | {
     name: f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
     for name in _FROM_LIBCUDACXX
 }
+STAND_INS |= dict.fromkeys(
+    ("cublas_v2.h", "cublasLt.h"), "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
+)
 
 
 @cache
@@ -30,6 +38,8 @@ def folders() -> list[Path]:
     wheels = find_spec("nvidia")
     roots = [Path(each, "cu13") for each in (wheels and wheels.submodule_search_locations) or ()]
     roots += [Path(root) for name in ("CUDA_HOME", "CUDA_PATH") if (root := os.environ.get(name))]
+    if nvcc := shutil.which("nvcc"):
+        roots += Path(nvcc).resolve().parent.parent.glob("targets/*")
     roots.append(Path("/usr/local/cuda"))
     candidates = (root / part for root in roots for part in ("include", "include/cccl"))
     return [folder for folder in dict.fromkeys(candidates) if folder.is_dir()]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from kernelbook.backends._contract import Run, Shape
-from kernelbook.backends.cuda._api import is_fatal, raise_for
+from kernelbook.backends._contract import DeviceLost, Run, Shape
+from kernelbook.backends.cuda._api import raise_for
 from kernelbook.backends.cuda._direct_call import direct_call
 from kernelbook.ir._types import Scalar
 
@@ -83,10 +84,9 @@ class Start:
         self._arguments = [ctypes.c_void_p(address) for address in self._addresses]
 
     def __call__(self) -> None:
-        self._launcher.enter()  # This thread may have no context yet, or another library's.
-        status = self._launcher.launch(*self._arguments)
-        if not is_fatal(status):  # That is an earlier kernel's, which the next wait names.
-            raise_for(status)
+        with suppress(DeviceLost):  # That is an earlier kernel's fault, which the next wait names.
+            self._launcher.enter()  # This thread may have no context yet, or another library's.
+            raise_for(self._launcher.launch(*self._arguments))
 
     def direct(self, fields: Sequence[tuple[int, Scalar]], fallback: Run) -> Run:
         """Stores its values at these offsets, and launches. `fallback` has to keep this."""

@@ -14,9 +14,10 @@ _OURS = re.compile(r"_ZN4__kb(5print|4fail|4sign)")
 _SAID = re.compile(r"// __kb (\d+)")
 _NAME = re.compile(r"[%\w$][\w$]*(?:\.[yz]\b)?")
 _DYNAMIC_SHARED = re.compile(r"^\.extern \.shared .*?([\w$]+)\[\]", re.M)
+_CONSTANT = re.compile(r"^(?:\.\w+ +)*\.const .*?([\w$]+)(?:\[\d+\])?;", re.M)
 
 
-def entries_in(ptx: str, fields: Sequence[str]) -> Iterator[Entry]:
+def entries_in(ptx: str, fields: Sequence[str], unset: set[str]) -> Iterator[Entry]:
     ptx = re.sub(r".*// __kb note", "", ptx)
     _, *parts = _DEFINITION.split(ptx)
     bodies = dict(zip(parts[1::3], parts[2::3], strict=True))
@@ -26,6 +27,7 @@ def entries_in(ptx: str, fields: Sequence[str]) -> Iterator[Entry]:
     for name in filter(_OURS.match, names):
         names[name] = {"__kb_launch"}  # They ask for all three axes, whatever the kernel does.
     dynamic_shared = set(_DYNAMIC_SHARED.findall(ptx))
+    unset = unset.intersection(_CONSTANT.findall(ptx))
     for symbol in kernels:
         if said := [int(number) for number in _SAID.findall(bodies[symbol])]:
             used = _reached(symbol, names)
@@ -38,6 +40,7 @@ def entries_in(ptx: str, fields: Sequence[str]) -> Iterator[Entry]:
                 reports="__kb_launch" in used,
                 has_dynamic_shared=not used.isdisjoint(dynamic_shared),
                 is_cooperative="%envreg1" in used,  # It holds the address of a grid's barrier.
+                unset_constants=tuple(sorted(used & unset)),
             )
 
 

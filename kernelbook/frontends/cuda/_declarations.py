@@ -114,5 +114,6 @@ def field_names(code: list[Token]) -> dict[str, bool]:
             is_bits = following == ":" and code[at + 2].kind == "literal"
             names[token.text] = names.get(token.text, False) or is_bits
         if token.text in (*_CLASS_KEYS, "{", ";"):
-            heads_a_class = token.text in _CLASS_KEYS
+            is_a_parameter = code[at - 1].text in ("<", ",", "(")
+            heads_a_class = token.text in _CLASS_KEYS and not is_a_parameter
     return names

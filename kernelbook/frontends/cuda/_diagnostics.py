@@ -9,11 +9,9 @@ from pathlib import PureWindowsPath
 
 from kernelbook._errors import CompileError
 from kernelbook.frontends._complaints import complaint
-from kernelbook.frontends.cuda._rewriting import as_written
+from kernelbook.frontends.cuda._rewriting import FILE, as_written
 from kernelbook.ir._source import Span
 
-FILE = "kernelbook_text.cu"
-"""What compilers are told that the text is called."""
 _MOST_SHOWN = 3
 _HEAD = re.compile(
     r"(?P<file>\S.*?)(?:\((?P<line>\d+)\)|:(?P<row>\d+)(?::(?P<column>\d+))?)? ?: "
@@ -33,6 +31,7 @@ class Diagnostic:
     level: str
     message: str
     file: str = ""
+    file_line: int = 0
     line: int | None = None
     """In the text, even if the complaint is about a header that it uses."""
     column: int | None = None
@@ -64,8 +63,8 @@ def diagnostics_in(log: str) -> list[Diagnostic]:
 def _started(head: re.Match[str]) -> Diagnostic:
     if head["severity"]:
         return Diagnostic(head["severity"], _plain(head["words"]))
-    found = Diagnostic(head["level"], _plain(head["text"]), head["file"])
     number = head["line"] or head["row"]
+    found = Diagnostic(head["level"], _plain(head["text"]), head["file"], int(number or 0))
     if number and found.file.endswith(FILE):
         found.line, found.column = int(number), int(head["column"]) - 1 if head["column"] else None
     elif number and not found.file.startswith("__"):

@@ -82,6 +82,8 @@ class Entry:
     """It can print, or fail an assertion."""
     has_dynamic_shared: bool
     is_cooperative: bool
+    unset_constants: tuple[str, ...]
+    """The `__constant__` variables that it reads, and that the text gives no value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,11 +140,11 @@ class _Reader:
         return member
 
     def _record(self, size: int, alignment: int) -> Record | None:
-        self.alignment = max(self.alignment, alignment)
         found = []
         while next(self._stream) == _FIELD:
             name, offset = self._fields[next(self._stream)], next(self._stream)
             found.append((offset, name, self._member()))
+        self.alignment = alignment  # The outermost counts, as it may be packed.
         fields, offsets, end = [], [], 0
         for offset, name, member in sorted(found, key=lambda field: field[0]):
             # An overlap is a union, and a gap wider than padding a field that could not be seen.

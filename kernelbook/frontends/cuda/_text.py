@@ -65,6 +65,26 @@ class Text:
             if each not in self.for_the_device
         )
 
+    @property
+    def unset_constants(self) -> set[str]:
+        """The `__constant__` variables that wait for `cudaMemcpyToSymbol`."""
+        return {
+            word
+            for each in self.declarations
+            if "__constant__" in _words(each) and {"=", "{"}.isdisjoint(t.text for t in each.tokens)
+            for word in _words(each)
+        }
+
+    def declaration_at(self, start: int, end: int) -> Declaration | None:
+        overlapping = (
+            d for d in self.declarations if d.tokens[0].start < end and start < d.tokens[-1].end
+        )
+        return next(overlapping, None)
+
+    def declaration_on(self, line: int) -> Declaration | None:
+        is_here = 0 < line < len(self._line_starts)
+        return self.declaration_at(*self._line_starts[line - 1 : line + 1]) if is_here else None
+
     def span(self, start: int, end: int) -> Span:
         number = min(bisect_right(self._line_starts, start), len(self.source.lines))
         line, first = self.source.lines[number - 1], self._line_starts[number - 1]

@@ -21,7 +21,7 @@ template <class T, int N> __KB_INLINE void field(Number<N>, ...) {}
 #define __KB_FIELD(N, name, IS_BITS)                                                      \
     template <class T> __KB_INLINE auto field(Number<N>, int)                             \
         -> decltype(is_member(&T::name)) {                                                \
-        tell<FIELD, N, __builtin_offsetof(T, name)>();                                    \
+        tell<FIELD, N, offsetof(T, name)>();                                              \
         describe<decltype(T::name)>();                                                    \
     }                                                                                     \
     template <class T> __KB_INLINE auto field(Number<N>, long)                            \
