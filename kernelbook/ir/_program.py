@@ -96,6 +96,11 @@ class Program:
         return self.language != "python"
 
     @property
+    def flushes_denormals(self) -> bool:
+        """Whether it may; WGSL's specification always allows that."""
+        return self.fast_math or self.language == "wgsl"
+
+    @property
     def rank(self) -> int:
         return len(self.inputs.grid)
 

@@ -30,6 +30,7 @@ _ALIGNMENT = 64
 _LARGEST_ON_THE_STACK = 256
 _MOST_CALLS_INLINED = 8
 _FINISHED = -1
+_FLUSH_INPUTS_AND_RESULTS = 0x8040
 _SCRATCH = Register("ptr", "%scratch")
 
 
@@ -133,12 +134,26 @@ class _Kernel(Body):
         w = self.w
         self._read_arguments()
         self._trips = w.variable("i32", i32(POLL_INTERVAL))
+        # Lanes that wait compute on whatever they hold, and small integers look like denormals.
+        flushes = w.machine.slow_denormals and self._program.flushes_denormals
+        mode = self._flush_denormals() if flushes else None
         self._units()
-        w.end("ret i32 0")
-        w.start("stop")
-        w.end("ret i32 1")
+        for label, result in (("done", 0), ("stop", 1)):
+            w.start(label)
+            if mode is not None:
+                w.call("llvm.x86.sse.ldmxcsr", "void", mode)
+            w.end(f"ret i32 {result}")
         parameters = "ptr noalias %arguments, i64 %first, i64 %last, ptr noalias %scratch"
         return w.function(f"define i32 @kernel({parameters}, ptr %poll, ptr %worker) nounwind")
+
+    def _flush_denormals(self) -> Register:
+        """Returns where the caller's mode is kept."""
+        w = self.w
+        before, during = (Register("ptr", w.variable("i32").name) for _ in range(2))
+        w.call("llvm.x86.sse.stmxcsr", "void", before)
+        w.store(w.binary("or", w.load("i32", before), _FLUSH_INPUTS_AND_RESULTS), during)
+        w.call("llvm.x86.sse.ldmxcsr", "void", during)
+        return before
 
     def _read_arguments(self) -> None:
         w, block = self.w, self._block
@@ -152,6 +167,8 @@ class _Kernel(Body):
         for buffer in self._program.accessed:
             if buffer.space == "shared":
                 self._bases[buffer] = self._reserve(buffer.nbytes)
+            elif buffer.space == "constant":
+                self._bases[buffer] = w.table(f"table{len(self._bases)}", buffer.words)
 
     def _units(self) -> None:
         """Row by row, so that what depends only on the outer axes is computed once a row."""

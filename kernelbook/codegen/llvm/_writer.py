@@ -188,6 +188,11 @@ class Writer:
         self.do(text)
         return Register(type_, "")
 
+    def table(self, name: str, words: Sequence[int]) -> Register:
+        contents = f"[{len(words)} x i32] [{', '.join(f'i32 {word}' for word in words)}]"
+        self._declarations.add(f"@{name} = private constant {contents}, align 16")
+        return Register("ptr", f"@{name}")
+
     def intrinsic(self, name: str, type_: str, *args: Register, flags: str = "") -> Register:
         """LLVM renames an overloaded intrinsic to suit its types, so any unique suffix will do."""
         suffix = "".join(filter(str.isalnum, type_ + "".join(arg.type for arg in args)))
