@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import kernelbook as kb
-from benchmarks import browser, live, machine, profiler, render, report, startup, workloads
+from benchmarks import browser, foreign, live, machine, profiler, render, report, startup, workloads
 from benchmarks.compare import compare
 from benchmarks.row import Row
 from benchmarks.timing import FULL, QUICK
@@ -18,6 +18,7 @@ OTHER_SUITES = {
     "live": live.MEASUREMENTS,
     "profiler": profiler.MEASUREMENTS,
     "render": render.MEASUREMENTS,
+    "foreign": foreign.MEASUREMENTS,
     "browser": browser.MEASUREMENTS,
 }
 SUITES = (*BACKENDS, *OTHER_SUITES)

@@ -49,7 +49,7 @@ class Wgsl:
                 for binding, buffer in enumerate(buffers)
             ],
         )
-        groups = self._groups(problem.grid)
+        groups = self.groups(problem.grid)
 
         def submit(dispatches: int) -> None:
             encoder = device.create_command_encoder()
@@ -75,7 +75,7 @@ class Wgsl:
 
         return Prepared(run, output)
 
-    def _groups(self, grid: tuple[int, ...]) -> list[int]:
+    def groups(self, grid: tuple[int, ...]) -> list[int]:
         groups = [-(-n // side) for n, side in zip(grid[::-1], self.group, strict=True)]
         if len(groups) > 1:
             return groups
