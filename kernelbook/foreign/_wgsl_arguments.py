@@ -13,7 +13,7 @@ from kernelbook.backends._contract import Shape
 from kernelbook.foreign._grids import grid_over
 from kernelbook.foreign._wgsl_buffers import Packed, pack
 from kernelbook.foreign._wgsl_fields import argument_name
-from kernelbook.foreign._wgsl_textures import picture_of, sampling_of
+from kernelbook.foreign._wgsl_textures import instead_of, picture_of, sampling_of
 from kernelbook.foreign._wgsl_uniforms import converter, is_small_uniform
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.python._signature import ArrayForm, ConvertedForm, Form, StaticForm
@@ -64,9 +64,8 @@ class ShaderArguments(Arguments):
     def _take(self, resource: Resource, value: Any, copied: bool) -> Passed:
         kernel, written = self._entry.name, resource in self._entry.written
         if isinstance(resource.type, Opaque):
-            problem = f"kernel `{kernel}`: no argument can be a {resource.type}"
-            fix = "Use a buffer, a plain or storage texture, or a plain sampler."
-            raise Unsupported(complaint(problem, resource.span, fix))
+            problem = f"kernel `{kernel}`: no argument can have the type {resource.type}"
+            raise Unsupported(complaint(problem, resource.span, instead_of(resource.type)))
         if isinstance(resource.type, Sampler):
             self.is_repeatable = False  # It may be left out among positional arguments.
             return sampling_of(value, argument_name(resource.name, kernel))

@@ -125,10 +125,17 @@ class Fields:
         if place.axes and is_flat and not data.size % count:
             data = data.reshape(-1, count)
         is_plain = len(_scalars_in(struct)) == 1
+        if is_plain and not open_end(struct) and data.shape[-1:] == _padded_shape(struct):
+            return {name: _in_padded(data, member, at) for name, member, at in struct.members}
         fits = is_flat and data.size >= count if open_end(struct) else data.shape[-1:] == (count,)
         if not (is_plain and fits):
             members = ", ".join(member.name for member in struct.members)
-            rows = f", or rows of {count} numbers" * (is_plain and not open_end(struct))
+            rows = ""
+            if is_plain and not open_end(struct):
+                (padded,) = _padded_shape(struct)
+                rows = f", or rows of {count} numbers" + f" ({padded} with padding)" * (
+                    padded > count
+                )
             self._refuse(
                 place,
                 f"which takes a dict or a structured array with {members}{rows}; "
@@ -227,6 +234,26 @@ def _shape(type_: Type) -> tuple[int, ...]:
     if isinstance(type_, Struct):
         return (sum(_count(member.type) for member in type_.members),)
     return (type_.length or 0, *_shape(type_.item)) if isinstance(type_, Array | Vec | Mat) else ()
+
+
+def _scalar_size(type_: Type) -> int:
+    return size_of(next(iter(_scalars_in(type_))))
+
+
+def _padded_shape(type_: Type) -> tuple[int, ...]:
+    """Of a type with one type of number, as it lies in memory."""
+    if isinstance(type_, Array):
+        return (type_.length or 0, stride_of(type_) // _scalar_size(type_))
+    return (size_of(type_) // _scalar_size(type_),)
+
+
+def _in_padded(rows: Host, type_: Type, offset: int) -> Host:
+    """The part of rows that have WGSL's padding in them."""
+    start, shape = offset // _scalar_size(type_), _padded_shape(type_)
+    part = rows[..., start : start + math.prod(shape)].reshape(rows.shape[:-1] + shape)
+    if isinstance(type_, Array):
+        return _in_padded(part, type_.item, 0)
+    return part if isinstance(type_, Vec | Struct) else part[..., 0]
 
 
 def _count(type_: Type) -> int:

@@ -11,7 +11,7 @@ from kernelbook.backends._contract import Shape
 from kernelbook.foreign._wgsl_buffers import copy_of
 from kernelbook.foreign._wgsl_fields import argument_name
 from kernelbook.frontends.wgsl._interface import Resource, Sampling
-from kernelbook.frontends.wgsl._types import TEXEL_FORMATS, Texture
+from kernelbook.frontends.wgsl._types import TEXEL_FORMATS, Opaque, Texture
 from kernelbook.runtime._binding import ArrayArgument
 from kernelbook.runtime._host_data import Host, as_host_array, check_kinds
 from kernelbook.runtime._resident import Resident
@@ -26,6 +26,19 @@ _SAMPLER_WORDS = {
     "repeat": ("address", "repeat"),
     "mirror": ("address", "mirror-repeat"), "mirror-repeat": ("address", "mirror-repeat"),
 }  # fmt: skip
+_STAND_INS = {
+    "external": "Declare it `texture_2d<f32>`, give `textureLoad` the level 0, and pass a frame.",
+    "multisampled": "Declare it `texture_2d_array`, and pass a layer for each sample.",
+    "depth": "Declare it as a texture of f32, such as `texture_2d<f32>`, and take a texel's `.r`.",
+    "comparison": "Declare it `sampler`, and compare in the shader.",
+    "binding_array": "Use one buffer, or one `texture_2d_array`.",
+    "storage": "Use a format with channels of one size, and `read`, `write` or `read_write`.",
+}
+
+
+def instead_of(type_: Opaque) -> str:
+    fixes = (fix for word, fix in _STAND_INS.items() if word in type_.name)
+    return next(fixes, "Use a buffer, a plain or storage texture, or a plain sampler.")
 
 
 class Picture(NamedTuple):
@@ -49,9 +62,11 @@ def picture_of(
     if isinstance(value, Resident):
         value._live(name)
         if value.dtype != texture.scalar.dtype:
+            is_levels = _is_normalised(texture, value.dtype)
+            scaled = f", from values divided by {np.iinfo(value.dtype).max}" if is_levels else ""
             raise TypeError(
                 f"{name} is {texture}, but the device array holds {value.dtype}, and device "
-                f"arrays are not converted; create it with `dtype={texture.scalar}`"
+                f"arrays are not converted; create it with `dtype={texture.scalar}`{scaled}"
             )
         data = copy_of(value) if copied else value
     else:

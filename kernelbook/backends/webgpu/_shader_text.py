@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kernelbook.frontends.wgsl._interface import Entry, Resource
+from kernelbook.frontends.wgsl._parser import needed_by
 from kernelbook.frontends.wgsl._shader import Shader
+from kernelbook.frontends.wgsl._syntax import Function
 from kernelbook.ir import _mailbox as mailbox
 
+_FOR_DRAWING = ("clip_distances", "dual_source_blending", "primitive_index")
 # The trip count comes from the ticket, so that no optimiser can know it. See `detect_cut_loops`.
 _CANARY = """
 @group(0) @binding({ticket_binding}) var<uniform> {name}_ticket: u32;
@@ -32,22 +36,57 @@ class Insertion(NamedTuple):
 
 def as_written(shader: Shader) -> str:
     """With blanks for a BOM and for `enable subgroups`, whose operations naga has without it."""
-    text = re.sub("^\ufeff", " ", shader.text)
+    return _without_extensions(re.sub("^\ufeff", " ", shader.text), shader, {"subgroups"})
+
+
+def compute_alone(shader: Shader) -> str:
+    """Likewise, and with blanks for all that no compute entry point needs."""
+    module, text = shader.module, re.sub("^\ufeff", " ", shader.text)
+    asserted = (name.text for names in module.assertions.values() for name in names)
+    roots = [module.declarations.get(name) for name in (*shader.entries, *asserted)]
+    needed = set(needed_by(module, filter(None, roots)))
+    unneeded = {each.first for each in module.declarations.values() if each not in needed}
+    letters, tokens = list(text), module.tokens
+    for part in _outermost_parts(tokens.texts):
+        if not unneeded.isdisjoint(part):
+            start, end = tokens.starts[part[0]], tokens.end_of(part[-1])
+            letters[start:end] = _blanked(text[start:end])
+    return _without_extensions("".join(letters), shader, {"subgroups", *_FOR_DRAWING})
+
+
+def draws(shader: Shader) -> bool:
+    functions = (each for each in shader.module.declarations.values() if isinstance(each, Function))
+    return any("vertex" in each.attributes or "fragment" in each.attributes for each in functions)
+
+
+def _outermost_parts(tokens: Sequence[str]) -> Iterator[range]:
+    """The tokens of each directive and declaration, with its attributes."""
+    first = depth = 0
+    for number, token in enumerate(tokens):
+        depth += (token == "{") - (token == "}")
+        if not depth and token in ("}", ";"):
+            yield range(first, first := number + 1)
+
+
+def _blanked(text: str) -> str:
+    return re.sub(r"\S", " ", text)
+
+
+def _without_extensions(text: str, shader: Shader, names: set[str]) -> str:
     for directive in shader.directives:
-        if "subgroups" in directive.names:
+        if not names.isdisjoint(directive.names):
             start, end = directive.start, directive.end
-            others = ",".join(name for name in directive.names if name != "subgroups")
-            blank = re.sub(r"\S", " ", text[start:end])
+            others = ",".join(name for name in directive.names if name not in names)
             kept = f"enable {others};" if others else ""
             # What is kept takes the place of spaces alone, as there may be line breaks.
-            rest = blank.replace(" ", "", len(kept))
+            rest = _blanked(text[start:end]).replace(" ", "", len(kept))
             text = text[:start] + kept + rest + text[end:]
     return text
 
 
-def edited(shader: Shader, insertions: list[Insertion]) -> str:
+def edited(text: str, insertions: list[Insertion]) -> str:
     """Insertions at one place keep their order."""
-    text, parts, start = as_written(shader), [], 0
+    parts, start = [], 0
     for place, inserted in sorted(insertions, key=lambda each: each.place):
         parts += [text[start:place], inserted]
         start = place

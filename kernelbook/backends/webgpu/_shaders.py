@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import wgpu
 
-from kernelbook._errors import CompileError
+from kernelbook._errors import CompileError, Unsupported
 from kernelbook.backends._contract import Run, Work
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
@@ -19,7 +19,7 @@ from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.backends.webgpu._refusals import reason, refusal, unsupported, without_logging
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
-from kernelbook.backends.webgpu._shader_text import as_written, canary, edited
+from kernelbook.backends.webgpu._shader_text import as_written, canary, compute_alone, draws, edited
 from kernelbook.backends.webgpu._shader_zeroing import zeroing
 from kernelbook.backends.webgpu._textures import Textures
 from kernelbook.frontends._complaints import complaint
@@ -36,7 +36,8 @@ class Shaders:
         self._device, self._cuts_loops_after = device, faults.cuts_loops_after
         limits = ShaderLimits(device.limits, faults)
         self._workshop = Workshop(device, queue, buffers, Textures(device), limits)
-        self._modules: WeakKeyDictionary[Shader, Any] = WeakKeyDictionary()
+        self._accepted: WeakKeyDictionary[Shader, tuple[str, Any]] = WeakKeyDictionary()
+        """The text that naga took, and its module."""
         self._plans: WeakSet[ShaderPlan] = WeakSet()
 
     def forget(self, handles: set[int]) -> None:
@@ -44,13 +45,21 @@ class Shaders:
             plan.forget(handles)
 
     def check(self, shader: Shader) -> None:
-        if shader not in self._modules:
-            self._workshop.limits.check_text(shader)
-            text = as_written(shader)
-            try:
-                self._modules[shader] = interruptibly(partial(self._module, text))
-            except wgpu.GPUError as error:
-                raise refusal(shader, text, error) from None
+        if shader in self._accepted:
+            return
+        self._workshop.limits.check_text(shader)
+        try:
+            self._accept(shader, as_written(shader))
+        except (CompileError, Unsupported) as error:
+            if isinstance(error, CompileError) and not draws(shader):
+                raise
+            self._accept(shader, compute_alone(shader))
+
+    def _accept(self, shader: Shader, text: str) -> None:
+        try:
+            self._accepted[shader] = text, interruptibly(partial(self._module, text))
+        except wgpu.GPUError as error:
+            raise refusal(shader, text, error) from None
 
     def _module(self, text: str) -> Any:
         with without_logging():
@@ -106,9 +115,9 @@ class Shaders:
         with without_logging():
             self._compile_copiers(setup, bindings)
             try:
-                module = self._modules[shader]
+                text, module = self._accepted[shader]
                 if insertions:
-                    module = self._module(edited(shader, insertions))
+                    module = self._module(edited(text, insertions))
                 layouts = [_native.group_layout(device, each) for each in by_group(bindings.kinds)]
                 stage = {"module": module, "entry_point": entry.name, "constants": constants}
                 pipeline = _native.pipeline(device, layouts, stage)
