@@ -200,6 +200,56 @@ def test_other_bad_texts(text, words):
         kb.cuda(text)
 
 
+def test_host_code_in_a_header_of_ones_own_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "outer.h").write_text('#include "inner.h"\ninline void quit() { exit(1); }')
+    (tmp_path / "inner.h").write_text("cudaDeviceProp gpu;\nstruct Pair { char a; double b; };")
+    kernel = kb.cuda('#include "outer.h"\n__global__ void k(Pair p) {}').k
+    assert kernel._compiled_entry().parameters[0].type.offsets == (0, 8)
+
+
+def test_options_for_other_tools_and_older_gpus_do_no_harm(capsys):
+    options = "-std=c++11 -arch sm_75 -rdc=true -D T=short -DN -UN -DTWO(x)=x,x -Xptxas -v"
+    kernel = kb.cuda("__global__ void k(T N) { max(TWO(1)); }", options=options).k
+    assert kernel._compiled_entry().parameters[0].size == 2
+    assert capsys.readouterr().err.count("registers") == 1
+    (built,) = kernel._builds._builds.values()
+    assert b"sm_75" not in built.code
+
+
+def test_only_true_fields_count_and_packing_is_kept():
+    module = kb.cuda("""#include <sys/mman.h>
+        template <class T> __device__ T first(T x) { do { break; } while (x); return x; }
+        #pragma pack(1)
+        struct Packed { char a; double b = 2 * M_PI; __device__ void f() { return; } };
+        __global__ void k(char c, Packed p) {}""")
+    packed = module.k._compiled_entry().parameters[1]
+    assert (packed.type.offsets, packed.size, packed.alignment) == ((0, 1), 9, 1)
+
+
+def test_constant_memory_that_nothing_sets_is_refused():
+    module = kb.cuda("""__constant__ float unset[4], zero[4] = {}, also_unset;
+        __global__ void fine(float* x) { *x = zero[threadIdx.x]; }
+        __global__ void first(float* x) { *x = unset[threadIdx.x]; }
+        __global__ void second(float* x) { *x = also_unset; }""")
+    assert module.fine._compiled_entry().unset_constants == ()
+    for kernel, name in ((module.first, "unset"), (module.second, "also_unset")):
+        with pytest.raises(kb.Unsupported, match=f"`__constant__ {name}`, which Python cannot"):
+            kernel._compiled_entry()
+
+
+def test_a_large_table_is_no_obstacle():
+    table = ", ".join(map(str, range(40_000)))
+    text = f"__device__ int t[] = {{{table}}}; __global__ void k(int* x) {{ *x = t[threadIdx.x]; }}"
+    assert kb.cuda(text).k._compiled_entry().axes == 1
+
+
+def test_an_error_is_not_buried_under_those_of_host_code():
+    with pytest.raises(kb.CompileError) as caught:
+        kb.cuda("struct S { std::string s; };\n__global__ void k(float* x) { half h; }")
+    assert "std::string" not in str(caught.value) and "<cuda_fp16.h>" in str(caught.value)
+
+
 def test_a_warning_is_shown_once(capsys):
     kb.cuda("__global__ void k(int* x) {\n int u; *x = u; }").k._compiled_entry()
     shown = capsys.readouterr().err

@@ -77,6 +77,18 @@ def test_every_kind_of_parameter(backend):
     assert bodies["at"].tolist() == [[0, 0, 0, 0], [0, 3, 0, 0]]
 
 
+def test_packed_and_over_aligned_structs(backend):
+    text = """struct alignas(32) Wide { double a, b, c, d; };
+        #pragma pack(1)
+        struct Packed { char a; int b; };
+        __global__ void wide(double* out, Wide w) { out[0] = w.d; }
+        __global__ void packed(double* out, char c, Packed p) { out[1] = c + p.a + p.b; }"""
+    module, out = kb.cuda(text, group=1, options="-arch=sm_75"), np.zeros(2)
+    module.wide[1](out, (1, 2, 3, 4))
+    module.packed[1](out, 1, {"a": 20, "b": 300})
+    assert out.tolist() == [4, 321]
+
+
 def test_narrow_numbers_on_the_fast_path(backend):
     text = "__global__ void k(int* out, char a, bool b, short c) { *out += a + 10 * b + 100 * c; }"
     kernel, out = kb.cuda(text, group=1).k, kb.zeros(1, kb.i32)

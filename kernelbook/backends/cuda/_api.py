@@ -6,6 +6,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Absent, DeviceLost
 
 _OLDEST_DRIVER = 13000
@@ -29,6 +30,8 @@ def raise_for(status: int) -> None:
     name = cu.CUresult(status).name
     if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory")
+    if status == cu.CUresult.CUDA_ERROR_NO_BINARY_FOR_GPU:
+        raise Unsupported("this code was compiled for another GPU; leave out the option `-arch`")
     if status in _FAULTS:
         raise DeviceLost(
             f"{_FAULTS[status]} ({name})",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -22,22 +23,32 @@ from kernelbook.frontends.cuda._rewriting import FILE, Rewritten, in_ascii
 _PRELUDE = "__kb_prelude.h"
 _MOST_ATTEMPTS = 5
 _UNUSED_NAMES = "--diag-suppress=177,550"
-_FOR_NVCC_ALONE = re.compile(r"-O[1-3]|--?expt-relaxed-constexpr|--?(expt-)?extended-lambda")
+_NEEDLESS = re.compile(
+    r"-O[1-3]|--?expt-relaxed-constexpr|--?(expt-)?extended-lambda|.*=native|--?std=c\+\+(03|11|14)"
+    r"|(-rdc|--relocatable-device-code)=true"
+)
+"""Options for nvcc and its linker, and for standards that C++17 covers."""
+_ABOUT_OUR_KERNEL = re.compile(
+    r"Compiling entry function '__kb.*?(?=Compiling entry|\Z)", re.DOTALL
+)
+_HALF = re.compile(r"`(__)?(nv_bfloat16|half|float2half|half2float)\w*`")
 _MACRO = re.compile(
     r"(?:(?P<defines>-D|--define-macro)|-U|--undefine-macro)=?"
     r"(?P<name>[A-Za-z]\w*)(?P<parameters>\([^)]*\))?(?:=(?P<value>.*))?"
 )
+_ARCHITECTURE = re.compile(r"^(?:-arch|--gpu-architecture)[=\n][a-z]+_(\d+)[a-z]?$", re.MULTILINE)
 _READS_FILES = ("-I", "--include-path", "-include", "--pre-include")
 
 
 def build(request: Request, architecture: int) -> Build:
+    request = replace(request, options=_without_older_gpus(request.options, architecture))
     output, rewritten = _compile(request, architecture, is_run=True)
     entries = entries_in(output.ptx, list(rewritten.fields), request.text.unset_constants)
     wanted = [each for each in entries if output.symbol in ("", each.symbol)]
     warnings = [
         str(each.located(rewritten.span_of))
-        for each in diagnostics_in(output.log)
-        if each.file.endswith(FILE) or not each.file
+        for each in diagnostics_in(_ABOUT_OUR_KERNEL.sub("", output.log))
+        if each.message and (each.file.endswith(FILE) or not each.file)
         if "__kb" not in each.message and "redefinition of macro" not in each.message
     ]
     return Build(output.code, tuple(wanted), tuple(warnings))
@@ -91,9 +102,17 @@ def _with_causes(
     return errors
 
 
+def _without_older_gpus(options: Sequence[str], architecture: int) -> tuple[str, ...]:
+    """Code for a pasted `-arch=sm_75` would not load on a newer GPU, which can do all of it."""
+
+    def kept(option: re.Match[str]) -> str:
+        return option[0] if int(option[1]) >= architecture else ""
+
+    return tuple(filter(None, _ARCHITECTURE.sub(kept, "\n".join(options)).split("\n")))
+
+
 def _options(request: Request, architecture: int) -> list[str]:
-    given = [each for each in request.options if not _FOR_NVCC_ALONE.fullmatch(each)]
-    given = [each for each in given if not each.endswith("=native")]
+    given = [each for each in request.options if not _NEEDLESS.fullmatch(each)]
 
     def unless_given(option: str, *spellings: str) -> list[str]:
         return [] if any(each.startswith(spellings) for each in given) else [option]
@@ -164,6 +183,8 @@ def _explained(error: Diagnostic, request: Request) -> Diagnostic:
     elif message.startswith("unrecognized option"):
         error.message = f"NVRTC has no option `{message.split()[2]}`"
         error.fix = "It takes the options of nvcc that concern device code, such as `-DN=4`."
+    elif _HALF.search(message) and ("undefined" in message or "incomplete type" in message):
+        error.fix = "Half precision needs `#include <cuda_fp16.h>`, or `<cuda_bf16.h>`."
     elif error.file.startswith("__nv_name_map"):
         error.message = f"the template cannot be instantiated as `{request.instance}`"
         error.fix = "Check the kind and the value of each template argument."

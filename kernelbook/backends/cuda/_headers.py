@@ -10,26 +10,40 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _FOR_THE_HOST = """
-    assert.h ctype.h errno.h float.h inttypes.h limits.h math.h memory.h stdarg.h stdbool.h stddef.h
-    stdint.h stdio.h stdlib.h string.h time.h omp.h pthread.h unistd.h
-    fcntl.h getopt.h malloc.h signal.h strings.h windows.h
+    assert.h ctype.h errno.h fcntl.h float.h getopt.h inttypes.h limits.h malloc.h math.h memory.h
+    omp.h pthread.h signal.h stdarg.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h
+    strings.h time.h unistd.h windows.h
     sys/mman.h sys/resource.h sys/stat.h sys/time.h sys/types.h sys/utsname.h sys/wait.h
     cassert cctype cfloat cinttypes climits cmath cstdarg cstddef cstdint cstdio cstdlib cstring
-    ctime algorithm chrono fstream functional iomanip iostream map memory numeric random sstream
-    stdexcept string thread unordered_map vector deque exception filesystem iterator list mutex
-    queue set stack string_view unordered_set
+    ctime algorithm chrono deque exception filesystem fstream functional iomanip iostream iterator
+    list map memory mutex numeric queue random set sstream stack stdexcept string string_view thread
+    unordered_map unordered_set vector bits/stdc++.h
     cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h device_functions.h
-    device_launch_parameters.h cudnn.h cufft.h curand.h cusparse.h
+    device_launch_parameters.h cudnn.h cufft.h cusparse.h
+    thrust/device_ptr.h thrust/device_vector.h thrust/host_vector.h
     helper_cuda.h helper_functions.h helper_image.h helper_string.h helper_timer.h
 """
-_FROM_LIBCUDACXX = ("array", "limits", "tuple", "type_traits", "utility")
-STAND_INS = dict.fromkeys(_FOR_THE_HOST.split(), "\n") | {
-    name: f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
-    for name in _FROM_LIBCUDACXX
+_FROM_LIBCUDACXX = ("array", "complex", "limits", "tuple", "type_traits", "utility")
+_HALVES = "cuda_fp16.h cuda_bf16.h"
+_DEVICE_PARTS = {
+    "cublas_v2.h": _HALVES,
+    "cublasLt.h": _HALVES,
+    "cub/cub.cuh": """
+        cub/block/block_load.cuh cub/block/block_radix_sort.cuh cub/block/block_reduce.cuh
+        cub/block/block_scan.cuh cub/block/block_store.cuh cub/warp/warp_reduce.cuh
+        cub/warp/warp_scan.cuh""",
 }
-STAND_INS |= dict.fromkeys(
-    ("cublas_v2.h", "cublasLt.h"), "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
-)
+STAND_INS = {
+    **dict.fromkeys(_FOR_THE_HOST.split(), "\n"),
+    **{
+        name: f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+        for name in _FROM_LIBCUDACXX
+    },
+    **{
+        name: "".join(f"#include <{part}>\n" for part in parts.split())
+        for name, parts in _DEVICE_PARTS.items()
+    },
+}
 
 
 @cache

@@ -18,7 +18,7 @@ _CONSTANT = re.compile(r"^(?:\.\w+ +)*\.const .*?([\w$]+)(?:\[\d+\])?;", re.M)
 
 
 def entries_in(ptx: str, fields: Sequence[str], unset: set[str]) -> Iterator[Entry]:
-    ptx = re.sub(r".*// __kb note", "", ptx)
+    ptx = "\n".join(line for line in ptx.split("\n") if not line.endswith("// __kb note"))
     _, *parts = _DEFINITION.split(ptx)
     bodies = dict(zip(parts[1::3], parts[2::3], strict=True))
     kernels = [name for kind, name in zip(parts[::3], parts[1::3], strict=True) if kind == "entry"]

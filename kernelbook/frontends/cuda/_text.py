@@ -13,7 +13,7 @@ from kernelbook._errors import CompileError
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.cuda._declarations import Declaration, declarations_of
 from kernelbook.frontends.cuda._kernels import Function, parameters_of, template_of
-from kernelbook.frontends.cuda._tokens import DEPTHS, Token, spelled, tokens_of
+from kernelbook.frontends.cuda._tokens import DEPTHS, Token, separated, spelled, tokens_of
 from kernelbook.ir._source import Source, Span
 
 MOST_CHARACTERS = 1_000_000
@@ -67,12 +67,14 @@ class Text:
 
     @property
     def unset_constants(self) -> set[str]:
-        """The `__constant__` variables that wait for `cudaMemcpyToSymbol`."""
+        """Among other words, the `__constant__` variables that wait for `cudaMemcpyToSymbol`."""
         return {
-            word
+            token.text
             for each in self.declarations
-            if "__constant__" in _words(each) and {"=", "{"}.isdisjoint(t.text for t in each.tokens)
-            for word in _words(each)
+            if "__constant__" in _words(each)
+            for declarator in separated(each.tokens)
+            if not any(token.text in ("=", "{") for token in declarator)
+            for token in declarator
         }
 
     def declaration_at(self, start: int, end: int) -> Declaration | None:

@@ -1,6 +1,7 @@
 // What device code expects of the host's C and C++ headers, which a run-time compiler lacks.
 typedef unsigned int uint;
 typedef unsigned short ushort;
+typedef unsigned long ulong;
 #define offsetof(type, member) __INTADDR__(&((type*)0)->member)  // NVRTC 13.0 has no built-in.
 
 #define CHAR_BIT 8
