@@ -146,7 +146,9 @@ class _Cuda(Printer):
         if sum(isinstance(statement, Loop) for statement in program.statements) > _MOST_UNROLLED:
             self.LOOP = '_Pragma("unroll 1") for (;;) {', "}"
         for buffer in program.accessed:
-            if buffer.space != "global":
+            if buffer.space == "constant":
+                self._table(buffer)
+            elif buffer.space != "global":
                 cell = _cell(buffer)
                 space = "__shared__ " * (buffer.space == "shared")
                 array = f"{self.name(buffer)}[{buffer.nbytes // cell.size}]"
@@ -168,6 +170,13 @@ class _Cuda(Printer):
         head = f'extern "C" __global__ void __launch_bounds__({threads}{groups})'
         kernel = f"{head} {entry_name(program)}(\n    {parameters}\n) {{\n{self.take_lines()}\n}}\n"
         return "\n\n".join([*self.helpers, kernel])
+
+    def _table(self, buffer: Buffer) -> None:
+        """Not `__constant__`, where threads that read different words take turns."""
+        name, pointer = self.name(buffer), f"const {_TYPES[_cell(buffer)]}*"
+        words = ", ".join(f"{word}u" for word in buffer.words)
+        self.helper(f"__device__ __align__(16) const unsigned kb_table_{name}[] = {{{words}}};")
+        self.line(f"{pointer} {name} = ({pointer})kb_table_{name};")
 
     def _several_points(self, threads: int) -> None:
         program, whole = self.program, Value(BOOL, "whole")

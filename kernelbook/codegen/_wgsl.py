@@ -162,7 +162,10 @@ class _Wgsl(Printer):
             variable = f"var<storage, {access}> {storage.name}: array<{storage.element}>"
             lines.append(f"@group(0) @binding({number}) {variable};")
         for buffer in program.accessed:
-            if buffer.space != "global":
+            if buffer.space == "constant":
+                words = ", ".join(f"{word}u" for word in buffer.words)
+                lines.append(f"var<private> {self._storage[buffer].name} = array({words});")
+            elif buffer.space != "global":
                 storage = self._storage[buffer]
                 length = -(-buffer.nbytes // (storage.cell.size * storage.lanes))
                 space = "workgroup" if buffer.space == "shared" else "private"

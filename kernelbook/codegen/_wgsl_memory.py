@@ -91,6 +91,8 @@ def _shift(at: Address, index: str, offset: int) -> str:
 def choose_storage(
     name: str, buffer: Buffer, accesses: Sequence[Access], float_atomics: bool
 ) -> Storage:
+    if buffer.space == "constant":
+        return Storage(name, U32)
     types = {leaf.type for leaf in buffer.element.leaves}
     scalar = next(iter(types))
     atomics = {access.op for access in accesses if isinstance(access, Atomic)}

@@ -46,11 +46,13 @@ class Buffer:
     """Memory that no other buffer of the program overlaps."""
 
     name: str
-    space: Literal["global", "shared", "local"]
+    space: Literal["global", "shared", "local", "constant"]
     element: Type
     shape: tuple[int, ...] = ()
-    """In elements, for shared and local memory."""
+    """In elements, for all but global memory."""
     span: Span | None = None
+    words: tuple[int, ...] = ()
+    """What constant memory holds, as u32."""
 
     @property
     def nbytes(self) -> int:

@@ -188,6 +188,30 @@ def test_members_lie_where_wgpu_looks_for_them(backend):
     assert whole["head"].tolist() == [7, 3, 9]
 
 
+@pytest.mark.parametrize("groups", [1, pytest.param(65_536, marks=pytest.mark.large)])
+def test_large_tables(backend, groups):
+    """With so many groups, a wgpu backend too runs the translation."""
+    words = np.arange(80) ** 2 % 1009
+    items = (f"Item({str(n % 3 == 0).lower()}, vec3({n}.5, 0, -{n}), -{n})" for n in range(20))
+    text = f"""
+        struct Item {{ on: bool, at: vec3f, kind: i32 }}
+        const WORDS = array{tuple(words.tolist())};
+        var<private> items = array({", ".join(items)});
+        var<private> changed: array<i32, 70> = array{tuple(range(70))};
+        @group(0) @binding(0) var<storage, read_write> found: array<vec4i, 20>;
+        @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {{
+            if id.x > 0 {{ return; }}
+            for (var i = 0; i < 20; i++) {{
+                let item = items[i];
+                changed[i + 1] += changed[i];
+                let rest = i32(item.on) + i32(item.at.x * 4 + item.at.z);
+                found[i] = vec4(WORDS[i * 4], item.kind, rest, changed[i]);
+            }}
+        }}"""
+    found, i = on_ours(text, groups, {"found": np.zeros((20, 4), "i4")})["found"], np.arange(20)
+    np.testing.assert_array_equal(found.T, [words[::4], -i, (i % 3 == 0) + 3 * i + 2, i.cumsum()])
+
+
 @translating
 def test_atomics_on_buffers_agree_with_wgpu(backend):
     text = """
@@ -322,7 +346,7 @@ def test_a_barrier_that_some_threads_miss_is_an_error(backend, body):
 def test_barriers_may_depend_on_what_a_whole_workgroup_shares(backend):
     body = """
         if group.x == 1 { return; }
-        const ROUNDS = array(1u, 2, 3);
+        const ROUNDS = array(1u, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3, 4, 5, 6, 7, 8, 9);
         let at = group.x * 8;
         atomicStore(&count, 0); workgroupBarrier(); atomicMax(&count, i / 4);
         let most = workgroupUniformLoad(&count) + ROUNDS[group.x];

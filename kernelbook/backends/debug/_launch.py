@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from array import array
 from collections.abc import Sequence
 
 from kernelbook.backends._contract import Shape, Work
@@ -69,6 +70,9 @@ class Interpreter:
         shared = [buffer for buffer in program.accessed if buffer.space == "shared"]
         memory = dict(zip((program.mailbox, *program.buffers), memories, strict=True))
         memory |= {buffer: memoryview(bytearray(buffer.nbytes)) for buffer in shared}
+        memory |= {
+            b: memoryview(array("I", b.words)).cast("B") for b in program.accessed if b.words
+        }
         shadows = {b: Shadow(clock, starts_undefined=b.space == "shared") for b in memory}
         uniform = zip(
             (*inputs.grid, inputs.ticket, *inputs.scalars, *inputs.geometry),

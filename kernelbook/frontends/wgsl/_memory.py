@@ -19,6 +19,7 @@ from kernelbook.frontends.wgsl._places import (
     stored_as,
 )
 from kernelbook.frontends.wgsl._scope import Scope
+from kernelbook.frontends.wgsl._tables import table_of
 from kernelbook.frontends.wgsl._terms import Data
 from kernelbook.frontends.wgsl._traits import MOST_LEAVES, leaf_count
 from kernelbook.frontends.wgsl._types import Array, Struct, leaves_of
@@ -175,6 +176,8 @@ def store(ctx: Scope, target: Reference, value: Data | Bulk) -> None:
         copy(ctx, target, value.source)
     elif value.is_constant and all(repr(leaf) in ("0", "0.0", "False") for leaf in value.leaves):
         clear(ctx, target)
+    elif len(value.leaves) > MOST_LEAVES and (table := table_of(ctx, target.name, value)):
+        copy(ctx, target, table)
     else:
         _write(ctx, target, value.values)
 

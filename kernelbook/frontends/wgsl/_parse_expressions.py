@@ -42,7 +42,8 @@ class ExpressionParser:
         self.locals: dict[str, Variable | None] = {}
         self.uses: list[Name] = []
         self.indexed: set[str] = set()
-        """The names at the top level that are to get `is_indexed`."""
+        self.written: set[str] = set()
+        """The names at the top level that are to get `is_indexed`, and `is_written`."""
 
     def fail(self, problem: str, fix: str, at: int | None = None) -> NoReturn:
         at = self.at if at is None else at
@@ -206,7 +207,7 @@ class ExpressionParser:
         self.at += 1
         op, operand = self.texts[first], self.operand()
         if op == "&" and (root := root_of(operand)):
-            root.writes = True
+            self.note_written(root)
             self._note_indexed(root)
         return Unary(first, self.at - 1, op, operand)
 
@@ -216,6 +217,13 @@ class ExpressionParser:
         if not isinstance(index, Literal) and (root := root_of(whole)):
             self._note_indexed(root)
         return Index(first, self.at - 1, whole, index)
+
+    def note_written(self, root: Name) -> None:
+        root.writes = True
+        if root.local:
+            root.local.is_written = True
+        else:
+            self.written.add(root.text)
 
     def _note_indexed(self, root: Name) -> None:
         if root.local:

@@ -147,7 +147,8 @@ class StatementParser(ExpressionParser):
             self.unexpected("`=`", f"Declare it as `var {op}: T = …;`." if declares else "")
         self.at += 1
         if root := root_of(target):
-            root.reads, root.writes = op != "=", True
+            root.reads = op != "="
+            self.note_written(root)
         operand = self.expression() if op in _ASSIGNMENTS else None
         return Assignment(first, self.at - 1, target, op, operand)
 

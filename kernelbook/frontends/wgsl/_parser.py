@@ -83,9 +83,9 @@ class _Parser(StatementParser):
                     fix = f"Rename this one, or the one at {place}."
                     self.fail(f"`{found.name}` is declared twice", fix, found.first)
                 module.declarations[found.name] = found
-        for name in self.indexed:
-            if isinstance(variable := module.declarations.get(name), Variable):
-                variable.is_indexed = True
+        for name, each in module.declarations.items():
+            if isinstance(each, Variable):
+                each.is_indexed, each.is_written = name in self.indexed, name in self.written
         return module
 
     def _directive(self, module: Module) -> None:

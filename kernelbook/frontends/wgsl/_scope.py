@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from kernelbook._errors import Unsupported
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.wgsl._context import Context
-from kernelbook.frontends.wgsl._places import Bulk, Loaded, Reference, Term
+from kernelbook.frontends.wgsl._places import Loaded, Reference, Term
 from kernelbook.frontends.wgsl._syntax import Declaration, Expression, Function, Module, Node
 from kernelbook.frontends.wgsl._types import Type
-from kernelbook.ir._nodes import Label, Mark, Number, Statement
+from kernelbook.ir._nodes import Label, Mark, Number
 from kernelbook.ir._source import Span
 
 MOST_OPERATIONS = 120_000
@@ -54,9 +54,8 @@ class Scope(Context):
         self.frames: list[Frame] = []
         self.left: set[Label] = set()
         """The regions that some statement leaves."""
-        self.prologue: list[Statement] = []
-        self.tables: dict[Hashable, Bulk] = {}
-        """Constant arrays, which the prologue puts in memory."""
+        self.tables: dict[Hashable, Reference] = {}
+        """The values that lie in constant memory."""
         self.lines: dict[Node, Span] = {}
         """The steps that are marked."""
         self._spans: dict[Node, Span] = {}

@@ -91,6 +91,8 @@ class Variable(Declaration):
     template: tuple[Expression, ...] = ()
     is_indexed: bool = False
     """Something other than a literal may index it, or a part of it."""
+    is_written: bool = False
+    """It, or a part of it, is assigned or has its address taken."""
 
 
 @dataclass(eq=False, slots=True, repr=False)

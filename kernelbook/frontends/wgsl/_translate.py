@@ -101,7 +101,7 @@ def _program(ctx: Scope, shader: Shader, setup: Setup, rank: int, options: Optio
         setup.entry.span,
         inputs,
         tuple(buffer for buffer in buffers if buffer is not None),
-        simplify([*start.body, *ctx.prologue, *ctx.build.body], label),
+        simplify([*start.body, *ctx.build.body], label),
         label,
         Buffer("mailbox", "global", U32),
         None,

@@ -6,13 +6,10 @@ from kernelbook.frontends.wgsl._conversions import concretize, convert
 from kernelbook.frontends.wgsl._memory import load, snapshot
 from kernelbook.frontends.wgsl._places import Bulk, Loaded, PointerTo, Reference, Term, in_cells
 from kernelbook.frontends.wgsl._scope import Scope
+from kernelbook.frontends.wgsl._tables import is_large, table_of
 from kernelbook.frontends.wgsl._terms import Data
 from kernelbook.frontends.wgsl._traits import MOST_LEAVES, is_constructible
-from kernelbook.frontends.wgsl._types import Array, Atomic, Pointer, Type
-from kernelbook.ir._nodes import Const
-
-_LONGEST_CHOICE = 16
-"""A constant array with more items is indexed in memory, and not by comparing."""
+from kernelbook.frontends.wgsl._types import Atomic, Pointer, Type
 
 
 def needs_whole_access(ctx: Scope, type_: Type, verb: str) -> None:
@@ -56,21 +53,12 @@ def storable(ctx: Scope, term: Loaded, type_: Type, what: str) -> Data | Bulk:
 
 def indexable(ctx: Scope, name: str, given: Data) -> Reference:
     """A place that holds the value, for an index that is not constant."""
-    if given in ctx.tables:
-        return ctx.tables[given].source
+    if table := table_of(ctx, name, given):
+        return table
     value = concretize(ctx, given)
-    type_, leaves = value.type, value.values
-    is_long = isinstance(type_, Array) and (type_.length or 0) > _LONGEST_CHOICE
-    if not is_long and len(leaves) <= MOST_LEAVES:
-        return in_cells(name, type_, "function", "read", leaves)
-    numbers = [repr(leaf.value) for leaf in leaves if isinstance(leaf, Const)]
-    if len(numbers) < len(leaves):
+    if is_large(value):
         return snapshot(ctx, name, value).source
-    key = type_, *numbers
-    if key not in ctx.tables:
-        with ctx.build.into(ctx.prologue):
-            ctx.tables[key] = snapshot(ctx, name, value)
-    return ctx.tables.setdefault(given, ctx.tables[key]).source
+    return in_cells(name, value.type, "function", "read", value.values)
 
 
 def bound(ctx: Scope, name: str, term: Loaded, *, is_indexed: bool) -> Loaded:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from kernelbook.frontends.wgsl._conversions import concrete_type
 from kernelbook.frontends.wgsl._expressions import condition, evaluate
 from kernelbook.frontends.wgsl._memory import clear, store
 from kernelbook.frontends.wgsl._places import Loaded, PointerTo, Reference, allocate, in_cells
 from kernelbook.frontends.wgsl._scope import Scope
 from kernelbook.frontends.wgsl._syntax import Assertion, Variable
+from kernelbook.frontends.wgsl._tables import table_of
 from kernelbook.frontends.wgsl._terms import Data
 from kernelbook.frontends.wgsl._traits import MOST_LEAVES, is_constructible, leaf_count, types_in
 from kernelbook.frontends.wgsl._type_names import type_of, word_of
@@ -65,6 +68,13 @@ def declare_variable(ctx: Scope, node: Variable, space: Space) -> None:
         ctx.fail("a `var` cannot hold a pointer", "Declare it with `let`.")
     type_ = concrete_type(value.type) if value else type_of(ctx, node.type)  # type: ignore[arg-type]
     ctx.at(node)
+    if (
+        isinstance(value, Data)
+        and not node.is_written
+        and (table := table_of(ctx, node.name, value))
+    ):
+        ctx.terms[node] = replace(table, space=space)
+        return
     ctx.terms[node] = variable = new_variable(ctx, node.name, type_, space, node.is_indexed)
     if value is None:
         clear(ctx, variable)
