@@ -91,7 +91,7 @@ class Rewritten:
             self._anchors += [(length, start, start), (length + len(replacement), end, 1 << 62)]
             pieces += [text.text[done:start], replacement]
             done, length = end, length + len(replacement)
-        self.code = "".join([*pieces, text.text[done:]])
+        self.code: str = "".join([*pieces, text.text[done:]])
 
     def offset_of(self, line: int, column: int) -> int:
         """In the text, of a line here and a column in bytes."""
