@@ -34,7 +34,7 @@ def undeclared(ctx: Scope, node: Name) -> NoReturn:
         ctx.unsupported(f"`{name}`", "Bind the buffer with the type of its contents.")
     if name in _FUNCTIONS:
         ctx.fail(f"`{name}` is a function, not a value", f"Call it: `{name}(…)`.")
-    near = [each.name for each in ctx.terms]
+    near = [each.name for each in ctx.terms if each.name != name]
     known = [*near, *ctx.module.declarations, *_FUNCTIONS, *TYPE_NAMES]
     fix = suggestion(
         name, known, "Declare it. A local lasts from its declaration to its block's end."
@@ -102,7 +102,9 @@ def _constructed(ctx: Scope, named: Type | str, args: Sequence[Loaded]) -> Loade
         return Bulk(replace(memory, access="read"))
     parts = [as_data(ctx, arg, f"an argument of `{named}`") for arg in args]
     given = sum(len(part.leaves) for part in parts)
-    if max(given, 0 if isinstance(named, str) else leaf_count(named)) > LARGEST_VALUE:
+    count = max(given, 0 if isinstance(named, str) else leaf_count(named))
+    if count > LARGEST_VALUE:
         fix = "A `var` starts as zeros by itself. Pass large tables as arrays."
         ctx.unsupported(f"a value of more than {LARGEST_VALUE:,} numbers", fix)
+    ctx.spend(numbers=count)
     return construct(ctx, named, parts)

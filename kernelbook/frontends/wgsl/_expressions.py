@@ -41,13 +41,12 @@ from kernelbook.ir._nodes import Get, Let, Value
 from kernelbook.ir._types import BOOL
 
 _MOST_EAGER = 16
-_LEAVES_IN_A_VISIT = 8
 
 
 def evaluate(ctx: Scope, node: Expression) -> Loaded:
     value = loaded(ctx, term_of(ctx, node))
     if isinstance(value, Data) and len(value.leaves) > MOST_LEAVES:
-        ctx.spend(len(value.leaves) // _LEAVES_IN_A_VISIT)  # A large constant makes no statement.
+        ctx.spend(numbers=len(value.leaves))
     return value
 
 

@@ -16,6 +16,7 @@ from kernelbook.ir._source import Span
 
 MOST_OPERATIONS = 120_000
 DEEPEST_BRANCH = 64
+_NUMBERS_IN_A_VISIT = 8
 
 
 @dataclass
@@ -72,8 +73,9 @@ class Scope(Context):
         if node in self.lines:
             self.build.body.append(Mark(span=self.lines[node]))
 
-    def spend(self, visits: int = 1) -> None:
-        self._visits += visits
+    def spend(self, numbers: int | None = None) -> None:
+        """For a node, or for a value's numbers: a constant takes time, but no statement."""
+        self._visits += 1 if numbers is None else numbers // _NUMBERS_IN_A_VISIT
         if max(self.build.count, self._visits // 2) > MOST_OPERATIONS:
             problem = (
                 f"with its functions inlined, the shader has over {MOST_OPERATIONS:,} operations"
