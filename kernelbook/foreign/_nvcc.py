@@ -92,6 +92,8 @@ def _build(text: Text, options: Sequence[str], output: Path, more: Sequence[str]
         fix = "Define it, or name its library in the options, as in `-lcublas`."
         raise CompileError("\n".join(["the program could not be linked", *missing, fix]))
     if status and (errors := [each for each in found if each.is_error]):
+        if "No such file" in errors[0].message:
+            errors[0].fix = "Give its folder with the option `-I`, or remove the `#include`."
         raise refusal(errors)
     if status or not output.exists():
         raise CompileError(f"nvcc {_fate(status)}, and made no program\n{log}".rstrip())
