@@ -46,7 +46,12 @@ _FORMS = {
 
 
 def random_program(seed):
-    return _Writer(random.Random(seed)).program()
+    """A small one: lavapipe can take minutes to compile many long arrays."""
+    generator = random.Random(seed)
+    while True:
+        text = _Writer(generator).program()
+        if 2000 < len(text) < 7000 and text.count("70") < 7:
+            return text
 
 
 class _Writer:

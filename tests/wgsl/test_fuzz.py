@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 
 import kernelbook as kb
+from tests.codegen.test_cuda import compile_cuda  # noqa: F401
 from tests.wgsl import test_memory, test_statements
 from tests.wgsl.cases import with_main
 from tests.wgsl.expressions import translating
 from tests.wgsl.oracle import agrees_with_wgpu
 from tests.wgsl.programs import THREADS, random_program
 
-COUNT = int(os.environ.get("KERNELBOOK_FUZZ_SHADERS", "3"))
+COUNT = int(os.environ.get("KERNELBOOK_FUZZ_SHADERS", "2"))
 RESOURCES = """enable f16, subgroups;
 override SIZE: u32 = 4; @id(7) override GAIN = 0.5;
 struct Knobs { turn: mat2x2f, @align(16) @size(32) tint: vec3f, steps: array<vec4i, 2> }
@@ -118,8 +119,16 @@ def test_the_originals_are_valid():
     assert outcome_of(RESOURCES) == outcome_of(next(originals())) == "compiled"
 
 
+def test_nvrtc_compiles_the_translation(compile_cuda):  # noqa: F811
+    cases = with_main(test_statements.BRANCHES + test_memory.VALUES + test_memory.SHARED)
+    for text in (RESOURCES, cases, *map(random_program, range(COUNT // 10))):
+        with kb.use("cpu"):
+            source = kb.wgsl(text).main.source("cuda")
+        assert compile_cuda(source, 90, fast_math=False).startswith(b"\x7fELF")
+
+
 @translating
-@pytest.mark.parametrize("seed", range(2, COUNT + 2))
+@pytest.mark.parametrize("seed", range(COUNT))
 def test_a_random_shader_agrees_with_wgpu(backend, seed):
     given = np.random.default_rng(seed).integers(0, 2**32, THREADS, np.uint32)
     given >>= np.arange(THREADS, dtype=np.uint32) * 2

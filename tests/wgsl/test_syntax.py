@@ -152,6 +152,7 @@ UNSUPPORTED = [
     ("_ = t;", f"{BOUND} t: binding_array<texture_2d<f32>, 2>;", "binding_array"),
     ("_ = t;", f"{BOUND} t: texture_storage_2d<r32uint, atomic>;", "r32uint, atomic"),
     ("x = bufferLength(&b);", f"{BOUND}<storage> b: buffer;", "buffer"),
+    ("_ = u;", f"{BOUND}<uniform> u: binding_array<Ball, 2>;", "binding_array"),
     ("x = p;", "var<immediate> p: u32;", "var<immediate>"),
     ("var q: ray_query;", "", "ray_query"),
     ("subgroupBarrier();", "", "subgroupBarrier"),
@@ -191,6 +192,7 @@ TOO_MUCH = {
     "branches": ("if x > 0 {" * 65 + "x++;" + "}" * 65, "", "more than 64 branches"),
     "calls": ("f999();", chain("fn f0() {}", "fn f@() { f#(); }", 999), "more than 64 branches"),
     "types": ("var a: T99;", chain("alias T0 = u32;", "alias T@ = array<T#, 1>;", 99), "32 deep"),
+    "lengths": ("", f"const_assert {'array<u32, ' * 120}1{'>(1)[0]' * 120} > 0;", "nests more"),
     "pointers": (
         "var a: T999;",
         chain("alias T0 = u32;", "alias T@ = ptr<private, T#>;", 999),

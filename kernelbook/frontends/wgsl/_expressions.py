@@ -44,7 +44,10 @@ _MOST_EAGER = 16
 
 
 def evaluate(ctx: Scope, node: Expression) -> Loaded:
-    value = loaded(ctx, term_of(ctx, node))
+    try:
+        value = loaded(ctx, term_of(ctx, node))
+    except RecursionError:
+        raise ctx.too_deep() from None
     if isinstance(value, Data) and len(value.leaves) > MOST_LEAVES:
         ctx.spend(numbers=len(value.leaves))
     return value

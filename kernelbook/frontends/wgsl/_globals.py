@@ -58,7 +58,8 @@ def described(ctx: Scope, node: Variable) -> tuple[Space, Access, Type]:
     define(ctx, [node])
     type_ = type_of(ctx, node.type)
     if isinstance(type_, Opaque):
-        return known, "read", type_
+        # Only an array of bindings can be a buffer, and it has no size.
+        return "handle" if is_resource(node) else known, "read", type_
     if isinstance(type_, Pointer) or is_plain(type_) == (space == "handle"):
         ctx.at(node)
         fix = "A texture or a sampler takes a bare `var`; others need `var<storage>` or the like."

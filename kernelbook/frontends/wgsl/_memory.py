@@ -60,9 +60,12 @@ def _runs(leaves: Sequence[Leaf]) -> Iterator[list[Leaf]]:
 def _read(ctx: Scope, source: Reference) -> Data:
     build, where, leaves = ctx.build, source.where, leaves_of(source.type)
     if isinstance(where, Cells):
-        values: list[Value] = [build.const(leaf.type, 0) for leaf in leaves]
+        values: list[Value] = []
         for holds, cells in where.options:
             held = (build.get(cell) if isinstance(cell, Slot) else cell for cell in cells)
+            if holds is ALWAYS:
+                return Data(source.type, tuple(held))
+            values = values or [build.const(leaf.type, 0) for leaf in leaves]
             values = [build.select(holds, *pair) for pair in zip(held, values, strict=True)]
         return Data(source.type, tuple(values))
     fetched = leaves
