@@ -64,6 +64,8 @@ PARTICLE = "struct Particle { mass: f32, place: vec3f, @align(32) kind: u32, _pa
 
 
 def test_structs_are_matched_by_name(backend, passed):
+    if backend.backend == "gl":
+        pytest.skip("wgpu ignores `@align` there")
     move = shader(
         writable("p", "array<Particle>"),
         body="p[i].place += p[i].mass; p[i].kind++;",
@@ -223,8 +225,9 @@ def test_pictures_of_bytes_run_from_0_to_1(backend):
     out = np.zeros((4, 8, 4), np.uint8)
     invert[out](photo, "nearest repeat", out)
     assert_array_equal(out[..., :3], 255 - np.roll(photo, -1, 1))
-    invert[out](photo, out)
-    assert_array_equal(out[:, -1, :3], 255 - photo[:, -1])
+    if backend.backend != "gl":  # It may have no linear filter.
+        invert[out](photo, out)
+        assert_array_equal(out[:, -1, :3], 255 - photo[:, -1])
     assert (out[..., 3] == 255).all()
     with pytest.raises(TypeError, match=r"takes the shape \(h, w, 4\), not \(4, 8, 3\)"):
         invert[8, 4](photo, photo.copy())

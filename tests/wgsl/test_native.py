@@ -318,12 +318,13 @@ def test_branches_that_llvmpipe_would_miscompile_are_refused(device, joint):
 
 
 def test_too_many_uniforms_are_refused(device):
-    count = device._driver._device.limits["max-dynamic-uniform-buffers-per-pipeline-layout"] + 1
+    limits, kinds = device._driver._device.limits, ("uniform", "storage")
+    count = sum(limits[f"max-dynamic-{kind}-buffers-per-pipeline-layout"] for kind in kinds) + 1
     if count > 100:
         pytest.skip("it allows very many")
-    lines = [f"@group(0) @binding({n}) var<uniform> u{n}: u32;" for n in range(count)]
-    uses = "".join(f"_ = u{n};" for n in range(count))
-    with pytest.raises(kb.Unsupported, match=f"uses {count} .*uniform buffers"):
+    lines = [f"@group(0) @binding({n}) var<uniform> v{n}: u32;" for n in range(count)]
+    uses = "".join(f"_ = v{n};" for n in range(count))
+    with pytest.raises(kb.Unsupported, match=r"(?s)uses \d+ .*buffers.*Join some"):
         kb.wgsl("\n".join([*lines, f"{MAIN} {{ {uses} }}"])).main[1](*range(count))
 
 

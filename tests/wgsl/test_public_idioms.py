@@ -9,6 +9,7 @@ import kernelbook as kb
 OUT = "@group(0) @binding(0) var<storage, read_write> out: array<u32>;"
 MAIN = "@compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u)"
 
+BUMP = "struct Pair { a: u32, b: u32 } fn bump(p: ptr<function, u32>) { *p += 1; }"
 BESIDE_A_PLAYER = """enable clip_distances,
     primitive_index;
 const ROUNDS = 3u;
@@ -47,8 +48,11 @@ def test_an_error_beside_such_drawing_keeps_its_line(backend):
         ("", "let t: f32 = smoothstep(0.25, 0.5, 1.0); out[0] = u32(t);", 1),
         ("enable subgroups;", "out[0] = u32(subgroupElect());", 1),
         ("enable subgroups;", "out[0] = subgroupBroadcast(id.x + 2, 0);", 2),
+        ("", "let t = mix(2.0, 4.0, 0.5); out[0] = u32(t);", 3),
+        (BUMP, "var v = Pair(1, 2); bump(&v.b); out[0] = v.b;", 3),
+        (BUMP, "var v = array(1u, 2u); let p = &v[id.x]; let q = p; bump(&*q); out[0] = v[0];", 2),
     ],
-    ids=["pointer", "bitcast", "abstract", "elect", "broadcast"],
+    ids=["pointer", "bitcast", "abstract", "elect", "broadcast", "mix", "member", "item"],
 )
 def test_valid_wgsl_runs_or_is_unsupported_and_runs_on_the_cpu(backend, before, body, expected):
     main, out = kb.wgsl(f"{before} {OUT} {MAIN} {{ {body} }}").main, np.zeros(1, np.uint32)
@@ -60,6 +64,56 @@ def test_valid_wgsl_runs_or_is_unsupported_and_runs_on_the_cpu(backend, before, 
         with kb.use("cpu"):
             main[1](out)
     assert out[0] == expected
+
+
+def test_pointers_to_parts_that_no_call_gets_do_no_harm(backend):
+    unused = "fn unused() { var v: Pair; bump(&v.a); } fn twice(n: u32) -> u32 { return 2 * n; }"
+    body = """var v = Pair(1, 2); let part = &v.b; var n = twice(*part); let whole = &n;
+        let copied = *part; bump(whole); out[0] = n + twice(copied) + arrayLength(&out);"""
+    out = np.zeros(1, np.uint32)
+    kb.wgsl(f"{BUMP} {unused} {OUT} {MAIN} {{ {body} }}").main[1](out)
+    assert out[0] == 5 + 4 + 1
+
+
+@pytest.mark.parametrize("loop", ["", "for (var n = 0u; n < id.x; n++) {}"])
+def test_a_condition_on_the_fourth_uniform(backend, loop):
+    uniforms = "".join(f"@group(0) @binding({n}) var<uniform> u{n}: Range;" for n in range(1, 5))
+    bulk = "out[out[1] & 1] = out[1] * out[1] + 8;" * 30  # Drivers leave small shaders alone.
+    body = f"""{loop} {bulk} out[2] = u32(u1.low + u2.low + u3.high);
+        if (u4.high < f32(out[2])) {{ out[3] = 1; }}"""
+    main = kb.wgsl(f"struct Range {{ low: f32, high: f32 }} {uniforms} {OUT} {MAIN} {{ {body} }}")
+    for high in (10, 6):
+        out = np.zeros(4, np.uint32)
+        main.main[1](out, (1, 0), (2, 0), kb.array([0.0, 4.0]), (0, high))
+        assert out[2:].tolist() == [7, high < 7]
+
+
+def test_uniform_structs_with_matrices_of_two_rows(backend):
+    main = kb.wgsl(f"""
+        struct Placing {{ turn: mat3x2f, depth: f32 }}
+        @group(0) @binding(0) var<uniform> given: array<Placing, 2>;
+        @group(0) @binding(1) var<storage, read_write> kept: array<Placing, 2>;
+        {MAIN} {{ kept = given; kept[0].turn = given[1].turn; }}""").main
+    given = {"turn": np.arange(12.0).reshape(2, 2, 3), "depth": np.array([7.0, 8.0])}
+    kept = {name: np.zeros_like(part) for name, part in given.items()}
+    main[1](given, kept)
+    assert_array_equal(kept["turn"], given["turn"][[1, 1]])
+    assert kept["depth"].tolist() == [7, 8]
+
+
+@pytest.mark.parametrize("space", ["uniform", "storage"])
+def test_moved_members_are_found_or_refused(backend, space):
+    def second(members):
+        main = kb.wgsl(f"""struct Two {{ {members} }} {OUT}
+            @group(0) @binding(1) var<{space}> two: Two; {MAIN} {{ out[0] = two.b.x; }}""").main
+        main[1](out := np.zeros(1, np.uint32), {"a": 1, "b": (2, 3)})
+        return out[0]
+
+    assert second("a: u32, @align(8) @size(32) b: vec2u") == 2
+    try:
+        assert second("a: u32, @align(32) b: vec2u") == 2
+    except kb.Unsupported as error:
+        assert backend.backend == "gl" and "`@align` or `@size` in `two`" in str(error)
 
 
 def test_rows_may_have_wgsls_padding_in_them(backend):

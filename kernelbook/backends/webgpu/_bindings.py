@@ -59,10 +59,18 @@ def least_bytes(type_: Type) -> int:
 
 class Bindings:
     def __init__(
-        self, setup: Setup, slot_bytes: Callable[[int], int], *, filters: bool, has_canary: bool
+        self,
+        setup: Setup,
+        slot_bytes: Callable[[int], int],
+        *,
+        filters: bool,
+        has_canary: bool,
+        stored: frozenset[Resource],
     ) -> None:
         """`filters`: its textures of floats are sampled with a linear filter."""
         self._slot_bytes = slot_bytes
+        self.stored = stored
+        """The uniforms that are bound as storage."""
         self.kinds: dict[Place, dict[str, Any]] = {}
         self.given: list[Given] = []
         self.samplers: dict[Place, Sampling] = {}
@@ -75,15 +83,18 @@ class Bindings:
         if has_canary:
             taken = {resource.binding for resource in resources if resource.group == 0}
             self.canary = [*itertools.islice((n for n in itertools.count() if n not in taken), 2)]
-            self._add_numbers((0, self.canary[0]), U32)
+            self._add_numbers((0, self.canary[0]), U32, "uniform")
             self.kinds[0, self.canary[1]] = {"buffer": {"type": "storage"}}
         for resource, passed in zip(resources, setup.passed, strict=True):
             place, type_ = (resource.group, resource.binding), resource.type
             match passed:
                 case AsNumbers():
-                    self._add_numbers(place, type_)
+                    self._add_numbers(place, type_, self._kind_of(resource))
                 case InBuffer():
-                    self.kinds[place] = _buffer_layout(resource)
+                    # With the size stated, too small a buffer fails when it is bound, and not
+                    # with a whole batch.
+                    size = {"min_binding_size": least_bytes(type_)}
+                    self.kinds[place] = {"buffer": {"type": self._kind_of(resource), **size}}
                     self.given.append(Given(resource, len(self.given) + 1, geometry))
                     geometry += open_end(type_) is not None
                 case Texels(channels):
@@ -100,9 +111,14 @@ class Bindings:
         self.arguments = struct.Struct(self._format)
         """Packs the scalars, after the ticket if there is a canary."""
 
-    def _add_numbers(self, place: Place, type_: Type) -> None:
+    def _kind_of(self, resource: Resource) -> str:
+        if resource.space == "uniform" and resource not in self.stored:
+            return "uniform"
+        return "storage" if resource.access == "read_write" else "read-only-storage"
+
+    def _add_numbers(self, place: Place, type_: Type, kind: str) -> None:
         size, end = rounded_up(size_of(type_), _UNIFORM_ROW), 0
-        layout = {"type": "uniform", "has_dynamic_offset": True, "min_binding_size": size}
+        layout = {"type": kind, "has_dynamic_offset": True, "min_binding_size": size}
         self.kinds[place], self.in_ring[place] = {"buffer": layout}, (self._size, size)
         for offset, scalar in leaves_of(type_):
             self._format += f"{offset - end}x" * (offset > end) + _FORMATS[scalar]
@@ -117,14 +133,3 @@ def by_group(things: dict[Place, Any]) -> list[dict[int, Any]]:
     for (group, binding), thing in things.items():
         groups[group][binding] = thing
     return groups
-
-
-def _buffer_layout(resource: Resource) -> dict[str, Any]:
-    kind = "storage" if resource.access == "read_write" else "read-only-storage"
-    # With the size stated, too small a buffer fails when it is bound, and not with a whole batch.
-    return {
-        "buffer": {
-            "type": "uniform" if resource.space == "uniform" else kind,
-            "min_binding_size": least_bytes(resource.type),
-        }
-    }

@@ -103,6 +103,7 @@ class WgpuDriver(Driver):
         )
         self._faults = Faults(
             adapter.info["backend_type"] == "OpenGL",
+            adapter.info["backend_type"] == "Vulkan",
             "llvmpipe" in adapter.info["device"],
             self._loop_limit() if is_software else None,
         )

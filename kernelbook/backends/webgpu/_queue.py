@@ -36,10 +36,12 @@ class Queue:
         self._submit_blocks = submit_blocks
         self._completion = _native.Completion(device)
         self._busy = False
-        usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
+        usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_DST
         self.ring = device.create_buffer(size=RING_BYTES, usage=usage)
         """Holds the argument blocks of one batch."""
-        self._alignment = device.limits["min-uniform-buffer-offset-alignment"]
+        self._alignment = max(
+            device.limits[f"min-{kind}-buffer-offset-alignment"] for kind in ("uniform", "storage")
+        )
         self._arguments = bytearray()
         self._batch: list[_native.Entry] = []
         self._room: float = _FIRST_BATCH

@@ -10,5 +10,6 @@ LLVMPIPE_NESTING = 72
 
 class Faults(NamedTuple):
     is_gl: bool
+    is_vulkan: bool
     is_llvmpipe: bool
     cuts_loops_after: int | None

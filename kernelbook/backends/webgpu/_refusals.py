@@ -44,10 +44,11 @@ _GAPS = (
         "Compute it with `let` in a function",
     ),
     (
-        r"Abstract types may only appear in constant expressions",
+        r"Abstract types may only appear in constant expressions|Subexpression.s. are not constant",
         "abstract numbers here",
-        "Give the number a suffix, as in `1f`",
+        "Give a number in it a suffix, as in `1f`",
     ),
+    (r"unknown language extension", "this language extension", "Do without"),
     (
         r"identifier: `subgroupElect`",
         "`subgroupElect`",
@@ -112,7 +113,7 @@ def refusal(shader: Shader, text: str, error: Exception) -> CompileError | Unsup
         problem = f"{headline} ({label})" if adds else headline
     problem = _HANDLE.sub("", problem)
     for theirs, lacked, fix in _GAPS:
-        if re.search(theirs, problem):
+        if re.search(theirs, "\n".join([problem, *notes])):
             problem = f"wgpu does not support {lacked}"
             return Unsupported(complaint(problem, span, f"{fix}, or use the cpu backend."))
     advice = [note for note in notes if "github.com" not in note]

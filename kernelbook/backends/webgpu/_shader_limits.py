@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from kernelbook._errors import CompileError, Unsupported
 from kernelbook.backends._contract import Shape
+from kernelbook.backends.webgpu._bindings import Bindings
 from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.backends.webgpu._refusals import unsupported
 from kernelbook.backends.webgpu._shader_depth import check_chains, check_nesting
@@ -44,7 +45,7 @@ class ShaderLimits:
                     )
                     raise Unsupported(complaint(problem, resource.span, "Use a lower number."))
 
-    def check_entry(self, shader: Shader, setup: Setup, *, has_canary: bool) -> None:
+    def check_entry(self, shader: Shader, setup: Setup, bindings: Bindings) -> None:
         entry, overrides = setup.entry, setup.overrides
         group, smaller = shader.group_of(entry, overrides), "Make `@workgroup_size` smaller."
         threads = "compute-invocations-per-workgroup"
@@ -55,7 +56,7 @@ class ShaderLimits:
         shared, what = shader.shared_bytes(entry, overrides), "bytes of workgroup variables"
         limit = "compute-workgroup-storage-size"
         self._hold(entry, shared, what, limit, entry.span, "Use smaller arrays.")
-        self._check_counts(setup, has_canary)
+        self._check_counts(setup, bindings)
         if self._faults.is_llvmpipe:
             check_nesting(shader.module, entry)
         self._check_local_arrays(shader, setup)
@@ -75,16 +76,19 @@ class ShaderLimits:
             problem = f"each thread has {nbytes:,} bytes of arrays, but this device allows {most:,}"
             raise unsupported(setup.entry, problem, span, "Pass the largest as `var<storage>`.")
 
-    def _check_counts(self, setup: Setup, has_canary: bool) -> None:
+    def _check_counts(self, setup: Setup, bindings: Bindings) -> None:
         kinds: dict[str, list[Resource]] = {}
         for resource, passed in zip(setup.entry.resources, setup.passed, strict=True):
-            kinds.setdefault(_kind(resource), []).append(resource)
+            kind = "storage buffers" if resource in bindings.stored else _kind(resource)
+            kinds.setdefault(kind, []).append(resource)
             if isinstance(passed, AsNumbers):
-                kinds.setdefault("dynamic uniform buffers", []).append(resource)
+                kinds.setdefault(f"dynamic {kind}", []).append(resource)
         for kind, resources in kinds.items():
             scope = "pipeline-layout" if "dynamic" in kind else "shader-stage"
             most = self._limits[f"max-{kind.replace(' ', '-')}-per-{scope}"]
-            most -= has_canary and "buffers" in kind
+            most -= (
+                bool(bindings.canary) and "buffers" in kind and kind != "dynamic storage buffers"
+            )
             if len(resources) > most:
                 problem = f"it uses {len(resources)} {kind}, but this device allows {most}"
                 fix = _JOIN if "buffers" in kind else "Use fewer, or the cpu backend."

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from kernelbook.frontends.wgsl._interface import Entry, Resource
 from kernelbook.frontends.wgsl._parser import needed_by
 from kernelbook.frontends.wgsl._shader import Shader
-from kernelbook.frontends.wgsl._syntax import Function
+from kernelbook.frontends.wgsl._syntax import Declaration, Function, Variable
 from kernelbook.ir import _mailbox as mailbox
 
 _FOR_DRAWING = ("clip_distances", "dual_source_blending", "primitive_index")
@@ -39,12 +39,17 @@ def as_written(shader: Shader) -> str:
     return _without_extensions(re.sub("^\ufeff", " ", shader.text), shader, {"subgroups"})
 
 
-def compute_alone(shader: Shader) -> str:
-    """Likewise, and with blanks for all that no compute entry point needs."""
-    module, text = shader.module, re.sub("^\ufeff", " ", shader.text)
+def for_computing(shader: Shader) -> list[Declaration]:
+    module = shader.module
     asserted = (name.text for names in module.assertions.values() for name in names)
     roots = [module.declarations.get(name) for name in (*shader.entries, *asserted)]
-    needed = set(needed_by(module, filter(None, roots)))
+    return needed_by(module, filter(None, roots))
+
+
+def compute_alone(shader: Shader) -> str:
+    """As written, but with blanks for all that no compute entry point needs."""
+    module, text = shader.module, re.sub("^\ufeff", " ", shader.text)
+    needed = set(for_computing(shader))
     unneeded = {each.first for each in module.declarations.values() if each not in needed}
     letters, tokens = list(text), module.tokens
     for part in _outermost_parts(tokens.texts):
@@ -81,6 +86,15 @@ def _without_extensions(text: str, shader: Shader, names: set[str]) -> str:
             # What is kept takes the place of spaces alone, as there may be line breaks.
             rest = _blanked(text[start:end]).replace(" ", "", len(kept))
             text = text[:start] + kept + rest + text[end:]
+    return text
+
+
+def in_storage(text: str, shader: Shader, uniforms: Iterable[Resource]) -> str:
+    for resource in uniforms:
+        node = shader.module.declarations[resource.name]
+        assert isinstance(node, Variable)
+        start = shader.module.tokens.starts[node.template[0].first]
+        text = text[:start] + "storage" + text[start + len("uniform") :]
     return text
 
 

@@ -18,13 +18,24 @@ from kernelbook.backends.webgpu._queue import RING_BYTES, Queue
 from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.backends.webgpu._refusals import reason, refusal, unsupported, without_logging
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
+from kernelbook.backends.webgpu._shader_layouts import check_for_gl, uniforms_to_store
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
-from kernelbook.backends.webgpu._shader_text import as_written, canary, compute_alone, draws, edited
+from kernelbook.backends.webgpu._shader_pointers import check_pointer_arguments
+from kernelbook.backends.webgpu._shader_text import (
+    as_written,
+    canary,
+    compute_alone,
+    draws,
+    edited,
+    for_computing,
+    in_storage,
+)
 from kernelbook.backends.webgpu._shader_zeroing import zeroing
 from kernelbook.backends.webgpu._textures import Textures
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.wgsl._interface import Sampling, Setup
 from kernelbook.frontends.wgsl._shader import Shader
+from kernelbook.frontends.wgsl._syntax import Declaration
 from kernelbook.frontends.wgsl._types import Texture
 from kernelbook.ir._nodes import Site
 from kernelbook.ir._types import F32
@@ -33,7 +44,7 @@ from kernelbook.ir.passes._long_loops import cut_loop_site
 
 class Shaders:
     def __init__(self, device: Any, queue: Queue, buffers: dict[int, Any], faults: Faults) -> None:
-        self._device, self._cuts_loops_after = device, faults.cuts_loops_after
+        self._device, self._faults = device, faults
         limits = ShaderLimits(device.limits, faults)
         self._workshop = Workshop(device, queue, buffers, Textures(device), limits)
         self._accepted: WeakKeyDictionary[Shader, tuple[str, Any]] = WeakKeyDictionary()
@@ -49,17 +60,20 @@ class Shaders:
             return
         self._workshop.limits.check_text(shader)
         try:
-            self._accept(shader, as_written(shader))
+            self._accept(shader, as_written(shader), list(shader.module.declarations.values()))
         except (CompileError, Unsupported) as error:
             if isinstance(error, CompileError) and not draws(shader):
                 raise
-            self._accept(shader, compute_alone(shader))
+            self._accept(shader, compute_alone(shader), for_computing(shader))
 
-    def _accept(self, shader: Shader, text: str) -> None:
+    def _accept(self, shader: Shader, text: str, declared: list[Declaration]) -> None:
         try:
-            self._accepted[shader] = text, interruptibly(partial(self._module, text))
+            module = interruptibly(partial(self._module, text))
         except wgpu.GPUError as error:
             raise refusal(shader, text, error) from None
+        if self._faults.is_vulkan:
+            check_pointer_arguments(shader, declared)
+        self._accepted[shader] = text, module
 
     def _module(self, text: str) -> Any:
         with without_logging():
@@ -68,13 +82,16 @@ class Shaders:
     def compile(self, shader: Shader, setup: Setup) -> tuple[Callable[[Work], Run], list[Site]]:
         self.check(shader)
         entry, workshop, sites = setup.entry, self._workshop, []
-        if entry.loops and self._cuts_loops_after is not None:
-            sites = [cut_loop_site(entry.loops[0], self._cuts_loops_after)]
-        workshop.limits.check_entry(shader, setup, has_canary=bool(sites))
+        if entry.loops and (most_trips := self._faults.cuts_loops_after) is not None:
+            sites = [cut_loop_site(entry.loops[0], most_trips)]
+        stored = uniforms_to_store(entry, self._faults, has_canary=bool(sites))
+        if self._faults.is_gl:
+            check_for_gl(entry, stored)
         filters = self._filters(shader, setup)
         bindings = Bindings(
-            setup, workshop.queue.slot_bytes, filters=filters, has_canary=bool(sites)
+            setup, workshop.queue.slot_bytes, filters=filters, has_canary=bool(sites), stored=stored
         )
+        workshop.limits.check_entry(shader, setup, bindings)
         if bindings.arguments.size > RING_BYTES:
             problem = f"its uniforms have over {RING_BYTES:,} bytes"
             raise unsupported(entry, problem, entry.span, "Make the largest `var<storage>`.")
@@ -116,7 +133,8 @@ class Shaders:
             self._compile_copiers(setup, bindings)
             try:
                 text, module = self._accepted[shader]
-                if insertions:
+                if insertions or bindings.stored:
+                    text = in_storage(text, shader, bindings.stored)
                     module = self._module(edited(text, insertions))
                 layouts = [_native.group_layout(device, each) for each in by_group(bindings.kinds)]
                 stage = {"module": module, "entry_point": entry.name, "constants": constants}
