@@ -206,6 +206,10 @@ class Driver(CudaCompiler, ABC):
         """If its generator's language is WGSL: raises what it has against the text."""
         raise NotImplementedError
 
+    def misreads_wgsl(self, shader: Shader, setup: Setup) -> bool:
+        """Whether only a translation would keep the meaning of that entry point."""
+        return False
+
     def compile_wgsl(
         self, shader: Shader, setup: Setup
     ) -> tuple[Callable[[Work], Run], list[Site]]:

@@ -14,6 +14,8 @@ from kernelbook.ir._program import Program
 _ROW = 32
 _POINTS = 4
 _SHORT_KERNEL = 200
+_LONG_ROW = 1 << 16
+"""A few rows of this length are each covered like a line, as a tile would overhang them."""
 _LARGE_GRID = 1 << 22
 
 
@@ -24,6 +26,8 @@ def gpu_group(program: Program, grid: Shape) -> Shape:
     """
     if program.group is not None:
         return program.group
+    if len(grid) == 2 and grid[0] < _ROW and grid[1] >= _LONG_ROW:
+        return 1, *_coarsened(program, (math.prod(grid),), (GROUP_THREADS,))
     sizes, left = [], GROUP_THREADS
     for axis in reversed(range(1, len(grid))):
         most = min(left, _ROW) if axis == len(grid) - 1 and max(grid[:axis]) > 4 else left

@@ -7,10 +7,11 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from time import perf_counter
+from weakref import WeakKeyDictionary
 
 from kernelbook._errors import CompileError, Unsupported
 from kernelbook.backends import _registry as registry
-from kernelbook.backends._contract import Absent, Run, Shape, Work
+from kernelbook.backends._contract import Absent, Driver, Run, Shape, Work
 from kernelbook.foreign._wgsl_checks import check_as_written
 from kernelbook.frontends._translation import Options
 from kernelbook.frontends.wgsl._interface import InBuffer, Setup, Texels
@@ -60,6 +61,7 @@ class ShaderSpecialisation(Specialisation):
             for resources in (entry.read, entry.written)
         )
         self._compiled: dict[Connection, _AsWritten] = {}
+        self._misread: WeakKeyDictionary[Driver, bool] = WeakKeyDictionary()
 
     @cached_property
     def _translated(self) -> Translated:
@@ -90,10 +92,8 @@ class ShaderSpecialisation(Specialisation):
         buffer_bytes: Sequence[int],
         caller: Place,
     ) -> Plan:
-        driver, budget = connection.driver, connection.loop_budget
-        groups = max(extent // size for extent, size in zip(grid, self._group, strict=False))
-        # Only translated code can be told where its part of a larger grid begins.
-        if driver.generator.language != "wgsl" or groups > driver.limits.groups_per_axis:
+        budget = connection.loop_budget
+        if not self._runs_as_written(connection.driver, grid):
             return self._translated.plan(
                 connection, grid, geometry, scalars, threads, buffer_bytes, caller
             )
@@ -108,6 +108,15 @@ class ShaderSpecialisation(Specialisation):
         workings = Workings(self._code, connection.device, grid, self._group[: len(grid)], assess)
         launched = Launched(self.name, grid, compiled.sites, x_first=True)
         return remember(compiled.plans, key, Plan(launched, workings, run, connection, budget, ()))
+
+    def _runs_as_written(self, driver: Driver, grid: Shape) -> bool:
+        groups = max(extent // size for extent, size in zip(grid, self._group, strict=False))
+        # Only translated code can be told where its part of a larger grid begins.
+        if driver.generator.language != "wgsl" or groups > driver.limits.groups_per_axis:
+            return False
+        if driver not in self._misread:
+            self._misread[driver] = driver.misreads_wgsl(self._shader, self._setup)
+        return not self._misread[driver]
 
     def _compile(self, connection: Connection, caller: Place) -> _AsWritten:
         began = perf_counter()

@@ -63,7 +63,7 @@ class Listings:
                 except TypeError:
                     self._notes.append(
                         f"The code of `{kernel.__name__}` depends on its arguments: launch it in "
-                        "this cell, or give each parameter a type."
+                        "this cell, or leave none of its parameters' types open."
                     )
         if not self._listings and not self._notes:
             self._notes.append(

@@ -17,7 +17,7 @@ from kernelbook.raytrace._file_access import BadFile, contents, named_file
 from kernelbook.raytrace._file_meshes import Table
 from kernelbook.raytrace._file_text import quoted
 from kernelbook.raytrace._mesh import MOST_TRIANGLES
-from kernelbook.raytrace._warnings import warn
+from kernelbook.runtime._warnings import warn
 
 Json = dict[str, Any]
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}

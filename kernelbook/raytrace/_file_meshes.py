@@ -13,7 +13,7 @@ from kernelbook.raytrace._file_access import BadFile
 from kernelbook.raytrace._mesh import MOST_TRIANGLES, Mesh
 from kernelbook.raytrace._shapes import smooth_normals
 from kernelbook.raytrace._transforms import FARTHEST, Matrix, transformed
-from kernelbook.raytrace._warnings import warn
+from kernelbook.runtime._warnings import warn
 
 Table = NDArray[Any]
 

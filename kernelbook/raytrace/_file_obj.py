@@ -25,7 +25,7 @@ from kernelbook.raytrace._file_text import (
 )
 from kernelbook.raytrace._mesh import Mesh
 from kernelbook.raytrace._shapes import smooth_normals
-from kernelbook.raytrace._warnings import warn
+from kernelbook.runtime._warnings import warn
 
 _LISTS = {b"v": "vertex", b"vt": "uv", b"vn": "normal"}
 """In the order in which a face's corner names them."""

@@ -26,7 +26,7 @@ from kernelbook.raytrace._file_text import (
 )
 from kernelbook.raytrace._mesh import Mesh
 from kernelbook.raytrace._progress import progress_bar
-from kernelbook.raytrace._warnings import warn
+from kernelbook.runtime._warnings import warn
 
 _TYPES = {
     "char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "float": "f",

@@ -14,7 +14,7 @@ from kernelbook.raytrace._file_access import BadFile, contents
 from kernelbook.raytrace._file_meshes import Table, check_points, check_triangle_count
 from kernelbook.raytrace._file_text import BYTE_ORDER_MARKS, blocks, line_at, plain_text, quoted
 from kernelbook.raytrace._mesh import Mesh
-from kernelbook.raytrace._warnings import warn
+from kernelbook.runtime._warnings import warn
 
 _HEADER, _FACET = 84, 50
 _NUMBER = rb" +[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf(?:inity)?)"

@@ -14,7 +14,6 @@ import numpy as np
 
 from kernelbook.raytrace._file_access import BadFile, contents, named_file
 from kernelbook.raytrace._file_text import decoded, plain_text
-from kernelbook.raytrace._warnings import warn
 from kernelbook.render._file_textures import HIGHEST_IOR, Looks, Picture, named_picture
 from kernelbook.render._texture import Texture
 from kernelbook.render.materials._coated import Coated
@@ -22,6 +21,7 @@ from kernelbook.render.materials._conductor import Conductor
 from kernelbook.render.materials._dielectric import Dielectric
 from kernelbook.render.materials._diffuse import Diffuse
 from kernelbook.render.materials._principled import Principled
+from kernelbook.runtime._warnings import warn
 
 _NUMBERS = {"kd", "ks", "ke", "tf", "ns", "ni", "d", "tr", "illum", "pr", "pm"}
 _MAPS = {"map_kd", "map_ks", "map_ke", "map_d", "map_pr", "map_pm", "norm", "bump"}

@@ -9,9 +9,9 @@ import numpy as np
 
 from kernelbook.raytrace._file_access import named_file
 from kernelbook.raytrace._mesh import Mesh
-from kernelbook.raytrace._warnings import warn
 from kernelbook.render._image_files import read_pixels
 from kernelbook.render._texture import Texture
+from kernelbook.runtime._warnings import warn
 
 Looks = dict[str, Any]
 """The arguments of `Scene.add`, apart from the mesh and its transform."""

@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook.raytrace._file_access import BadFile, contents, existing_file
-from kernelbook.raytrace._warnings import warn
 from kernelbook.render._file_radiance import check_size, pfm_pixels, rgbe_pixels
 from kernelbook.render._texture import linear_from_srgb
+from kernelbook.runtime._warnings import warn
 
 Pixels = NDArray[Any]
 # Not all that Pillow knows: some of those start other programs.

@@ -12,9 +12,9 @@ from kernelbook.raytrace._file_meshes import part_of
 from kernelbook.raytrace._mesh import Mesh
 from kernelbook.raytrace._mesh_files import MESH_SUFFIXES, load_mesh
 from kernelbook.raytrace._progress import progress_bar
-from kernelbook.raytrace._warnings import warn
 from kernelbook.render._file_staging import Y_UP, Z_UP, is_curved, stage
 from kernelbook.render._scene import Scene
+from kernelbook.runtime._warnings import warn
 
 _MOST_NAMED = 8
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from kernelbook.ir.passes._count_lines import CountedLine, LineCounter
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._launch import Launch
 from kernelbook.runtime._staging import Staged
+from kernelbook.runtime._warnings import warn
 
 __all__ = ["CountedLine", "count_lines"]
 
@@ -58,7 +58,7 @@ def count_lines(launch: Launch) -> list[CountedLine]:
             launch.plan(connection)  # If the kernel itself is to blame, its error is the clearer.
             reason = str(error).splitlines()[0]
             message = f"the lines of `{launch.name}` were not counted. With counters, {reason}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            warn(message, RuntimeWarning)
             return []
         session = connection.session
         session.pending.append((plan.launched, *launch.caller))

@@ -18,11 +18,11 @@ from tests.wgsl.expressions import (
 )
 
 OF_INTEGERS = lines("""
-    a + b; a - b; a * b; a / 7; a % 7; a / 8; a % 8; a & b; a | b; a ^ b; ~a; a.x + b; a * b.y
+    a + b; a - b; a * b; a / 7; a / 8; a & b; a | b; a ^ b; ~a; a.x + b; a * b.y
     a == b; a != b; a < b; a <= b; a > b; a >= b; (a < b) == (b < c); (a < b) & !(b < c)
-    (a < b) | (b < c); a >> vec4(5); a.x >> 31; vec4<bool>(a); a / 1; a % 1
+    (a < b) | (b < c); a >> vec4(5); a.x >> 31; vec4<bool>(a); a / 1
 """)
-NOT_FOR_CONSTANTS = lines("a / b; a % b; 100 / b; a.x % b; a << vec4u(b); a >> vec4u(b); a.x << 3")
+NOT_FOR_CONSTANTS = lines("a / b; 100 / b; a.x << 3")
 OF_FLOATS = lines("""
     a + b; a - b; a * b; a / b; -a; a * 2; 1 / b; a.x - b; a % b; a % 0.75; 7 % b; a < b; a >= b
     a == b; a != a; vec4<bool>(a); vec4i(a); vec4u(a); V(a.xy, b.z, 1); vec4(1, c.wzy); V(a.y); V()
@@ -37,14 +37,38 @@ OF_FLOATS = lines("""
 @translating
 @pytest.mark.parametrize("scalar", ["i32", "u32", "i64", "u64"])
 def test_integer_operators_agree_with_wgpu(backend, scalar):
-    signed = lines("-a; a / -1; a % -1; a / -3; a % -3") * (scalar[0] == "i")
+    signed = lines("-a; a / -1; a / -3") * (scalar[0] == "i")
     agree(OF_INTEGERS + NOT_FOR_CONSTANTS + signed, integers(scalar), scalar)
 
 
-@translating
+@pytest.mark.parametrize("scalar", ["i32", "u32", "i64", "u64"])
+def test_remainders_and_shifts_follow_the_specification(backend, scalar):
+    """wgpu is no oracle here: it leaves their edges to the driver, and NVIDIA's differs."""
+    rows = integers(scalar)
+    if scalar[1:] == "64" and "i64" not in backend.features:
+        pytest.skip("it has no 64-bit integers")
+    a, b, _ = rows.swapaxes(0, 1)
+    count = b & rows.itemsize * 8 - 1
+
+    @np.vectorize(otypes=[rows.dtype])
+    def remainder(x, y):
+        return y and abs(int(x)) % abs(int(y)) * (-1 if x < 0 else 1)
+
+    divisors = [1, 7, 8, *[-1, -3] * (scalar[0] == "i")]
+    constant = {f"a % {divisor}": remainder(a, divisor) for divisor in divisors}
+    expected = constant | {"a % b": remainder(a, b), "a.x % b": remainder(a[:, :1], b)}
+    expected |= {"a << vec4u(b)": a << count, "a >> vec4u(b)": a >> count}
+    assert_same(at_run_time(tuple(expected), rows, scalar), expected)
+    if backend.backend == "debug":
+        some = {expression: values[1::9] for expression, values in constant.items()}
+        assert_same(as_constants(tuple(some), rows[1::9], scalar), some)
+
+
 @pytest.mark.parametrize("scalar", ["i32", "u32", "i64", "u64"])
 def test_integers_are_converted_as_in_numpy(backend, scalar):
     """wgpu is no oracle here: on Vulkan it widens by the sign of the result, not of the source."""
+    if "i64" not in backend.features:
+        pytest.skip("it has no 64-bit integers")
     rows, names = integers(scalar)[:36], ["i32", "u32", "i64", "u64"]
     expected = {f"vec4<{to}>(a)": rows[:, 0].astype(DTYPES[to]).astype(np.int64) for to in names}
     assert_same(at_run_time(tuple(expected), rows, "i64"), expected)

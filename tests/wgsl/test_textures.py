@@ -33,7 +33,16 @@ SAMPLES = {
     "cube_array": "textureSampleLevel(t, S, p - 0.5, n % 3, 0)",
 }
 SAMPLERS = {"s0": "linear", "s1": "linear repeat", "s2": "nearest mirror-repeat"}
-POINTS = np.random.default_rng(4).uniform(-1.5, 2.5, (64, 3)).astype(np.float32)
+
+
+def clear_of_texel_centres(points):
+    """There a GPU, whose coordinates have 8 bits of fraction, may gather other texels."""
+    on_cube = (points - 0.5) / np.abs(points - 0.5).max(1, keepdims=True)
+    texels = np.c_[points[:, :2] * (7, 5) - 0.5, on_cube * 1.5 + 1]
+    return points[(np.abs(texels - np.rint(texels)) > 0.02).all(1)]
+
+
+POINTS = clear_of_texel_centres(np.random.default_rng(4).uniform(-1.5, 2.5, (99, 3)))[:64]
 
 
 def evaluated(kind, expressions, texture, **samplers):

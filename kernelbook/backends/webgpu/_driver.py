@@ -237,6 +237,11 @@ class WgpuDriver(Driver):
     def check_wgsl(self, shader: Shader) -> None:
         self._users_shaders().check(shader)
 
+    def misreads_wgsl(self, shader: Shader, setup: Setup) -> bool:
+        from kernelbook.backends.webgpu._shader_arithmetic import is_misread
+
+        return is_misread(shader, setup, self._faults)
+
     def compile_wgsl(
         self, shader: Shader, setup: Setup
     ) -> tuple[Callable[[Work], Run], list[Site]]:

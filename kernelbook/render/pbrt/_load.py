@@ -11,7 +11,6 @@ from kernelbook.raytrace._accel import MOST_INSTANCES
 from kernelbook.raytrace._file_access import existing_file
 from kernelbook.raytrace._progress import Progress, progress_bar
 from kernelbook.raytrace._transforms import FARTHEST, Matrix
-from kernelbook.raytrace._warnings import warn
 from kernelbook.render._scene import Scene
 from kernelbook.render.pbrt._camera import exposure, set_camera, set_film, set_filter
 from kernelbook.render.pbrt._description import Description, Shape
@@ -22,6 +21,7 @@ from kernelbook.render.pbrt._pictures import Picture
 from kernelbook.render.pbrt._places import BadScene, MissingPart, Notes, Place, quoted
 from kernelbook.render.pbrt._shapes import Shapes
 from kernelbook.render.pbrt._textures import Textures
+from kernelbook.runtime._warnings import warn
 
 
 def load_pbrt(path: str | os.PathLike[str]) -> Scene:
