@@ -9,6 +9,7 @@ import kernelbook as kb
 OUT = "@group(0) @binding(0) var<storage, read_write> out: array<u32>;"
 MAIN = "@compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u)"
 
+HALVES = "enable f16; alias Half = f16; alias Two = vec2<Half>;"
 BUMP = "struct Pair { a: u32, b: u32 } fn bump(p: ptr<function, u32>) { *p += 1; }"
 BESIDE_A_PLAYER = """enable clip_distances,
     primitive_index;
@@ -51,8 +52,21 @@ def test_an_error_beside_such_drawing_keeps_its_line(backend):
         ("", "let t = mix(2.0, 4.0, 0.5); out[0] = u32(t);", 3),
         (BUMP, "var v = Pair(1, 2); bump(&v.b); out[0] = v.b;", 3),
         (BUMP, "var v = array(1u, 2u); let p = &v[id.x]; let q = p; bump(&*q); out[0] = v[0];", 2),
+        (HALVES, "out[0] = u32(vec2f(bitcast<vec2h>(0x44003c00u + id.x)).x);", 1),
+        (HALVES, "out[0] = u32(vec2f(bitcast<Two>(0x44003c00u + id.x)).x);", 1),
     ],
-    ids=["pointer", "bitcast", "abstract", "elect", "broadcast", "mix", "member", "item"],
+    ids=[
+        "pointer",
+        "bitcast",
+        "abstract",
+        "elect",
+        "broadcast",
+        "mix",
+        "member",
+        "item",
+        "halves",
+        "alias",
+    ],
 )
 def test_valid_wgsl_runs_or_is_unsupported_and_runs_on_the_cpu(backend, before, body, expected):
     main, out = kb.wgsl(f"{before} {OUT} {MAIN} {{ {body} }}").main, np.zeros(1, np.uint32)

@@ -17,10 +17,10 @@ from kernelbook.backends.webgpu._bindings import Bindings, by_group
 from kernelbook.backends.webgpu._queue import RING_BYTES, Queue
 from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.backends.webgpu._refusals import reason, refusal, unsupported, without_logging
+from kernelbook.backends.webgpu._shader_calls import check_calls
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
 from kernelbook.backends.webgpu._shader_layouts import check_for_gl, uniforms_to_store
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
-from kernelbook.backends.webgpu._shader_pointers import check_pointer_arguments
 from kernelbook.backends.webgpu._shader_text import (
     as_written,
     canary,
@@ -67,12 +67,11 @@ class Shaders:
             self._accept(shader, compute_alone(shader), for_computing(shader))
 
     def _accept(self, shader: Shader, text: str, declared: list[Declaration]) -> None:
+        check_calls(shader.module, declared, self._faults)
         try:
             module = interruptibly(partial(self._module, text))
         except wgpu.GPUError as error:
             raise refusal(shader, text, error) from None
-        if self._faults.is_vulkan:
-            check_pointer_arguments(shader, declared)
         self._accepted[shader] = text, module
 
     def _module(self, text: str) -> Any:
@@ -140,6 +139,9 @@ class Shaders:
                 stage = {"module": module, "entry_point": entry.name, "constants": constants}
                 pipeline = _native.pipeline(device, layouts, stage)
             except wgpu.GPUError as error:
+                if "Internal error" in str(error):
+                    problem = f"the driver refused what wgpu made of it: {reason(error)[:200]}"
+                    raise unsupported(entry, problem, entry.span, "Use the cpu backend.") from None
                 problem = f"kernel `{entry.name}`: wgpu refused it: {reason(error)}"
                 raise CompileError(complaint(problem, entry.span, "")) from None
         samplers = {
