@@ -50,8 +50,9 @@ _DEEPEST_CONDITION = 64
 @dataclass(frozen=True)
 class Proof:
     proven: frozenset[Statement]
-    """Checks that pass; indices in range; sums and products that do not wrap; divisions of numbers that are not
-    negative; shifts by less than the width; choices of a condition that take their first arm."""
+    """Checks that pass; indices in range; sums and products that do not wrap; divisions of
+    numbers that are not negative; shifts by less than the width; choices of a condition that take
+    their first arm."""
     trips: Mapping[Label, int]
     """The most iterations of each loop that is known to end."""
 
