@@ -16,8 +16,11 @@ def check_shader(shader: Shader, device: Device) -> None:
     if device._driver.generator.language != "wgsl":
         _check_translation(shader)
         return
-    with suppress(Unsupported), device._connection.held() as driver:
-        check_as_written(shader, driver)
+    try:
+        with device._connection.held() as driver:
+            check_as_written(shader, driver)
+    except Unsupported:
+        _check_translation(shader)
 
 
 def check_as_written(shader: Shader, driver: Driver) -> None:

@@ -64,8 +64,6 @@ PARTICLE = "struct Particle { mass: f32, place: vec3f, @align(32) kind: u32, _pa
 
 
 def test_structs_are_matched_by_name(backend, passed):
-    if backend.backend == "gl":
-        pytest.skip("wgpu ignores `@align` there")
     move = shader(
         writable("p", "array<Particle>"),
         body="p[i].place += p[i].mass; p[i].kind++;",

@@ -159,8 +159,6 @@ def test_variables_start_as_zeros_in_each_workgroup(backend):
 
 
 def test_members_lie_where_wgpu_looks_for_them(backend):
-    if backend.backend == "gl":
-        pytest.skip("wgpu ignores `@align` there")
     """Arguments are packed by our layout, which naga's has to match on a wgpu backend."""
     text = """
         struct Inner { a: u32, @align(32) b: vec2f, @size(20) c: i32, d: vec3u, e: u32 }

@@ -9,7 +9,7 @@ import kernelbook as kb
 OUT = "@group(0) @binding(0) var<storage, read_write> out: array<u32>;"
 MAIN = "@compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u)"
 
-HALVES = "enable f16; alias Half = f16; alias Two = vec2<Half>;"
+HALVES = "enable f16;"
 BUMP = "struct Pair { a: u32, b: u32 } fn bump(p: ptr<function, u32>) { *p += 1; }"
 BESIDE_A_PLAYER = """enable clip_distances,
     primitive_index;
@@ -53,7 +53,7 @@ def test_an_error_beside_such_drawing_keeps_its_line(backend):
         (BUMP, "var v = Pair(1, 2); bump(&v.b); out[0] = v.b;", 3),
         (BUMP, "var v = array(1u, 2u); let p = &v[id.x]; let q = p; bump(&*q); out[0] = v[0];", 2),
         (HALVES, "out[0] = u32(vec2f(bitcast<vec2h>(0x44003c00u + id.x)).x);", 1),
-        (HALVES, "out[0] = u32(vec2f(bitcast<Two>(0x44003c00u + id.x)).x);", 1),
+        (HALVES, "out[0] = bitcast<u32>(vec2h(f16(id.x), 2));", 0x40000000),
     ],
     ids=[
         "pointer",
@@ -65,19 +65,19 @@ def test_an_error_beside_such_drawing_keeps_its_line(backend):
         "member",
         "item",
         "halves",
-        "alias",
+        "word",
     ],
 )
-def test_valid_wgsl_runs_or_is_unsupported_and_runs_on_the_cpu(backend, before, body, expected):
-    main, out = kb.wgsl(f"{before} {OUT} {MAIN} {{ {body} }}").main, np.zeros(1, np.uint32)
-    try:
-        main[1](out)
-    except kb.Unsupported as error:
-        assert backend._driver.generator.language == "wgsl"
-        assert "use the cpu backend" in str(error) and "^" in str(error)
-        with kb.use("cpu"):
-            main[1](out)
+def test_valid_wgsl_that_naga_cannot_take_runs(backend, before, body, expected):
+    if any(each in before and each not in backend.features for each in ("subgroups", "f16")):
+        pytest.skip("the device lacks it")
+    kb.wgsl(f"{before} {OUT} {MAIN} {{ {body} }}").main[1](out := np.zeros(1, np.uint32))
     assert out[0] == expected
+
+
+def test_an_error_beside_what_naga_cannot_take_is_found_at_once(backend):
+    with pytest.raises(kb.CompileError, match="`w` is not declared"):
+        kb.wgsl(f"{BUMP} {OUT} {MAIN} {{ var v: Pair; bump(&v.b); out[0] = w; }}")
 
 
 def test_pointers_to_parts_that_no_call_gets_do_no_harm(backend):
@@ -116,7 +116,7 @@ def test_uniform_structs_with_matrices_of_two_rows(backend):
 
 
 @pytest.mark.parametrize("space", ["uniform", "storage"])
-def test_moved_members_are_found_or_refused(backend, space):
+def test_moved_members_are_found(backend, space):
     def second(members):
         main = kb.wgsl(f"""struct Two {{ {members} }} {OUT}
             @group(0) @binding(1) var<{space}> two: Two; {MAIN} {{ out[0] = two.b.x; }}""").main
@@ -124,10 +124,7 @@ def test_moved_members_are_found_or_refused(backend, space):
         return out[0]
 
     assert second("a: u32, @align(8) @size(32) b: vec2u") == 2
-    try:
-        assert second("a: u32, @align(32) b: vec2u") == 2
-    except kb.Unsupported as error:
-        assert backend.backend == "gl" and "`@align` or `@size` in `two`" in str(error)
+    assert second("a: u32, @align(32) b: vec2u") == 2
 
 
 def test_rows_may_have_wgsls_padding_in_them(backend):

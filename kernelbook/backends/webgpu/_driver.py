@@ -238,9 +238,7 @@ class WgpuDriver(Driver):
         self._users_shaders().check(shader)
 
     def misreads_wgsl(self, shader: Shader, setup: Setup) -> bool:
-        from kernelbook.backends.webgpu._shader_arithmetic import is_misread
-
-        return is_misread(shader, setup, self._faults)
+        return self._users_shaders().misreads(shader, setup)
 
     def compile_wgsl(
         self, shader: Shader, setup: Setup

@@ -31,34 +31,14 @@ _FEATURES = (
     ("SUBGROUP", "subgroup operations", r"(subgroup|quad)[A-Z_]\w*|num_subgroups"),
     ("16BIT_NORM", "16-bit normalised textures", r"\w+16[us]norm"),
 )
-# Valid WGSL that naga words as the author's mistake: its words, what it lacks, and what helps.
-_GAPS = (
-    (
-        r"is a pointer of space (?:Storage|Uniform|WorkGroup)",
-        "pointers to buffers or workgroup variables as parameters",
-        "Use the variable in the function itself",
-    ),
-    (
-        r"[Nn]ot implemented as constant expression",
-        "this in a constant expression",
-        "Compute it with `let` in a function",
-    ),
-    (
-        r"Abstract types may only appear in constant expressions|Subexpression.s. are not constant",
-        "abstract numbers here",
-        "Give a number in it a suffix, as in `1f`",
-    ),
-    (r"unknown language extension", "this language extension", "Do without"),
-    (
-        r"identifier: `subgroupElect`",
-        "`subgroupElect`",
-        "Compare the thread's `subgroup_invocation_id` with `subgroupBroadcastFirst` of it",
-    ),
-    (
-        r"[Ss]ubgroup operation is invalid: Operand .*has invalid type",
-        "this type in a subgroup operation",
-        "Give a lane's number as `u32`",
-    ),
+_GAPS = re.compile(
+    r"is a pointer of space (?:Storage|Uniform|WorkGroup)"
+    r"|[Nn]ot implemented as constant expression"
+    r"|Abstract types may only appear in constant expressions"
+    r"|Subexpression.s. are not constant"
+    r"|unknown language extension"
+    r"|identifier: `subgroupElect`"
+    r"|[Ss]ubgroup operation is invalid: Operand .*has invalid type"
 )
 _HEADLINE = re.compile(r"Shader (?:'' parsing|validation) error: (.*)")
 _QUOTED = re.compile(r" *(\d+) │ (.*)")
@@ -66,6 +46,10 @@ _MARKS = re.compile(r" +│ (.*?)(\^+)(?: ([^^]*))?")
 _HANDLE = re.compile(r" (?:Some\()?\[\d+\]\)?| ''")
 _MOST_NOTES = 3
 _TAB = 4
+
+
+class Gap(Unsupported):
+    """The text may be valid WGSL that naga cannot take, so its translation is to run instead."""
 
 
 @contextmanager
@@ -112,10 +96,8 @@ def refusal(shader: Shader, text: str, error: Exception) -> CompileError | Unsup
         adds = label and label not in headline and label != "see msg"
         problem = f"{headline} ({label})" if adds else headline
     problem = _HANDLE.sub("", problem)
-    for theirs, lacked, fix in _GAPS:
-        if re.search(theirs, "\n".join([problem, *notes])):
-            problem = f"wgpu does not support {lacked}"
-            return Unsupported(complaint(problem, span, f"{fix}, or use the cpu backend."))
+    if _GAPS.search("\n".join([problem, *notes])):
+        return Gap(problem)
     advice = [note for note in notes if "github.com" not in note]
     fix = " ".join(map(_sentence, advice)) if len(advice) <= _MOST_NOTES else ""
     return CompileError(complaint(problem[0].lower() + problem[1:], span, fix))

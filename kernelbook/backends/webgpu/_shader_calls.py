@@ -1,16 +1,13 @@
-"""Refuses the calls in a user's shader that naga would abort on, or miscompile."""
+"""Finds the calls in a user's shader that naga would abort on, or miscompile."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import fields
-from typing import Any, NoReturn
+from typing import Any
 
-from kernelbook._errors import Unsupported
 from kernelbook.backends.webgpu._quirks import Faults
-from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.wgsl._syntax import (
-    Alias,
     Call,
     Declaration,
     Expression,
@@ -24,36 +21,18 @@ from kernelbook.frontends.wgsl._syntax import (
 )
 
 
-def check_calls(module: Module, declarations: list[Declaration], faults: Faults) -> None:
-    if {"ptr", "f16"}.isdisjoint(module.tokens.texts):
-        return
-    for call in _calls_in([each.body for each in declarations if isinstance(each, Function)]):
-        callee = call.callee
-        if callee.text in module.declarations:
-            # naga's writer of SPIR-V panics on `f(&a.b)`.
-            if faults.is_vulkan and (part := next(filter(_points_to_a_part, call.args), None)):
-                problem = "on Vulkan, wgpu cannot pass a pointer to a part of a variable"
-                _refuse(module, part, problem, "Copy the part into a `var` of its own and back")
-        elif callee.text == "bitcast" and any(_is_of_halves(module, t) for t in callee.template):
-            problem = "wgpu silently miscompiles a `bitcast` to a vector of f16"
-            _refuse(module, call, problem, "Use `vec2h(unpack2x16float(…))`")
-
-
-def _refuse(module: Module, node: Node, problem: str, fix: str) -> NoReturn:
-    span = module.tokens.span(node.first, node.last)
-    raise Unsupported(complaint(problem, span, f"{fix}, or use the cpu backend."))
-
-
-def _is_of_halves(module: Module, type_: Expression) -> bool:
-    is_a_vector = False
-    while isinstance(type_, Name):
-        if isinstance(alias := module.declarations.get(type_.text), Alias):
-            type_ = alias.type
-        elif type_.template:
-            type_, is_a_vector = type_.template[0], True
-        else:
-            return type_.text in (("f16",) if is_a_vector else ("vec2h", "vec4h"))
-    return False
+def has_misread_calls(module: Module, declarations: list[Declaration], faults: Faults) -> bool:
+    # naga's `bitcast` keeps the width of each number, and its writer of SPIR-V panics on `f(&a.b)`.
+    has_halves = any("f16" in directive.names for directive in module.directives)
+    may_panic = faults.is_vulkan and "ptr" in module.tokens.texts
+    if not (has_halves or may_panic):
+        return False
+    return any(
+        may_panic and any(map(_points_to_a_part, call.args))
+        if call.callee.text in module.declarations
+        else has_halves and call.callee.text == "bitcast"
+        for call in _calls_in([each.body for each in declarations if isinstance(each, Function)])
+    )
 
 
 def _calls_in(nodes: list[Any]) -> Iterator[Call]:

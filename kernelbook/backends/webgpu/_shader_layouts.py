@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from kernelbook.backends.webgpu._quirks import Faults
-from kernelbook.backends.webgpu._refusals import unsupported
 from kernelbook.frontends.wgsl._interface import Entry, Resource
 from kernelbook.frontends.wgsl._types import (
     Array,
@@ -41,18 +40,16 @@ def _has_short_columns(type_: Type) -> bool:
     return isinstance(type_, Mat) and type_.item.length == 2
 
 
-def check_for_gl(entry: Entry, stored: frozenset[Resource]) -> None:
+def is_misplaced(entry: Entry, faults: Faults) -> bool:
     """naga leaves `@align` and `@size` out of GLSL."""
-    for resource in entry.resources:
-        is_uniform = resource.space == "uniform" and resource not in stored
-        if resource.space != "handle" and not _in_glsl(
-            resource.type, _UNIFORM_ALIGNMENT if is_uniform else 1
-        ):
-            problem = (
-                f"on OpenGL, wgpu silently ignores the `@align` or `@size` in `{resource.name}`"
-            )
-            fix = "Pad it with members instead, or use the cpu backend."
-            raise unsupported(entry, problem, resource.span, fix)
+    stored = uniforms_to_store(entry, faults, has_canary=False)
+    return faults.is_gl and not all(
+        _in_glsl(
+            each.type, _UNIFORM_ALIGNMENT if each.space == "uniform" and each not in stored else 1
+        )
+        for each in entry.resources
+        if isinstance(each.type, Array | Struct)
+    )
 
 
 def _in_glsl(type_: Type, least_alignment: int) -> tuple[int, int] | None:

@@ -16,10 +16,11 @@ from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._bindings import Bindings, by_group
 from kernelbook.backends.webgpu._queue import RING_BYTES, Queue
 from kernelbook.backends.webgpu._quirks import Faults
-from kernelbook.backends.webgpu._refusals import reason, refusal, unsupported, without_logging
-from kernelbook.backends.webgpu._shader_calls import check_calls
+from kernelbook.backends.webgpu._refusals import Gap, reason, refusal, unsupported, without_logging
+from kernelbook.backends.webgpu._shader_arithmetic import is_misread
+from kernelbook.backends.webgpu._shader_calls import has_misread_calls
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
-from kernelbook.backends.webgpu._shader_layouts import check_for_gl, uniforms_to_store
+from kernelbook.backends.webgpu._shader_layouts import is_misplaced, uniforms_to_store
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
 from kernelbook.backends.webgpu._shader_text import (
     as_written,
@@ -66,8 +67,16 @@ class Shaders:
                 raise
             self._accept(shader, compute_alone(shader), for_computing(shader))
 
+    def misreads(self, shader: Shader, setup: Setup) -> bool:
+        try:
+            self.check(shader)
+        except (CompileError, Unsupported) as error:
+            return isinstance(error, Gap)
+        return is_misplaced(setup.entry, self._faults) or is_misread(shader, setup, self._faults)
+
     def _accept(self, shader: Shader, text: str, declared: list[Declaration]) -> None:
-        check_calls(shader.module, declared, self._faults)
+        if has_misread_calls(shader.module, declared, self._faults):
+            raise Gap("naga would misread a call")
         try:
             module = interruptibly(partial(self._module, text))
         except wgpu.GPUError as error:
@@ -84,8 +93,6 @@ class Shaders:
         if entry.loops and (most_trips := self._faults.cuts_loops_after) is not None:
             sites = [cut_loop_site(entry.loops[0], most_trips)]
         stored = uniforms_to_store(entry, self._faults, has_canary=bool(sites))
-        if self._faults.is_gl:
-            check_for_gl(entry, stored)
         filters = self._filters(shader, setup)
         bindings = Bindings(
             setup, workshop.queue.slot_bytes, filters=filters, has_canary=bool(sites), stored=stored
