@@ -99,7 +99,7 @@ def test_frexp_and_ldexp_reach_the_ends_of_each_float(backend, scalar):
     }
     assert_same(as_constants(tuple(expected), rows, scalar), expected)
     found = at_run_time(tuple(expected), rows, scalar)
-    if backend.backend == "cpu" and scalar != "f16":
+    if backend.backend != "debug" and scalar != "f16":
         # It may flush the subnormal to zero, as WGSL allows.
         for key, values in found.items():
             values[0, 3] = expected[key][0, 3]
