@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host, copy_values, without_misfits
 from kernelbook.runtime._resident import Resident, as_bytes
 from kernelbook.runtime._scope import scoped
-from kernelbook.runtime._staging import Shared
+from kernelbook.runtime._staging import Shared, overlap
 
 
 class _Steps(NamedTuple):
@@ -116,8 +117,19 @@ def pack(resource: Resource, value: Any, kernel: str, *, written: bool, copied: 
         and all(each.data.dtype == each.scalar.dtype for each in fields.all)
         and _is_laid_out(value, fields)
     ):
-        packed.whole = value
+        packed.whole = np.asarray(value)
+    if written and isinstance(value, Mapping):
+        _check_apart(fields, kernel)
     return packed
+
+
+def _check_apart(fields: Fields, kernel: str) -> None:
+    for a, b in combinations(fields.all, 2):
+        if isinstance(a.given, np.ndarray) and overlap(a.data, b.data):
+            raise TypeError(
+                f"{argument_name(a.path, kernel)} shares memory with `{b.path}`, so one's result "
+                "would replace the other's; pass a copy for one"
+            )
 
 
 def _outline(resource: Resource, fields: Fields, kernel: str, written: bool) -> Packed:

@@ -289,3 +289,19 @@ def test_a_wrong_module_is_explained():
         kb.wgsl(SEVERAL).cpy  # noqa: B018
     with pytest.raises(TypeError, match="4 positional arguments are too many"):
         kb.wgsl(SEVERAL).copy[1](1, 2, 3, 4)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_subclass_of_ndarray_is_an_array(backend):
+    matrix = np.matrix([[1, 2], [3, 4]], np.float32)
+    shader(writable("a", "array<f32>"), body="a[i] *= 2;")[4](matrix)
+    assert matrix.tolist() == [[2, 4], [6, 8]]
+
+
+def test_written_columns_may_not_be_one_array():
+    move = shader(writable("p", "array<P>"), body="p[i].x = 1;", before="struct P {x: f32, y: f32}")
+    both = np.zeros((2, 4))
+    with pytest.raises(TypeError, match=r"`p.x` of kernel `main` shares memory with `p.y`"):
+        move[4]({"x": both[0], "y": both[0]})
+    move[4]({"x": both[0], "y": both[1]})
+    assert both.tolist() == [[1] * 4, [0] * 4]
