@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,9 @@ class ForeignSource(CalledSource):
     ) -> None:
         """It takes over the frame and the uploads of `earlier`, its previous definition."""
         self.title, self._kernel, self._caller = kernel.__name__, kernel, request.caller
-        given = {**request.variables, **request.arguments}
+        # After `import time`, a uniform struct of that name is still filled in by its members.
+        variables = {n: v for n, v in request.variables.items() if not isinstance(v, ModuleType)}
+        given = {**variables, **request.arguments}
         slots = self._slots = kernel._slots(given)
         name = self._frame_name = self._find_frame(given)
         sizes = [size for size in _SIZES if size in slots and size not in request.arguments]
@@ -57,10 +60,17 @@ class ForeignSource(CalledSource):
         def is_a_picture(name: str, slot: Slot) -> bool:
             if name not in given:
                 return True
-            is_colour = slot.is_texture or slot.components == 4
-            return is_colour and len(getattr(given[name], "shape", ())) == 2 + (slot.components > 1)
+            axes = len(getattr(given[name], "shape", ()))
+            return _is_colour(slot) and axes == 2 + (slot.components > 1)
 
         fit = {n: s for n, s in self._slots.items() if s.is_output and is_a_picture(n, s)}
+        taken = [n for n, s in self._slots.items() if s.is_output and _is_colour(s)]
+        if taken and not fit:
+            shape = "(h, w, channels)" if self._slots[taken[0]].components > 1 else "(h, w)"
+            raise TypeError(
+                f"kernel `{self.title}` would draw in `{taken[0]}`, but what has that name is not "
+                f"an array of the shape {shape}\nReshape it, or remove it to get a new picture."
+            )
         if not fit:
             raise TypeError(
                 f"kernel `{self.title}` writes nothing that could be the picture\n"
@@ -105,6 +115,10 @@ class ForeignSource(CalledSource):
             id(value) for value in self._originals.values() if isinstance(value, Array | np.ndarray)
         ]
         return len(set(arrays)) < len(arrays) or self._kernels_move(pins)
+
+
+def _is_colour(slot: Slot) -> bool:
+    return slot.is_texture or slot.components == 4
 
 
 def _type_of(slot: Slot) -> Any:

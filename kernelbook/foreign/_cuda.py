@@ -10,6 +10,7 @@ from inspect import Parameter, Signature
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable, CompileError, Unsupported
+from kernelbook.backends._contract import Shape
 from kernelbook.foreign._cuda_arguments import CudaArguments, check_parameters
 from kernelbook.foreign._cuda_builds import Builds, check_device, likely_device, options_of
 from kernelbook.foreign._cuda_groups import check_launch, grid_and_group
@@ -45,8 +46,8 @@ class CudaKernel(ForeignKernel):
         shared_bytes: Any,
     ) -> None:
         self._builds, self._namesakes, self._function = builds, namesakes, namesakes[-1]
-        self._group = None if group is None else sizes_of(group, "`group`", least=1)
-        self._shared_bytes = _byte_count(shared_bytes)
+        self._group = block_of(group, "`group`")
+        self._shared_bytes = byte_count(shared_bytes, "`shared_bytes`")
         self._loaded: dict[tuple[Device, Request], Loaded] = {}
         self._written_names = [each.name for each in self._function.parameters]
         self._written_names += [each.name for each in self._function.template or ()]
@@ -177,13 +178,17 @@ class CudaKernel(ForeignKernel):
         return self._builds.assembly(request, target)
 
 
-def _byte_count(given: Any) -> int:
+def block_of(given: Any, name: str) -> Shape | None:
+    return None if given is None else sizes_of(given, name, least=1)
+
+
+def byte_count(given: Any, name: str) -> int:
     try:
         count = operator.index(given)
     except TypeError:
-        raise TypeError(f"`shared_bytes` must be an integer, not {given!r}") from None
+        raise TypeError(f"{name} must be an integer, not {given!r}") from None
     if count < 0:
-        raise ValueError(f"`shared_bytes` cannot be negative, as {count} is")
+        raise ValueError(f"{name} cannot be negative, as {count} is")
     return count
 
 
@@ -226,6 +231,12 @@ def cuda_module(
         return Module({name: make(builds, namesakes) for name, namesakes in found.items()})
     except (CompileError, Unsupported, BackendUnavailable, TypeError, ValueError) as error:
         raise error.with_traceback(None) from None
+
+
+def uncompiled_module(text: str, source: Source, namespace: Mapping[str, Any]) -> Module:
+    """Where there is no compiler: kernels whose launches say so."""
+    builds = Builds(Text(text, source), ())
+    return Module({f.name: CudaKernel(builds, [f], namespace, None, 0) for f in builds.functions})
 
 
 def cuda(

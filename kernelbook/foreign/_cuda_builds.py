@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from time import perf_counter
 from typing import Any
 
@@ -93,10 +93,8 @@ class Builds:
         if (built := self._builds.get((device, request))) is not None:
             return built
         began = perf_counter()
-        try:
-            built = _compiler(device, next(_backends())).build_cuda(request)
-        except Absent as reason:
-            raise BackendUnavailable(f"CUDA C++ cannot be compiled here: {reason}") from None
+        with _compiler(device, next(_backends())) as compiler:
+            built = compiler.build_cuda(request)
         if device is not None:
             occasion = "other template arguments or options" if self._builds else "new text"
             note("compile", name, device, began, detail=occasion)
@@ -113,8 +111,13 @@ class Builds:
             raise Unsupported(f"CUDA C++ is not translated to `{backend}`; ask for `ptx`")
         device = likely_device()
         device = device if device is not None and device.backend == backend else None
-        return _compiler(device, backend).cuda_assembly(request)
+        with _compiler(device, backend) as compiler:
+            return compiler.cuda_assembly(request)
 
 
-def _compiler(device: Device | None, backend: str) -> CudaCompiler:
-    return registry.generator(backend) if device is None else device._connection.driver
+@contextmanager
+def _compiler(device: Device | None, backend: str) -> Iterator[CudaCompiler]:
+    try:
+        yield registry.generator(backend) if device is None else device._connection.driver
+    except Absent as reason:
+        raise BackendUnavailable(f"CUDA C++ cannot be compiled here: {reason}") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable
@@ -33,6 +34,13 @@ def run_cell(shell: Shell, cells: Cells, line: str, text: str) -> Any:
             "`--block`, `--shared` and `--options` are for CUDA C++, but this cell is "
             + LANGUAGES[language]
         )
+    if flags.emit == "ptx":
+        if language != "cuda":
+            raise UsageError(
+                f"`--emit ptx` is for CUDA C++, but this cell is {LANGUAGES[language]}\n"
+                "`--emit cuda` shows the CUDA C++ that it becomes."
+            )
+        flags = replace(flags, emit="cuda")
     registered = cells.register_body(line, text, is_python=language == "python")
     if language != "python":
         kind = WgslBody if language == "wgsl" else CudaBody

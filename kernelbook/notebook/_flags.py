@@ -79,7 +79,7 @@ def parse(line: str) -> Flags:
         grid=given.get("--grid"),
         groups=given.get("--groups"),
         compare=_backends_to_compare(given["--compare"]) if "--compare" in given else (),
-        emit=emit and backend_name(unquoted(emit), "ir"),
+        emit=emit and backend_name(unquoted(emit), "ir", "ptx"),
         live=_view_size(given["--live"]) if "--live" in given else None,
         profile="--profile" in given or "--profile-lines" in given,
         profile_lines="--profile-lines" in given,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from kernelbook._errors import BackendUnavailable
 from kernelbook.foreign._module import Module, text_in
@@ -25,6 +27,10 @@ class _ForeignBody(Body):
     def kernels(self) -> list[Kernel]:
         return list(self._module)
 
+    def _uses_a_kernel(self) -> bool:
+        flags = self._flags
+        return any(each is not None for each in (flags.grid, flags.groups, flags.live, flags.emit))
+
     def _bind(self, module: Module) -> None:
         self._module = module
         self._shell.push(vars(module))
@@ -37,6 +43,8 @@ class WgslBody(_ForeignBody):
         from kernelbook.foreign._wgsl import wgsl_module
 
         self._bind(wgsl_module(self._code, self._source, self._shell.user_ns))
+        if not self.kernels() and not self._uses_a_kernel():
+            print(f"This cell defines no kernel. {self.how_to_define}")
 
 
 class CudaBody(_ForeignBody):
@@ -51,7 +59,7 @@ class CudaBody(_ForeignBody):
         self._is_program = has_main(self._code, self._source)
         self.launches = flags.emit is None or likely_device() is not None
         if not self._is_program:
-            self._bind(self._kernels())
+            self._bind(self._kernels() if self._uses_a_kernel() else self._kernels_for_later())
             return
         for flag, given in {
             "--grid": flags.grid, "--groups": flags.groups, "--block": flags.block,
@@ -67,7 +75,7 @@ class CudaBody(_ForeignBody):
             run_program(self._code, self._source, flags.options or ())
 
     def _kernels(self) -> Module:
-        from kernelbook.foreign._cuda import cuda_module
+        from kernelbook.foreign._cuda import block_of, byte_count, cuda_module
 
         flags = self._flags
         return cuda_module(
@@ -75,9 +83,25 @@ class CudaBody(_ForeignBody):
             self._source,
             self._shell.user_ns,
             options=flags.options or (),
-            group=flags.block and self._evaluate("--block", flags.block),
-            shared_bytes=self._evaluate("--shared", flags.shared) if flags.shared else 0,
+            group=flags.block and self._checked("--block", flags.block, block_of),
+            shared_bytes=self._checked("--shared", flags.shared or "0", byte_count),
         )
+
+    def _checked(self, flag: str, expression: str, check: Callable[[Any, str], Any]) -> Any:
+        try:
+            return check(self._evaluate(flag, expression), f"`{flag}`")
+        except (TypeError, ValueError) as error:
+            raise UsageError(str(error)) from None
+
+    def _kernels_for_later(self) -> Module:
+        """A missing compiler does not end a run of all cells, as they may launch none of these."""
+        from kernelbook.foreign._cuda import uncompiled_module
+
+        try:
+            return self._kernels()
+        except BackendUnavailable as error:
+            print(f"{error}\nThis cell was not checked, and its kernels cannot be launched.")
+            return uncompiled_module(self._code, self._source, self._shell.user_ns)
 
     def list_code(self, listings: Listings) -> None:
         from kernelbook.foreign._nvcc import program_ptx

@@ -7,7 +7,9 @@ import re
 
 LANGUAGES = {"python": "Python", "wgsl": "WGSL", "cuda": "CUDA C++"}
 _MAGIC_LINE = re.compile(r"^([ \t]*)[%!].*", re.MULTILINE)
-_LONG_STRING = re.compile(r"""("{3}|'{3}).*?(?:\1|\Z)""", re.DOTALL)
+_LONG_STRING_OR_COMMENT = re.compile(
+    r"""("{3}|'{3}).*?(?:\1|\Z)|(?<!\S)(?://[^\n]*|/\*.*?(?:\*/|\Z))""", re.DOTALL
+)
 _PYTHON_FUNCTION = re.compile(r"^[ \t]*def\s+\w+\s*\(", re.MULTILINE)
 _SIGNS = {
     "wgsl": re.compile(
@@ -24,7 +26,7 @@ _SIGNS = {
 
 
 def language_of(body: str) -> str:
-    code = _LONG_STRING.sub("", body)
+    code = _LONG_STRING_OR_COMMENT.sub("", body)
     signed = [language for language, sign in _SIGNS.items() if sign.search(code)]
     if not signed or _PYTHON_FUNCTION.search(code):
         return "python"

@@ -72,8 +72,9 @@ class Listings:
 
     def show(self) -> None:
         for (target, code), names in self._listings.items():
-            language = "python" if target == "ir" else registry.generator(target).language
-            show_code(f"{', '.join(names)}, for {target}", code, language)
+            language = target if target == "ir" else registry.generator(target).language
+            lexer = "python" if language == "ir" else language
+            show_code(f"{', '.join(names)}, for {target}", code, lexer)
         for note in self._notes:
             print(note)
 

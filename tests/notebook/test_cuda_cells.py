@@ -1,5 +1,7 @@
 """`%%gpu` cells of CUDA C++, as far as they go without a GPU."""
 
+from unittest.mock import Mock
+
 import pytest
 
 import kernelbook as kb
@@ -22,6 +24,25 @@ def test_emit_shows_the_ptx_once_and_launches_nothing(cell):
     )
     assert len(outcome.displays) == 1 and ".entry _Z1aPi" in outcome.text and "77" in outcome.text
     assert cell("a._group, b._shared_bytes").value == ((2, 2), 16)
+
+
+def test_emit_takes_the_word_ptx(cell):
+    assert ".entry _Z1aPi" in cell(f"%%gpu --emit ptx --options -DN=1\n{KERNELS}").text
+
+
+@pytest.mark.parametrize("flag", ["--block 0", "--shared 1.5"])
+def test_a_wrong_size_names_its_flag(cell, flag):
+    shown = cell(f"%%gpu {flag}\n{KERNELS}", fails=True).shown
+    assert shown.startswith(f"UsageError: `{flag.split()[0]}`")
+
+
+def test_without_a_compiler_only_the_use_of_a_kernel_fails(cell, monkeypatch):
+    monkeypatch.setattr("kernelbook.backends.cuda._backend.sys", Mock(platform="darwin"))
+    said = cell(f"%%gpu\n{KERNELS}").stdout
+    assert "macOS has no CUDA" in said and "cannot be launched" in said
+    uses = [f"%%gpu {flag}\n{KERNELS}" for flag in ("--grid 1", "--emit", "--live")]
+    for use in ["b[1]()", "b.source('ptx')", *uses]:
+        assert "BackendUnavailable: CUDA C++ cannot be compiled" in cell(use, fails=True).shown
 
 
 def test_a_launch_says_what_is_missing(cell):

@@ -49,6 +49,9 @@ def data(cell, shell):
         ("// Like a __global__ function.\nfn f() {}", "wgsl"),
         ("template <class T> __global__ void k(T* a) {}", "cuda"),
         ('extern "C" __global__\nvoid k() {}', "cuda"),
+        ("/* It's a port of\ndef k(a):\n*/\nfn k() {}", "wgsl"),
+        ("// Cut from a ''' string.\nfn k() {}", "wgsl"),
+        ("/* It's empty. */ __global__ void k() {}", "cuda"),
         ("#include <cstdio>\nint main() { return 0; }", "cuda"),
         (f"text = '''{SCALE}'''\nprint(text", "python"),
         ("@compute\ndef f(): pass", "python"),
@@ -87,7 +90,8 @@ def test_the_reports(cell, data, backend):
 
 
 @pytest.mark.parametrize(
-    ("target", "words"), [("vulkan", SCALE), ("cuda", "__global__"), ("cpu", "define")]
+    ("target", "words"),
+    [("vulkan", SCALE), ("cuda", "__global__"), ("cpu", "define"), ("debug", "scale, for debug")],
 )
 def test_emit_needs_no_launch(cell, target, words):
     assert words.strip() in cell(f"%%gpu --emit {target}{SCALE}").text
@@ -113,6 +117,7 @@ def test_an_error_has_the_cells_line(cell, backend):
         ("--grid 4\nfn helper() {}", "Put `@compute"),
         (f"--block 64{SCALE}", "are for CUDA C++, but this cell is WGSL"),
         ("--live\n@compute @workgroup_size(1) fn idle() {}", "nothing that could be the picture"),
+        (f"--emit ptx{SCALE}", "`--emit cuda` shows"),
         ("--lang wgsl\nx = 1", "line 2"),
     ],
 )
@@ -132,6 +137,21 @@ def test_live_fills_in_a_uniforms_members(cell, backend):
 
     cell("%%gpu" + PAINT.replace("tints[1]", "tints[0]"))
     assert not view.snapshot()[..., :3].any()
+    view.close()
+
+
+def test_a_cell_without_a_kernel_says_so(cell):
+    assert "defines no kernel" in cell("%%gpu\nfn helper() {}").stdout
+    assert not cell(f"%%gpu{SCALE}").stdout
+
+
+def test_live_is_not_misled_by_other_variables(cell):
+    timed = "%%gpu --live 2x2" + PAINT.replace("inputs", "time")
+    cell("import time\ntints, gain, screen = np.ones((2, 3)), 1, 'wide'")
+    assert "would draw in `screen`" in cell(timed, fails=True).shown
+    cell("del screen")
+    view = cell(timed).value
+    assert (view.snapshot()[..., 2] == 255).all()
     view.close()
 
 
