@@ -72,7 +72,7 @@ class CudaBody(_ForeignBody):
                     "Remove the flag, or `main()`."
                 )
         if flags.emit is None:
-            run_program(self._code, self._source, flags.options or ())
+            self._call_from_the_magic(run_program, self._code, self._source, flags.options or ())
 
     def _kernels(self) -> Module:
         from kernelbook.foreign._cuda import block_of, byte_count, cuda_module

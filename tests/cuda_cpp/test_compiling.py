@@ -173,6 +173,7 @@ def test_a_header_of_ones_own_is_never_stale(tmp_path):
         ("\n__global__ void größe(int é) {\té = nöpe; }", "identifier `nöpe` is undefined", "nöpe"),
         ("\n#include <absent.h>\n__global__ void k() {}", "header `absent.h`", ""),
         ("struct S {\n flot x; };\n__global__ void k(S s) {}", "`flot` is undefined", "flot"),
+        ("\n__global__ void k() {\n int x;", "expected a `}`", "__global__ void k() {"),
         ("\n__global__ void k() {" + "(" * 300, "nested more than 200", "("),
     ],
 )

@@ -20,6 +20,7 @@ _HEAD = re.compile(
     r"|(?:ptxas|nvcc|nvlink)\b.*?(?P<severity>error|fatal|warning|info) *: (?P<words>.*)"
 )
 _IN_THE_TEXT = re.compile(rf"at line (\d+) of \S*{FILE}|{FILE}:(\d+)")
+_OPENED = re.compile(rf"{FILE}\((\d+)\): note.*to match this")
 _INSTANCE = re.compile(r"\[with (.*?)\]\"")
 
 Locate = Callable[[int, int | None], Span]
@@ -69,6 +70,8 @@ def _started(head: re.Match[str]) -> Diagnostic:
         found.line, found.column = int(number), int(head["column"]) - 1 if head["column"] else None
     elif number and not found.file.startswith("__"):
         found.message += f" (in {PureWindowsPath(found.file).name}, line {number})"
+    elif found.file == "At end of source":
+        found.message += " before the end of the text"
     return found
 
 
@@ -78,6 +81,9 @@ def _continue(latest: Diagnostic, line: str) -> None:
             latest.column = max(line.index("^") - 2, 0)
     elif line.lstrip().startswith("argument types are:"):
         latest.message += f"; the {_plain(line.strip())}"
+    elif latest.line is None and (opened := _OPENED.search(line)):
+        latest.line = int(opened[1])
+        latest.message += ", to close what this line opens"
     elif "instantiation of" in line or "required from" in line:
         if latest.line is None and (place := _IN_THE_TEXT.search(line)):
             latest.line = int(place[1] or place[2])
