@@ -13,6 +13,8 @@ import textwrap
 
 import pytest
 
+from tests.portability import harvest
+
 NAMED_BACKENDS = os.environ.get("KERNELBOOK_TEST_BACKENDS", "").lower().replace(",", " ").split()
 BACKENDS = NAMED_BACKENDS or ["cpu", "vulkan", "cuda", "debug"]
 
@@ -21,6 +23,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "large: over about 20,000 thread-iterations, so skipped on the debug interpreter"
     )
+    config.addinivalue_line("markers", "harvested: compiles what an earlier run has harvested")
     # A shell's background jobs ignore SIGINT, and a test of interrupts would then never end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     cache = tempfile.mkdtemp(prefix="kernelbook-test-cache-")
@@ -28,6 +31,8 @@ def pytest_configure(config):
     environment.setenv("KERNELBOOK_CACHE_DIR", cache)
     environment.delenv("KERNELBOOK_BACKEND", raising=False)
     config.add_cleanup(environment.undo)
+    if harvest.folder():
+        harvest.install()
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
 
 

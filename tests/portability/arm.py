@@ -1,0 +1,2 @@
+def generator(test):
+    return None
