@@ -11,15 +11,15 @@ import kernelbook as kb
 SCRIPT = """
 import sys
 import kernelbook as kb
-from kernelbook.runtime import _specialisation
+from kernelbook.runtime import _python_kernel
 
-translate, names = _specialisation.translate, []
+translate, names = _python_kernel.translate, []
 
-def noting(function, *rest):
+def noting(function, *rest, **options):
     names.append(function.__name__)
-    return translate(function, *rest)
+    return translate(function, *rest, **options)
 
-_specialisation.translate = noting
+_python_kernel.translate = noting
 
 def paint(surface):
     return SHADE
