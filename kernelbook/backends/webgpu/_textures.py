@@ -19,7 +19,12 @@ from kernelbook.ir._types import F32, I32, U32
 
 _KINDS = {F32: "float", I32: "sint", U32: "uint"}
 _ACCESS = {"read": "read-only", "write": "write-only", "read_write": "read-write"}
-_USAGE = wgpu.TextureUsage.STORAGE_BINDING | wgpu.TextureUsage.TEXTURE_BINDING
+_USAGE = (
+    wgpu.TextureUsage.STORAGE_BINDING
+    | wgpu.TextureUsage.TEXTURE_BINDING
+    | wgpu.TextureUsage.COPY_DST
+)
+"""Without the last, wgpu clears it in a render pass, which spoils lavapipe's later timestamps."""
 _COORDINATES = {"1d": "at.x", "2d": "at.xy", "2d_array": "at.xy, at.z", "3d": "at"}
 _SIZES = {"1d": "vec2({}, 1u)", "2d": "{}", "2d_array": "{}", "3d": "{}.xy"}
 _STATEMENTS_A_TEXEL = 16
