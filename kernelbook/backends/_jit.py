@@ -24,6 +24,8 @@ _lock = threading.Lock()
 
 @dataclass(frozen=True)
 class Processor:
+    triple: str
+    """The process's, which under emulation is not the machine's."""
     name: str
     features: str
     machine: Machine
@@ -40,23 +42,30 @@ def processor() -> Processor:
         # Functions with large frames call it, and no library that LLVM searches exports it.
         probe = getattr(ctypes.windll.ntdll, "__chkstk")
         llvm.add_symbol("__chkstk", ctypes.cast(probe, ctypes.c_void_p).value)
-    features = llvm.get_host_cpu_features()
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     most = os.environ.get("KERNELBOOK_SIMD", "avx512")
     if most not in ("avx512", "avx2", "sse"):
         raise ValueError(f"KERNELBOOK_SIMD is {most!r}; set it to avx512, avx2 or sse")
+    if triple.startswith(("aarch64", "arm64")):
+        return arm_processor(triple, llvm.get_host_cpu_name(), features.flatten())
     if most == "sse" and features.get("f16c"):
-        return Processor("nehalem", "", NARROW, has_half=False)
+        return Processor(triple, "nehalem", "", NARROW, has_half=False)
     if most == "avx2" and features.get("avx512f"):
-        return Processor("skylake", "", AVX2)
+        return Processor(triple, "skylake", "", AVX2)
     machine = AVX512 if features.get("avx512bw") else AVX2 if features.get("avx2") else NARROW
     return Processor(
-        llvm.get_host_cpu_name(), features.flatten(), machine, features.get("f16c", True)
+        triple, llvm.get_host_cpu_name(), features.flatten(), machine, features.get("f16c", True)
     )
 
 
-def _target_machine() -> llvm.TargetMachine:
-    host = processor()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+def arm_processor(triple: str, name: str, features: str = "") -> Processor:
+    """Held to NEON, which a value's two registers fit, and which no hypervisor can hide."""
+    return Processor(triple, name, f"{features},-sve,-sme".lstrip(","), NARROW)
+
+
+def _target_machine(host: Processor | None = None) -> llvm.TargetMachine:
+    host = host or processor()
+    target = llvm.Target.from_triple(host.triple)
     return target.create_target_machine(host.name, host.features, opt=2, jit=True)
 
 
@@ -82,9 +91,9 @@ def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     return module
 
 
-def _object_code(text: str) -> bytes:
+def _object_code(text: str, host: Processor | None = None) -> bytes:
     with _lock:
-        machine = _target_machine()
+        machine = _target_machine(host)
         code: bytes = machine.emit_object(optimised(text, machine))
     return code
 
@@ -94,13 +103,7 @@ class Library:
 
     def __init__(self, text: str) -> None:
         host = processor()
-        inputs = (
-            llvmlite.__version__,
-            llvm.get_process_triple(),
-            host.name,
-            host.features,
-            _SETTINGS,
-        )
+        inputs = (llvmlite.__version__, host.triple, host.name, host.features, _SETTINGS)
         code = cached((*inputs, text), lambda: _object_code(text))
         with _lock:
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())

@@ -6,6 +6,7 @@ import ctypes
 import math
 import os
 import platform
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -48,35 +49,37 @@ def _is_tight_loop(program: Program) -> bool:
     )
 
 
-def _machine(program: Program, unit: Shape) -> Machine:
-    machine = processor().machine
-    return machine if works_in_groups(program) else replace(machine, lanes=math.prod(unit))
-
-
 class _Generator(Generator):
     target = Target(library_types=(F32, F64))
     language = "llvm"
+
+    def __init__(self, machine: Machine | None = None) -> None:
+        self._given = machine
+
+    def machine(self, program: Program, unit: Shape) -> Machine:
+        machine = self._given or processor().machine
+        return machine if works_in_groups(program) else replace(machine, lanes=math.prod(unit))
 
     def unit(self, program: Program, grid: Shape) -> Shape:
         if program.group is not None and works_in_groups(program):
             return program.group
         long_axes = [axis for axis, extent in enumerate(grid) if extent > 4]
         along = long_axes[-1] if long_axes else len(grid) - 1
-        machine = processor().machine
+        machine = self._given or processor().machine
         doubles = machine.mask_registers and grid[along] >= _LONG_AXIS and _is_tight_loop(program)
         lanes = machine.lanes * (1 + doubles)
         return tuple(lanes if axis == along else 1 for axis in range(len(grid)))
 
     def source(self, program: Program, unit: Shape) -> str:
         block = ArgumentBlock(program, with_pointers=True)
-        return emit_llvm(program, unit, block, _machine(program, unit)).text
+        return emit_llvm(program, unit, block, self.machine(program, unit)).text
 
 
 generator = _Generator
 
 
 class _Driver(HostDriver):
-    generator = _Generator()
+    generator: _Generator = _Generator()
     calls_native_code = True
     limits = Limits(physical_memory(), 1024, 1 << 20, 1 << 18, 1 << 10, 1 << 16)
 
@@ -89,7 +92,7 @@ class _Driver(HostDriver):
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         block = ArgumentBlock(program, with_pointers=True)
-        machine = _machine(program, unit)
+        machine = self.generator.machine(program, unit)
         emit = partial(emit_llvm, program, unit, block, machine)
         module = staged(program.key, (unit, machine), emit)
         library = Library(module.text)
@@ -127,6 +130,15 @@ class _Driver(HostDriver):
 
 
 def _processor_name() -> str:
+    if sys.platform == "darwin":
+        name = ctypes.create_string_buffer(256)
+        size = ctypes.byref(ctypes.c_size_t(len(name)))
+        key, nothing = b"machdep.cpu.brand_string", ctypes.c_size_t(0)
+        if ctypes.CDLL(None).sysctlbyname(key, name, size, None, nothing) == 0:
+            return name.value.decode()
+    if processor().triple.startswith(("aarch64", "arm64")):
+        # Linux lists only part numbers, which LLVM knows.
+        return f"Arm {processor().name}"
     if os.path.exists("/proc/cpuinfo"):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):

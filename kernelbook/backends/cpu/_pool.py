@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import platform
 import struct
 from collections.abc import Callable
 from functools import cache
@@ -12,7 +11,7 @@ from pathlib import Path
 from string import Template
 
 from kernelbook.backends._host import aligned_bytes
-from kernelbook.backends._jit import Library, lend_function
+from kernelbook.backends._jit import Library, lend_function, processor
 from kernelbook.ir._mailbox import STOP
 
 MOST_THREADS = 1024
@@ -39,7 +38,7 @@ def usable_cores() -> int:
     return min(cores, -(-quota // period))
 
 
-def _platform_functions() -> str:
+def _platform_functions(triple: str) -> str:
     if hasattr(ctypes.pythonapi, "PyTime_MonotonicRaw"):
         clock = lend_function("PyTime_MonotonicRaw")
         declarations = f"declare i32 @{clock}(ptr)"
@@ -48,10 +47,10 @@ def _platform_functions() -> str:
         clock = lend_function("_PyTime_GetMonotonicClock")
         declarations, now = f"declare i64 @{clock}()", f"%now = call i64 @{clock}()"
     pause = ""
-    if platform.machine().lower() in ("x86_64", "amd64"):
+    if triple.startswith("x86_64"):
         declarations += "\ndeclare void @llvm.x86.sse2.pause()"
         pause = "call void @llvm.x86.sse2.pause()"
-    elif platform.machine().lower() in ("arm64", "aarch64"):
+    elif triple.startswith(("aarch64", "arm64")):
         declarations += "\ndeclare void @llvm.aarch64.isb(i32)"
         pause = "call void @llvm.aarch64.isb(i32 15)"
     return (
@@ -60,13 +59,16 @@ def _platform_functions() -> str:
     )
 
 
+def pool_text(triple: str) -> str:
+    names = {name: lend_function(name) for name in _PYTHON_FUNCTIONS.split()}
+    text = Template(Path(__file__).with_name("pool.ll").read_text())
+    platform = _platform_functions(triple)
+    return text.substitute(names, platform=platform, spins=_SPINS, stop_word=STOP)
+
+
 class Pool:
     def __init__(self) -> None:
-        names = {name: lend_function(name) for name in _PYTHON_FUNCTIONS.split()}
-        text = Template(Path(__file__).with_name("pool.ll").read_text())
-        self._library = Library(
-            text.substitute(names, platform=_platform_functions(), spins=_SPINS, stop_word=STOP)
-        )
+        self._library = Library(pool_text(processor().triple))
         self._state = aligned_bytes(_FIRST_WORKER + MOST_THREADS * _LINE, zeroed=True)
         self.address = self._state.ctypes.data
         self.launch: Callable[..., None] = ctypes.PYFUNCTYPE(None)(self._library.address("launch"))
