@@ -76,6 +76,14 @@ def _all_adapters() -> list[Any]:
             del os.environ["XDG_RUNTIME_DIR"]
 
 
+def _adapters_of(backend: str) -> list[Any]:
+    if backend == "dx12":
+        from kernelbook.backends.webgpu import _direct3d
+
+        return _direct3d.adapters()
+    return [a for a in _all_adapters() if a.info["backend_type"] == _WGPU_NAMES[backend]]
+
+
 def _computes(adapter: Any) -> bool:
     """An OpenGL before 4.3 is listed too, though wgpu cannot open it."""
     version = re.match(r"(\d+)\.(\d+)", adapter.info["description"])
@@ -87,7 +95,7 @@ def adapters(backend: str) -> list[Adapter]:
     if backend in _ONLY_ON and sys.platform != _ONLY_ON[backend][0]:
         raise Absent(f"{_WGPU_NAMES[backend]} exists only on {_ONLY_ON[backend][1]}")
     try:
-        found = [a for a in _all_adapters() if a.info["backend_type"] == _WGPU_NAMES[backend]]
+        found = _adapters_of(backend)
     except (ImportError, OSError, RuntimeError) as error:
         raise Absent(f"wgpu could not be loaded ({error}); try `pip install wgpu`") from None
     found = [adapter for adapter in found if _computes(adapter)]

@@ -1,0 +1,52 @@
+"""Direct3D 12's adapters, from a wgpu instance of our own, which chooses the HLSL compiler."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import wgpu
+from wgpu.backends.wgpu_native._api import libf
+from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+from kernelbook.backends._contract import Absent
+
+_DXC_REMEDY = (
+    "set it to the full path of a 64-bit dxcompiler.dll, version 1.8.2502 or newer, or unset it to "
+    "use Windows' own compiler"
+)
+
+
+def adapters() -> list[Any]:
+    dxc = os.environ.get("KERNELBOOK_DXC", "")
+    if dxc and not Path(dxc).is_file():
+        raise Absent(f"KERNELBOOK_DXC is `{dxc}`, which is not a file; {_DXC_REMEDY}")
+    found = _adapters(dxc and os.path.abspath(dxc))
+    if dxc and not found:
+        raise Absent(f"wgpu found no adapter for KERNELBOOK_DXC, `{dxc}`; {_DXC_REMEDY}")
+    return found
+
+
+@cache
+def _adapters(dxc: str) -> list[Any]:
+    extras, path = ffi.new("WGPUInstanceExtras *"), ffi.new("char[]", dxc.encode())
+    extras.chain.sType = lib.WGPUSType_InstanceExtras
+    extras.backends = lib.WGPUInstanceBackend_DX12
+    if dxc:
+        extras.dx12ShaderCompiler = lib.WGPUDx12Compiler_Dxc
+        extras.dxcPath.data, extras.dxcPath.length = path, len(path) - 1
+        extras.dxcMaxShaderModel = lib.WGPUDxcMaxShaderModel_V6_7
+    else:
+        extras.dx12ShaderCompiler = lib.WGPUDx12Compiler_Fxc
+        # Only this flag turns off FXC's optimiser, which is unsound: it takes `a < b` to imply
+        # `u32(a) < u32(b)`, and so drops index checks. The GPU's driver optimises in any case.
+        extras.flags = lib.WGPUInstanceFlag_Debug
+    descriptor = ffi.new("WGPUInstanceDescriptor *")
+    descriptor.nextInChain = ffi.cast("WGPUChainedStruct *", extras)
+    instance = libf.wgpuCreateInstance(descriptor)
+    count = libf.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, ffi.NULL)
+    handles = ffi.new("WGPUAdapter[]", count)
+    libf.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, handles)
+    return [wgpu.gpu._create_adapter(handle) for handle in handles]
