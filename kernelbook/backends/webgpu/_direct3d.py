@@ -10,6 +10,7 @@ from typing import Any
 import wgpu
 from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
+from wgpu.backends.wgpu_native._mappings import native_flags
 
 from kernelbook.backends._contract import Absent
 
@@ -33,7 +34,7 @@ def adapters() -> list[Any]:
 def _adapters(dxc: str) -> list[Any]:
     extras, path = ffi.new("WGPUInstanceExtras *"), ffi.new("char[]", dxc.encode())
     extras.chain.sType = lib.WGPUSType_InstanceExtras
-    extras.backends = lib.WGPUInstanceBackend_DX12
+    extras.backends = native_flags["InstanceBackend.DX12"]
     if dxc:
         extras.dx12ShaderCompiler = lib.WGPUDx12Compiler_Dxc
         extras.dxcPath.data, extras.dxcPath.length = path, len(path) - 1
@@ -42,7 +43,7 @@ def _adapters(dxc: str) -> list[Any]:
         extras.dx12ShaderCompiler = lib.WGPUDx12Compiler_Fxc
         # Only this flag turns off FXC's optimiser, which is unsound: it takes `a < b` to imply
         # `u32(a) < u32(b)`, and so drops index checks. The GPU's driver optimises in any case.
-        extras.flags = lib.WGPUInstanceFlag_Debug
+        extras.flags = native_flags["InstanceFlag.Debug"]
     descriptor = ffi.new("WGPUInstanceDescriptor *")
     descriptor.nextInChain = ffi.cast("WGPUChainedStruct *", extras)
     instance = libf.wgpuCreateInstance(descriptor)
