@@ -45,6 +45,8 @@ class Quirks:
     float_atomics: bool = False
     misfolds_widening: bool = False
     """Mesa 22.3 gets `i64(x) < 2` wrong for an i32 `x`, unless its origin is hidden."""
+    fxc: bool = False
+    """The text becomes HLSL for Windows' own compiler."""
 
 
 def bindings(program: Program) -> list[tuple[Buffer, bool]]:
@@ -223,6 +225,10 @@ class _Wgsl(Printer):
         elif op == "rem" and scalar.is_signed:
             # Some drivers leave `%` undefined for negative operands.
             text = f"({a} - {a} / {b} * {b})"
+        elif op in ("lt", "le") and spelled(scalar) == "u32" and self._quirks.fxc:
+            # FXC takes `a < b` to imply `u32(a) < u32(b)`, which would drop index checks.
+            self.helper("fn kb_signed(x: u32) -> i32 { return bitcast<i32>(x ^ 0x80000000u); }")
+            text = f"(kb_signed({a}) {INFIX[op]} kb_signed({b}))"
         elif op == "xor" and scalar is BOOL:
             text = f"({a} != {b})"
         elif op in INFIX:

@@ -35,6 +35,7 @@ _LEFT_TO_THE_LIBRARY = ("expm1", "log1p", "cbrt", "erf", "erfc", "hypot", "fmod"
 class WgslGenerator(Generator):
     float_atomics: bool = False
     cuts_loops_after: int | None = None
+    fxc: bool = False
     language = "wgsl"
 
     @property
@@ -53,7 +54,9 @@ class WgslGenerator(Generator):
 
     def source(self, program: Program, unit: Shape) -> str:
         block = ArgumentBlock(program, with_pointers=False)
-        quirks = Quirks(self.float_atomics, misfolds_widening=self.cuts_loops_after is not None)
+        quirks = Quirks(
+            self.float_atomics, misfolds_widening=self.cuts_loops_after is not None, fxc=self.fxc
+        )
         emit = partial(emit_wgsl, program, unit, block, quirks)
         return staged(program.key, (unit, quirks), emit)
 
@@ -103,11 +106,12 @@ def adapters(backend: str) -> list[Adapter]:
         raise Absent(_NO_DRIVER.get(backend, f"wgpu found no {_WGPU_NAMES[backend]} adapter"))
     from kernelbook.backends.webgpu._driver import WgpuDriver
 
+    fxc = backend == "dx12" and not os.environ.get("KERNELBOOK_DXC")
     listed = [
         Adapter(
             adapter.info["device"],
             _KINDS.get(adapter.info["adapter_type"], "integrated"),
-            partial(WgpuDriver, adapter, WgslGenerator),
+            partial(WgpuDriver, adapter, partial(WgslGenerator, fxc=fxc)),
         )
         for adapter in found
     ]
