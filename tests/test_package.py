@@ -86,7 +86,7 @@ def test_the_wheel_is_the_whole_package_and_nothing_else(wheel):
         names = set(archive.namelist())
     metadata = {name for name in names if ".dist-info/" in name}
     modules = {path.relative_to(ROOT).as_posix() for path in (ROOT / "kernelbook").rglob("*.py")}
-    others = {"backends/cpu/pool.ll", "backends/cuda/call.ll", "raytrace/embree.ll", "py.typed"}
+    others = {"backends/cpu/pool.ll", "backends/cudalike/call.ll", "raytrace/embree.ll", "py.typed"}
     assert names >= modules | {f"kernelbook/{name}" for name in others}
     assert names >= {f"kernelbook/notebook/static/viewer.{kind}" for kind in ("js", "css")}
     rest = {name for name in names - metadata if not name.startswith("kernelbook/")}

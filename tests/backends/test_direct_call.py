@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from kernelbook.backends.cuda._direct_call import direct_call
+from kernelbook.backends.cudalike._direct_call import direct_call
 from kernelbook.ir._types import F32, F64, I32, I64, U32, U64
 
 FORMATS = {I32: "i", U32: "I", I64: "q", U64: "Q", F32: "f", F64: "d"}

@@ -2,44 +2,69 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
+from functools import cache
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from kernelbook._errors import Unsupported
-from kernelbook.backends._contract import Absent, DeviceLost
+from kernelbook.backends._contract import Absent
+from kernelbook.backends.cudalike._api import Api, error_for
 
 _OLDEST_DRIVER = 13000
-_FAULTS = {
-    700: "it used an address outside its arrays",
-    702: "it ran for longer than the system allows a GPU with a display",
-    710: "an assertion failed",
-    714: "it overflowed its stack",
-    715: "it met an illegal instruction",
-    716: "it used a misaligned address",
-    717: "it used an address in the wrong memory space",
-    718: "it jumped to an invalid address",
-    719: "it trapped, or used an invalid address",
-}
-"""After one of these, every call in the context fails."""
+_MISMATCHES = 803, 804
+"""The driver's library and its kernel module are of different versions."""
 
 
 def raise_for(status: int) -> None:
     if not status:
         return
-    name = cu.CUresult(status).name
-    if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise MemoryError("the GPU is out of memory")
     if status == cu.CUresult.CUDA_ERROR_NO_BINARY_FOR_GPU:
         raise Unsupported("this code was compiled for another GPU; leave out the option `-arch`")
-    if status in _FAULTS:
-        raise DeviceLost(
-            f"{_FAULTS[status]} ({name})",
-            "Every array on this GPU is lost, other libraries' too, and so is what the pending "
-            "launches printed. Host data and the other backends are unharmed.\n"
-            "To use the GPU again, restart Python: a reset cannot bring it back.",
-        )
-    raise RuntimeError(f"the CUDA driver reported {name}")
+    if status == cu.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+        raise Unsupported("the NVIDIA driver is older than NVRTC; update it, or use `vulkan`")
+    raise error_for(status, cu.CUresult(status).name, "the CUDA driver")
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+@cache
+def api() -> Api:
+    return Api(
+        raise_for,
+        create_stream=cu.cuStreamCreate,
+        query_stream=cu.cuStreamQuery,
+        synchronize_stream=cu.cuStreamSynchronize,
+        wait_for_event=cu.cuStreamWaitEvent,
+        create_event=cu.cuEventCreate,
+        record_event=cu.cuEventRecord,
+        synchronize_event=cu.cuEventSynchronize,
+        time_between=cu.cuEventElapsedTime,
+        destroy_event=cu.cuEventDestroy,
+        allocate=cu.cuMemAlloc,
+        allocate_pinned=cu.cuMemAllocHost,
+        allocate_unified=cu.cuMemAllocManaged,
+        free=cu.cuMemFree,
+        free_pinned=cu.cuMemFreeHost,
+        memory_info=cu.cuMemGetInfo,
+        fill=cu.cuMemsetD8Async,
+        upload=cu.cuMemcpyHtoDAsync,
+        download=cu.cuMemcpyDtoHAsync,
+        copy=cu.cuMemcpyDtoDAsync,
+        load_module=cu.cuModuleLoadData,
+        unload_module=cu.cuModuleUnload,
+        get_function=cu.cuModuleGetFunction,
+        get_global=cu.cuModuleGetGlobal,
+        occupancy=cu.cuOccupancyMaxActiveBlocksPerMultiprocessor,
+        bare_launch=_library().cuLaunchKernelEx,
+        bare_record_event=_library().cuEventRecord,
+        bare_time_between=_library().cuEventElapsedTime,
+    )
 
 
 def call(function: Any, *args: Any) -> Any:
@@ -53,19 +78,36 @@ def attribute(device: Any, name: str) -> int:
     return int(call(cu.cuDeviceGetAttribute, key, device))
 
 
-def list_devices() -> list[tuple[Any, str, str]]:
-    """Each device, its name and its kind."""
+def architecture_of(device: Any) -> int:
+    major, minor = (attribute(device, f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+    return 10 * major + minor
+
+
+def _check_version() -> None:
+    """Without the bindings, which cannot load an old driver at all."""
+    version = ctypes.c_int()
     try:
-        (status,) = cu.cuInit(0)
-    except (RuntimeError, OSError):
+        _library().cuDriverGetVersion(ctypes.byref(version))
+    except (OSError, AttributeError):
         raise Absent("no NVIDIA driver is installed; it needs one, and an NVIDIA GPU") from None
-    if status or not call(cu.cuDeviceGetCount):
-        raise Absent(f"the NVIDIA driver found no usable GPU ({status.name}); try `nvidia-smi`")
-    if (version := call(cu.cuDriverGetVersion)) < _OLDEST_DRIVER:
+    if 0 < version.value < _OLDEST_DRIVER:
         raise Absent(
-            f"the NVIDIA driver is for CUDA {version // 1000}; install version 580 or newer, "
+            f"the NVIDIA driver is for CUDA {version.value // 1000}; install version 580 or newer, "
             "or use `vulkan`"
         )
+
+
+def list_devices() -> list[tuple[Any, str, str]]:
+    """Each device, its name and its kind."""
+    _check_version()
+    (status,) = cu.cuInit(0)
+    if status in _MISMATCHES:
+        raise Absent(
+            f"the NVIDIA driver's parts are of different versions ({status.name}); restart the "
+            "machine if it was just updated, or else reinstall it"
+        )
+    if status or not call(cu.cuDeviceGetCount):
+        raise Absent(f"the NVIDIA driver found no usable GPU ({status.name}); try `nvidia-smi`")
     devices = [call(cu.cuDeviceGet, number) for number in range(call(cu.cuDeviceGetCount))]
     return [
         (

@@ -30,11 +30,11 @@ class CudaGenerator(Generator):
         return emit_cuda(program, unit, ArgumentBlock(program, with_pointers=True))
 
     def build_cuda(self, request: Request) -> Build:
-        built: Build = _compiler().build(request, _USUAL_ARCHITECTURE)
+        built: Build = _compiler().Nvrtc(_USUAL_ARCHITECTURE).build(request)
         return built
 
     def cuda_assembly(self, request: Request) -> str:
-        return str(_compiler().assembly(request, _USUAL_ARCHITECTURE))
+        return str(_compiler().Nvrtc(_USUAL_ARCHITECTURE).assembly(request))
 
 
 def _compiler() -> Any:
@@ -56,12 +56,24 @@ def adapters(_: str) -> list[Adapter]:
     if sys.platform == "darwin":
         raise Absent("macOS has no CUDA")
     try:
-        from kernelbook.backends.cuda import _api, _driver
+        from kernelbook.backends.cuda import _api, _driver, _nvrtc
     except ImportError:
         raise Absent(f"it needs an NVIDIA GPU and the `cuda` extra; {_INSTALL}") from None
-    devices = _api.list_devices()
+    try:
+        devices = [(_api.architecture_of(each[0]), *each) for each in _api.list_devices()]
+    except (RuntimeError, OSError) as error:
+        raise Absent(f"the NVIDIA driver does not work ({error}); try `nvidia-smi`") from None
     _compiler()
-    return [
+    oldest = _nvrtc.oldest_architecture()
+    usable = [
         Adapter(name, kind, partial(_driver.CudaDriver, device, CudaGenerator()))
-        for device, name, kind in devices
+        for architecture, device, name, kind in devices
+        if architecture >= oldest
     ]
+    if not usable:
+        architecture, _, name, _ = devices[0]
+        raise Absent(
+            f"the {name} (sm_{architecture}) is older than NVRTC {_nvrtc.version()} can compile "
+            f"for (sm_{oldest}); use `vulkan`"
+        )
+    return usable

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from cuda.bindings import nvrtc
 
-from kernelbook._errors import CompileError, Unsupported
+from kernelbook._errors import BackendUnavailable, Unsupported
 from kernelbook.backends._cache import cached
+from kernelbook.backends.cudalike._building import Output, generated_code
 
 
 @cache
@@ -18,13 +18,8 @@ def version() -> str:
     return f"{major}.{minor}"
 
 
-class Output(NamedTuple):
-    log: str
-    code: bytes = b""
-    """A cubin, or PTX for a virtual architecture. Empty if the compilation failed."""
-    ptx: str = ""
-    symbol: str = ""
-    """Of the instance that was asked for."""
+def oldest_architecture() -> int:
+    return int(min(nvrtc.nvrtcGetSupportedArchs()[1]))
 
 
 def target_option(architecture: int) -> str:
@@ -43,13 +38,7 @@ def compile_cuda(source: str, architecture: int, *, fast_math: bool) -> bytes:
     options = [target_option(architecture), "--std=c++17", *["--use_fast_math"] * fast_math]
 
     def build() -> bytes:
-        output = run(source, "kernel.cu", options, {})
-        if not output.code:
-            log = "\n".join(output.log.splitlines()[:10])
-            raise CompileError(
-                f"NVRTC refused the generated code, which is a bug in kernelbook:\n{log}"
-            )
-        return output.code
+        return generated_code(run(source, "kernel.cu", options, {}), "NVRTC")
 
     return cached(("nvrtc", version(), *options, source), build)
 
@@ -73,6 +62,11 @@ def run(
             nvrtc.nvrtcAddNameExpression(program, instance.encode())
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
         log = get("ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if status == nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
+            raise BackendUnavailable(
+                f"NVRTC cannot load its library of built-ins: {log.strip()}\n"
+                "Run `pip install --force-reinstall nvidia-cuda-nvrtc`."
+            )
         if status:
             return Output(log or status.name)
         ptx = get("PTX")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from kernelbook.backends.cudalike._building import reached
 from kernelbook.frontends.cuda._interface import Entry, parameter_types
 
 _DEFINITION = re.compile(
@@ -30,7 +31,7 @@ def entries_in(ptx: str, fields: Sequence[str], unset: set[str]) -> Iterator[Ent
     unset = unset.intersection(_CONSTANT.findall(ptx))
     for symbol in kernels:
         if said := [int(number) for number in _SAID.findall(bodies[symbol])]:
-            used = _reached(symbol, names)
+            used = reached(symbol, names, "callprototype")
             axes = {name[-1] for name in used if name.startswith(("%tid.", "%ctaid."))}
             yield Entry(
                 symbol,
@@ -42,15 +43,3 @@ def entries_in(ptx: str, fields: Sequence[str], unset: set[str]) -> Iterator[Ent
                 is_cooperative="%envreg1" in used,  # It holds the address of a grid's barrier.
                 unset_constants=tuple(sorted(used & unset)),
             )
-
-
-def _reached(symbol: str, names: dict[str, set[str]]) -> set[str]:
-    """The names in a function and in those that it may call."""
-    used: set[str] = set()
-    waiting = [symbol]
-    while waiting:
-        new = names[waiting.pop()] - used
-        used |= new
-        calls_anything = "callprototype" in new
-        waiting += [name for name in names if calls_anything or name in new]
-    return used

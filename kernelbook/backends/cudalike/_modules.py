@@ -4,50 +4,50 @@ from __future__ import annotations
 
 import math
 import struct
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cuda.bindings import driver as cu
-
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import CudaCall, CudaFunction, Run
-from kernelbook.backends.cuda._api import attribute, call
-from kernelbook.backends.cuda._launcher import MOST_GROUPS, Launcher, Parameters, Start
+from kernelbook.backends.cudalike._api import Api
+from kernelbook.backends.cudalike._launcher import Launcher, Parameters, Start
 from kernelbook.frontends.cuda._interface import Entry
 from kernelbook.ir._types import U32, U64, Scalar
 
 _DEEPEST_GROUP = 64
 _BEGIN = struct.Struct("=QIII")
 """The parameters of `__kb_begin`."""
+_BEGIN_OFFSETS = 0, 8, 12, 16
 
 
 class Module:
     """Loaded code. Whatever can launch it has to keep this."""
 
-    def __init__(self, handle: Any) -> None:
-        self.handle, self.first_note = handle, 0
+    def __init__(self, api: Api, handle: Any) -> None:
+        self._api, self.handle, self.first_note = api, handle, 0
 
     def function(self, name: str) -> Any:
-        return call(cu.cuModuleGetFunction, self.handle, name.encode())
+        return self._api.call(self._api.get_function, self.handle, name.encode())
 
 
 class Function(CudaFunction):
-    def __init__(self, module: Module, entry: Entry, device: Any, launcher: Launcher) -> None:
-        self._module, self._entry, self._device, self._launcher = module, entry, device, launcher
+    """A vendor adds its limits."""
+
+    def __init__(self, module: Module, entry: Entry, launcher: Launcher) -> None:
+        self._module, self._entry, self._launcher, self._api = module, entry, launcher, launcher.api
         self._handle = module.function(entry.symbol)
         self.note = module.first_note + entry.number
-        self.most_threads = self._attribute("MAX_THREADS_PER_BLOCK")
-        in_all = attribute(device, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        self.most_shared_bytes = in_all - self._attribute("SHARED_SIZE_BYTES")
 
-    def _attribute(self, name: str) -> int:
-        return int(call(cu.cuFuncGetAttribute, _key(name), self._handle))
+    @abstractmethod
+    def _multiprocessors(self) -> int: ...
+
+    def _allow_shared(self, nbytes: int) -> None:
+        """Where that much dynamic shared memory has to be asked for."""
 
     def prepare(self, launch: CudaCall) -> Run:
         self._launcher.enter()
-        if launch.shared_bytes > self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES"):
-            key = _key("MAX_DYNAMIC_SHARED_SIZE_BYTES")
-            call(cu.cuFuncSetAttribute, self._handle, key, launch.shared_bytes)
+        self._allow_shared(launch.shared_bytes)
         self._check(launch)
         offsets, size = [], 0
         for each in self._entry.parameters:
@@ -57,7 +57,9 @@ class Function(CudaFunction):
         # The mailbox and the ticket, which the kernel does not take, land after its parameters.
         spare = size + 8
         one_by_one = is_wide or self._entry.is_cooperative
-        parameters = Parameters(size, spare + 12, offsets if one_by_one else None)
+        parameters = (Parameters if one_by_one else self._launcher.parameters)(
+            size, spare + 12, offsets
+        )
         start = Start(
             self._launcher,
             (self._module, int(self._handle)),
@@ -108,7 +110,7 @@ class Function(CudaFunction):
 
     def _beginning(self, rank: int) -> Callable[[int, int], None]:
         """Tells the module's `printf` and `assert` where the next launch reports to."""
-        parameters = Parameters(_BEGIN.size, _BEGIN.size)
+        parameters = self._launcher.parameters(_BEGIN.size, _BEGIN.size, _BEGIN_OFFSETS)
         function = self._module, int(self._module.function("__kb_begin"))
         start = Start(self._launcher, function, (1,), (1,), parameters)
 
@@ -119,11 +121,13 @@ class Function(CudaFunction):
         return begin
 
     def _check(self, launch: CudaCall) -> None:
-        for axis, count, most in zip("xyz", launch.groups, MOST_GROUPS, strict=False):
+        limits = self._launcher.most_groups(launch.group[0])
+        for axis, count, most in zip("xyz", launch.groups, limits, strict=False):
             if count > most:
                 raise Unsupported(
-                    f"kernel `{launch.name}` would have {count:,} groups along {axis}, where CUDA "
-                    f"allows {most:,}\nUse larger groups or another axis, or loop in the kernel."
+                    f"kernel `{launch.name}` would have {count:,} groups along {axis}, where the "
+                    f"GPU allows {most:,}\n"
+                    "Use larger groups or another axis, or loop in the kernel."
                 )
         if math.prod(launch.group[2:]) > _DEEPEST_GROUP:
             raise Unsupported(
@@ -134,19 +138,15 @@ class Function(CudaFunction):
             self._check_all_fit(launch)
 
     def _check_all_fit(self, launch: CudaCall) -> None:
-        occupancy, threads = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor, math.prod(launch.group)
-        most = call(occupancy, self._handle, threads, launch.shared_bytes)
-        most *= attribute(self._device, "MULTIPROCESSOR_COUNT")
+        occupancy, threads = self._api.occupancy, math.prod(launch.group)
+        most = self._api.call(occupancy, self._handle, threads, launch.shared_bytes)
+        most *= self._multiprocessors()
         if math.prod(launch.groups) > most:
             raise Unsupported(
                 f"kernel `{launch.name}` synchronises its whole grid, so all its groups have to "
                 f"run at once; this GPU holds {most:,} of them, not {math.prod(launch.groups):,}\n"
                 f"Launch `{launch.name}.groups[{most}](…)`, and loop over the rest in the kernel."
             )
-
-
-def _key(name: str) -> Any:
-    return getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
 
 
 def _format(scalar: Scalar) -> str:

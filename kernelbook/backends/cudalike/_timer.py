@@ -1,4 +1,4 @@
-"""Times launches with CUDA events, which are read long after they were recorded."""
+"""Times launches with events, which are read long after they were recorded."""
 
 from __future__ import annotations
 
@@ -9,20 +9,18 @@ from itertools import pairwise
 from time import perf_counter
 from typing import Any
 
-from cuda.bindings import driver as cu
-
 from kernelbook.backends._timing import Timed, Timer, on_the_host_clock
-from kernelbook.backends.cuda._api import call, raise_for
+from kernelbook.backends.cudalike._api import Api
 
 _BACK_TO_BACK_SECONDS = 5e-6
 """A launch that follows another so closely starts at that one's end, which saves an event."""
 
 
 class EventTimer(Timer):
-    def __init__(self, library: Any, stream: Any, enter: Callable[[], None]) -> None:
+    def __init__(self, api: Api, stream: Any, enter: Callable[[], None]) -> None:
         super().__init__()
         self._enter, self._stream = enter, ctypes.c_void_p.from_param(int(stream))
-        self._record, self._elapsed = library.cuEventRecord, library.cuEventElapsedTime
+        self._api, self._record, self._elapsed = api, api.bare_record_event, api.bare_time_between
         self._events: list[Any] = []
         self._used = 0
         self.returned_at = -math.inf
@@ -31,10 +29,11 @@ class EventTimer(Timer):
     def _stamp(self) -> None:
         if self._used == len(self._events):
             self._enter()
-            self._events.append(ctypes.c_void_p.from_param(int(call(cu.cuEventCreate, 0))))
+            event = self._api.call(self._api.create_event, 0)
+            self._events.append(ctypes.c_void_p.from_param(int(event)))
         if self._record(self._events[self._used], self._stream):
             self._enter()  # This thread may have no context yet, or another library's.
-            raise_for(self._record(self._events[self._used], self._stream))
+            self._api.raise_for(self._record(self._events[self._used], self._stream))
         self._used += 1
 
     def launch(self, label: Any, run: Callable[..., None], values: Sequence[Any]) -> None:
@@ -57,7 +56,7 @@ class EventTimer(Timer):
         result = ctypes.byref(milliseconds)
         for pair in pairwise(events):
             if status := elapsed(result, *pair):
-                raise_for(status)
+                self._api.raise_for(status)
             now += milliseconds.value / 1000
             times.append(now)
         return on_the_host_clock([(label, at, times[n - 1], times[n]) for label, at, n in backlog])

@@ -6,14 +6,13 @@ import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from kernelbook.backends._contract import DeviceLost, Run, Shape
-from kernelbook.backends.cuda._api import raise_for
-from kernelbook.backends.cuda._direct_call import direct_call
+from kernelbook.backends.cudalike._api import Api
+from kernelbook.backends.cudalike._direct_call import direct_call
 from kernelbook.ir._types import Scalar
 
-MOST_GROUPS = ((1 << 31) - 1, 65535, 65535)
+_MOST_GROUPS = (1 << 31) - 1, 65535, 65535
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2
 _COOPERATIVE = 2
 
@@ -53,10 +52,19 @@ class Parameters:
 
 @dataclass(frozen=True)
 class Launcher:
-    launch: Any
-    """`cuLaunchKernelEx`."""
+    api: Api
     stream: int
     enter: Callable[[], None]
+    takes_blocks: bool
+    """Parameters can go as one block, and not only as a pointer to each."""
+    most_threads_along_x: int
+
+    def most_groups(self, width: int) -> Shape:
+        """Along x, y and z, for groups of `width` threads along x."""
+        return min(_MOST_GROUPS[0], self.most_threads_along_x // width), *_MOST_GROUPS[1:]
+
+    def parameters(self, size: int, room: int, offsets: Sequence[int]) -> Parameters:
+        return Parameters(size, room, None if self.takes_blocks else offsets)
 
 
 class Start:
@@ -86,9 +94,10 @@ class Start:
     def __call__(self) -> None:
         with suppress(DeviceLost):  # That is an earlier kernel's fault, which the next wait names.
             self._launcher.enter()  # This thread may have no context yet, or another library's.
-            raise_for(self._launcher.launch(*self._arguments))
+            api = self._launcher.api
+            api.raise_for(api.bare_launch(*self._arguments))
 
     def direct(self, fields: Sequence[tuple[int, Scalar]], fallback: Run) -> Run:
         """Stores its values at these offsets, and launches. `fallback` has to keep this."""
         block = self._parameters.address
-        return direct_call(self._launcher.launch, self._addresses, block, fields, fallback)
+        return direct_call(self._launcher.api.bare_launch, self._addresses, block, fields, fallback)
