@@ -235,7 +235,7 @@ def test_code_beyond_the_limits_is_refused_quickly(run_source, case):
 
 
 RUNAWAY = """
-import signal, sys, time
+import _thread, faulthandler, signal, sys, threading
 import numpy as np
 import kernelbook as kb
 
@@ -248,10 +248,16 @@ def spin(x: kb.Array[kb.i32], waits: kb.Const[bool], endless: bool):
         if not endless:
             break
 
-signal.alarm(60)  # Ends this process if the interrupt does not.
+def interrupt_as_jupyter_does_on_windows():
+    for _ in sys.stdin:
+        _thread.interrupt_main()
+
+faulthandler.dump_traceback_later(60, exit=True)  # Ends this process if the interrupt does not.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 kb.use(sys.argv[1])
 kept = kb.array([1, 2, 3])
+if sys.platform == "win32":
+    threading.Thread(target=interrupt_as_jupyter_does_on_windows).start()
 for waits, place in ((False, np.copy), (False, kb.array), (True, kb.array)):
     x = place(np.zeros(64 * 4096, np.int32))
     spin[len(x)](x, waits, False)
@@ -267,7 +273,6 @@ for waits, place in ((False, np.copy), (False, kb.array), (True, kb.array)):
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_an_interrupt_ends_an_endless_loop(backend, tmp_path):
     if backend.backend not in ("cpu", "cuda"):
         pytest.skip("the loop budget ends it here")
@@ -275,15 +280,21 @@ def test_an_interrupt_ends_an_endless_loop(backend, tmp_path):
     root = str(Path(kb.__file__).parents[1])
     script.write_text(f"import sys\nsys.path.insert(0, {root!r}){RUNAWAY}", encoding="utf-8")
     command = [sys.executable, script, backend.backend]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
         try:
             for _ in range(3):
                 assert child.stdout.readline() == "spinning\n"
                 time.sleep(0.3)
                 start = time.perf_counter()
-                child.send_signal(signal.SIGINT)
+                if sys.platform == "win32":
+                    print(file=child.stdin, flush=True)
+                else:
+                    child.send_signal(signal.SIGINT)
                 assert child.stdout.readline() == "recovered 1 1 6\n"
                 assert time.perf_counter() - start < 2
+            child.stdin.close()
             assert child.wait(10) == 0
         finally:
             child.kill()
