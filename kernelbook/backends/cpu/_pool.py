@@ -20,6 +20,8 @@ _LINE = 128
 _FIRST_WORKER = 8 * _LINE
 _SPINS = 2000
 """About 100 microseconds: enough to catch the next launch of a loop without a system call."""
+_SPINS_OF_A_TICK = 150 * _SPINS
+"""Windows' shortest sleep lasts up to 16 ms, so a launch waits as long for its workers awake."""
 _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals "
     "PyThread_acquire_lock_timed PyThread_release_lock"
@@ -63,7 +65,10 @@ def pool_text(triple: str) -> str:
     names = {name: lend_function(name) for name in _PYTHON_FUNCTIONS.split()}
     text = Template(Path(__file__).with_name("pool.ll").read_text())
     platform = _platform_functions(triple)
-    return text.substitute(names, platform=platform, spins=_SPINS, stop_word=STOP)
+    leader_spins = _SPINS_OF_A_TICK if "windows" in triple else _SPINS
+    return text.substitute(
+        names, platform=platform, spins=_SPINS, leader_spins=leader_spins, stop_word=STOP
+    )
 
 
 class Pool:

@@ -157,7 +157,7 @@ wait:
 pause:
   call void @pause()
   %spins.next = add i64 %spins, 1
-  %patient = icmp ult i64 %spins, $spins
+  %patient = icmp ult i64 %spins, $leader_spins
   br i1 %patient, label %wait, label %nap
 nap:
   ; Nothing releases the leader's lock, so this is a sleep of 100 microseconds.
