@@ -1,7 +1,7 @@
 """Fixtures shared by the whole suite.
 
 `KERNELBOOK_TEST_BACKENDS=cpu,cuda` replaces the list of backends, and turns a missing one from a
-skip into a failure.
+skip into a failure. `KERNELBOOK_TEST_LIKE=apple` holds `vulkan` to what an Apple GPU can do.
 """
 
 import itertools
@@ -13,7 +13,7 @@ import textwrap
 
 import pytest
 
-from tests.portability import harvest
+from tests.portability import apple, harvest
 
 NAMED_BACKENDS = os.environ.get("KERNELBOOK_TEST_BACKENDS", "").lower().replace(",", " ").split()
 BACKENDS = NAMED_BACKENDS or ["cpu", "vulkan", "cuda", "debug"]
@@ -33,6 +33,8 @@ def pytest_configure(config):
     config.add_cleanup(environment.undo)
     if harvest.folder():
         harvest.install()
+    if apple.is_asked_for():
+        apple.imitate(environment)
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
 
 

@@ -48,6 +48,19 @@ class DeviceLost(KernelError):
         self.cause, self.consequences = cause, consequences
 
 
+class DeviceTaken(DeviceLost):
+    """The system has ended the device's work. Opening its adapter again gives one that works."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the system took the device away",
+            "macOS and Windows do that to a GPU that one launch keeps busy for a second or two; so "
+            "can sleep, or a driver's update.\nIts arrays are gone. Call the device's `reset()`, "
+            "or `%gpu reset`, and give each thread less to do in one launch.",
+        )
+        self.args = (f"{self.cause}\n{self.consequences}",)
+
+
 @dataclass(frozen=True)
 class Limits:
     array_bytes: int
@@ -225,6 +238,9 @@ class Driver(CudaCompiler, ABC):
 
     def finish(self) -> None:
         """Waits for all work."""
+
+    def check_presence(self) -> None:
+        """Raises DeviceTaken if that has happened, which makes other calls fail in any way."""
 
     def is_idle(self) -> bool:
         """Whether `finish` would return at once. It waits for no long launch."""

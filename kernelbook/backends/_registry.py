@@ -30,5 +30,6 @@ def adapters(name: str) -> list[Adapter]:
 
 
 def generator(name: str) -> Generator:
-    found: Generator = _backend(name).generator()
+    make = _backend(name).generator
+    found: Generator = make(name) if _PACKAGES[name] == "webgpu" else make()
     return found

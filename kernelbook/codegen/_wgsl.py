@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._printer import INFIX, Printer, threads_in
+from kernelbook.codegen._wgsl_division import QUOTIENTS
 from kernelbook.codegen._wgsl_functions import FLOAT_FUNCTIONS
 from kernelbook.codegen._wgsl_memory import Storage, choose_storage, spelled
 from kernelbook.ir import _mailbox as mailbox
@@ -47,12 +48,15 @@ class Quirks:
     """Mesa 22.3 gets `i64(x) < 2` wrong for an i32 `x`, unless its origin is hidden."""
     fxc: bool = False
     """The text becomes HLSL for Windows' own compiler."""
+    lacks_wide_division: bool = False
+    answers_probe: bool = False
+    """Given a ticket of 0, which no launch has, the kernel only sets the mailbox's first word."""
 
 
-def bindings(program: Program) -> list[tuple[Buffer, bool]]:
+def bindings(program: Program, answers_probe: bool = False) -> list[tuple[Buffer, bool]]:
     """The storage buffers from binding 1 on, and whether each is written. 0 holds the arguments."""
     used = [(b, b in program.written) for b in program.buffers if b in program.accessed]
-    return [(program.mailbox, True), *used] if program.sites else used
+    return [(program.mailbox, True), *used] if program.sites or answers_probe else used
 
 
 def can_fault(program: Program) -> bool:
@@ -121,6 +125,9 @@ class _Wgsl(Printer):
             "@builtin(workgroup_id) kb_group: vec3u",
             "@builtin(local_invocation_index) lane: u32",
         ]
+        if self._quirks.answers_probe:
+            ticket = f"kb_arguments.{self.name(self.program.inputs.ticket)}"
+            self.line(f"if ({ticket} == 0u) {{ atomicStore(&kb_mailbox[0], 1u); return; }}")
         if self.program.has_subgroups:
             self.helper("var<private> kb_subgroup_size: u32;\nvar<private> kb_subgroup_lane: u32;")
             inputs += [
@@ -158,7 +165,9 @@ class _Wgsl(Printer):
         has_half = F16 in program.scalar_types
         lines = ["enable f16;"] * has_half + ["struct Arguments {", *fields, "}"]
         lines.append("@group(0) @binding(0) var<uniform> kb_arguments: Arguments;")
-        for number, (buffer, written) in enumerate(bindings(program), 1):
+        for number, (buffer, written) in enumerate(
+            bindings(program, self._quirks.answers_probe), 1
+        ):
             storage = self._storage[buffer]
             access = "read_write" if written else "read"
             variable = f"var<storage, {access}> {storage.name}: array<{storage.element}>"
@@ -222,6 +231,11 @@ class _Wgsl(Printer):
             text = (
                 f"({a} * {self.literal(Const(scalar, value=math.copysign(math.inf, zero.value)))})"
             )
+        elif op in ("quot", "rem") and scalar in QUOTIENTS and self._quirks.lacks_wide_division:
+            for text in QUOTIENTS[scalar]:
+                self.helper(text)
+            quotient = f"kb_quot_{scalar}({a}, {b})"
+            text = quotient if op == "quot" else f"({a} - {quotient} * {b})"
         elif op == "rem" and scalar.is_signed:
             # Some drivers leave `%` undefined for negative operands.
             text = f"({a} - {a} / {b} * {b})"

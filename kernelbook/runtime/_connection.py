@@ -13,11 +13,11 @@ from time import perf_counter, sleep
 from typing import TYPE_CHECKING, Any
 
 from kernelbook._errors import KernelError, Unsupported
-from kernelbook.backends._contract import Bytes, DeviceLost, Driver, Memory
+from kernelbook.backends._contract import Bytes, DeviceLost, DeviceTaken, Driver, Memory
 from kernelbook.backends._host import physical_memory
 from kernelbook.runtime._recording import here, note, note_memory, taps, token_of
 from kernelbook.runtime._session import Session, Ticket, background
-from kernelbook.runtime._unstoppable import explain_loss, still_running
+from kernelbook.runtime._unstoppable import explain_loss, explain_taking, still_running
 
 if TYPE_CHECKING:
     from kernelbook.runtime._device import Device
@@ -77,15 +77,30 @@ class Connection:
                     yield self.driver
                 except DeviceLost as loss:
                     raise self._lost(loss) from None
+                except Exception:
+                    self.check_presence()
+                    raise
         except KeyboardInterrupt:
             self.interrupt()
             raise
+
+    def check_presence(self) -> None:
+        """After a failure, raises the loss of the device in its place. The lock must be held."""
+        if not self.driver.loss:
+            try:
+                self.driver.check_presence()
+            except DeviceTaken as loss:
+                raise self._lost(loss) from None
 
     def _lost(self, loss: DeviceLost) -> KernelError:
         """The lock must be held."""
         sessions = [*self._interrupted, *self._sessions]
         queues = [[Ticket(*launch) for launch in session.pending] for session in sessions]
-        self.driver.loss = explain_loss(loss, self.driver.latest_note(), queues)
+        self.driver.loss = (
+            explain_taking(loss, self.device, queues)
+            if isinstance(loss, DeviceTaken)
+            else explain_loss(loss, self.driver.latest_note(), queues)
+        )
         for session in sessions:
             session.abandon()
         self.timer.backlog.clear()

@@ -12,7 +12,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from kernelbook._errors import BackendUnavailable, KernelError
-from kernelbook.backends._contract import Adapter, Driver
+from kernelbook.backends._contract import Adapter, DeviceTaken, Driver
 from kernelbook.runtime._connection import PATIENCE_SECONDS, Connection
 
 LOOP_BUDGET = 1 << 27
@@ -92,16 +92,23 @@ class Device:
         self._connection.wait()
 
     def reset(self) -> None:
-        """Closes its views, stops its launches and frees its memory. Its arrays then raise."""
+        """Closes its views, stops its launches and frees its memory. Its arrays then raise.
+
+        It also brings back a device that the system has taken away.
+        """
         for dependant in list(self._dependants):
             dependant.close()
-        if (connection := self._open) is None:
-            return
-        connection.stop_all()
+        if (connection := self._open) is not None:
+            connection.stop_all()
         with self._lock:
-            if self._open is connection:
+            if connection is not None and self._open is connection:
                 self._open = None
                 connection.close()
+            if self._open is None and "_driver" in vars(self):
+                try:
+                    self._driver.check_presence()
+                except DeviceTaken:
+                    del self._driver
 
 
 opened: set[Device] = set()

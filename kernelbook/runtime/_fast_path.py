@@ -69,6 +69,9 @@ def launch(__grid, /, {positional}*__more, {keyword_only}__caller=None, **__othe
                     raise
                 except __unfamiliar:
                     __pending.pop()
+                except __Exception:
+                    __on.check_presence()
+                    raise
             finally:
                 try:
                     __on.lock.release()
@@ -101,7 +104,8 @@ class FastPath:
             "__route": partial(route, self), "__as_given": partial(_as_given, signature),
             "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
             "__KeyboardInterrupt": KeyboardInterrupt, "__RuntimeError": RuntimeError,
-            "__taps": taps, "__device": device, "__tracebackhide__": True,
+            "__Exception": Exception, "__taps": taps, "__device": device,
+            "__tracebackhide__": True,
         }  # fmt: skip
         self._prelude = ["pass"]
         self._key = ["__grid" if grid_array is None else f"__grid is {grid_array}", "__state.scope"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from kernelbook._errors import Unsupported
+from kernelbook.backends._alternatives import alternative_to
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.ir._nodes import Atomic, Statement, Subgroup, walk
 from kernelbook.ir._program import Program
@@ -40,8 +41,7 @@ def check_requirements(program: Program, connection: Connection) -> None:
         needs = [(_features(s), s.span) for s in program.statements]
         for needed, span in [*needs, (inputs, None), *((_features(s), None) for s in routines)]:
             for feature in sorted(needed - driver.features):
-                fix = "Do without, or use a device that has it in its `features`, such as cpu."
-                refuse(f"{device} has no {_MEANINGS[feature]}", span, fix)
+                refuse(f"{device} has no {_MEANINGS[feature]}", span, alternative_to(feature))
 
     limits = driver.limits
     arrays = sum(buffer in program.accessed for buffer in program.buffers)

@@ -1,4 +1,4 @@
-"""What to say of CUDA C++ launches, which have no checks and cannot be asked to stop."""
+"""What to say of a lost device, and of CUDA C++ launches, which cannot be asked to stop."""
 
 from __future__ import annotations
 
@@ -35,6 +35,14 @@ def explain_loss(loss: DeviceLost, note: int, queues: Iterable[Sequence[Ticket]]
     lines += [f"  or one of {len(places) - _MOST_LISTED} more"] * (len(places) > _MOST_LISTED)
     if suspects and not suspects[0].launched.note:
         lines.append("Run it with checks on to find the line.")
+    return "\n".join([*lines, loss.consequences])
+
+
+def explain_taking(loss: DeviceLost, device: object, queues: Iterable[Sequence[Ticket]]) -> str:
+    places = list(dict.fromkeys(_described(each, True) for queue in queues for each in queue))
+    lines = [f"the system took {device} away" + ", with this work in flight:" * bool(places)]
+    lines += [f"  {place}" for place in places[:_MOST_LISTED]]
+    lines += [f"  and {len(places) - _MOST_LISTED} more"] * (len(places) > _MOST_LISTED)
     return "\n".join([*lines, loss.consequences])
 
 

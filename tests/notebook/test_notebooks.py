@@ -6,8 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.portability import harvest
+
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
+_HARVESTING = (
+    "--IPKernelApp.exec_lines="
+    "__import__('importlib').import_module('tests.portability.harvest').install()"
+)
 
 CHECKS = {
     "01_quickstart": """
@@ -255,7 +261,10 @@ def test_it_runs(name, backend, needs, tmp_path):
     check = f"assert kb.device().backend == {backend.backend!r}{CHECKS[name]}"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     environment = os.environ | {"KERNELBOOK_BACKEND": backend.backend, "IPYTHONDIR": str(tmp_path)}
-    NotebookClient(notebook, timeout=600).execute(cwd=ROOT, env=environment)
+    client = NotebookClient(
+        notebook, timeout=600, extra_arguments=[_HARVESTING] * bool(harvest.folder())
+    )
+    client.execute(cwd=ROOT, env=environment)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     bundles = [output.get("data", {}) for output in outputs]

@@ -1,4 +1,7 @@
-def generator(test):
-    from kernelbook.backends.webgpu._backend import WgslGenerator
+"""What the harvest keeps for Metal: the WGSL that an Apple GPU would be given."""
 
-    return WgslGenerator()
+
+def generator(test):
+    from kernelbook.backends import _registry
+
+    return _registry.generator("metal")

@@ -6,13 +6,16 @@ import os
 import re
 import sys
 import tempfile
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
 from kernelbook.backends._stages import staged
 from kernelbook.backends._tiling import gpu_group
+from kernelbook.backends.webgpu import _loader
+from kernelbook.backends.webgpu._quirks import has_large_group
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import Quirks, emit_wgsl
 from kernelbook.ir._lowering import Target
@@ -23,8 +26,7 @@ _WGPU_NAMES = {"metal": "Metal", "vulkan": "Vulkan", "dx12": "D3D12", "gl": "Ope
 _ONLY_ON = {"metal": ("darwin", "macOS"), "dx12": ("win32", "Windows")}
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _NO_DRIVER = {
-    "vulkan": "no Vulkan driver was found; install your GPU's, or for a software one Mesa's "
-    "(`apt install mesa-vulkan-drivers libvulkan1`)",
+    "vulkan": _loader.NO_DRIVER,
     "gl": "no OpenGL driver with compute shaders was found; install your GPU's, or Mesa's "
     "(`apt install libegl1 libgl1-mesa-dri`)",
 }
@@ -36,6 +38,7 @@ class WgslGenerator(Generator):
     float_atomics: bool = False
     cuts_loops_after: int | None = None
     fxc: bool = False
+    is_metal: bool = False
     language = "wgsl"
 
     @property
@@ -55,28 +58,22 @@ class WgslGenerator(Generator):
     def source(self, program: Program, unit: Shape) -> str:
         block = ArgumentBlock(program, with_pointers=False)
         quirks = Quirks(
-            self.float_atomics, misfolds_widening=self.cuts_loops_after is not None, fxc=self.fxc
+            self.float_atomics,
+            misfolds_widening=self.cuts_loops_after is not None,
+            fxc=self.fxc,
+            lacks_wide_division=self.is_metal,
+            answers_probe=self.is_metal and has_large_group(program),
         )
         emit = partial(emit_wgsl, program, unit, block, quirks)
         return staged(program.key, (unit, quirks), emit)
 
 
-generator = WgslGenerator
+def generator(backend: str) -> WgslGenerator:
+    return WgslGenerator(fxc=_uses_fxc(backend), is_metal=backend == "metal")
 
 
-@cache
-def _all_adapters() -> list[Any]:
-    import wgpu
-
-    # Without this variable, Mesa's search for a display prints errors into the notebook.
-    lacking = sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ
-    if lacking:
-        os.environ["XDG_RUNTIME_DIR"] = tempfile.gettempdir()
-    try:
-        return list(wgpu.gpu.enumerate_adapters_sync())
-    finally:
-        if lacking:
-            del os.environ["XDG_RUNTIME_DIR"]
+def _uses_fxc(backend: str) -> bool:
+    return backend == "dx12" and not os.environ.get("KERNELBOOK_DXC")
 
 
 def _adapters_of(backend: str) -> list[Any]:
@@ -84,7 +81,18 @@ def _adapters_of(backend: str) -> list[Any]:
         from kernelbook.backends.webgpu import _direct3d
 
         return _direct3d.adapters()
-    return [a for a in _all_adapters() if a.info["backend_type"] == _WGPU_NAMES[backend]]
+    with _loader.trial() if backend == "vulkan" else nullcontext():
+        from kernelbook.backends.webgpu._instances import adapters_of, extras_for
+
+    # Without this variable, Mesa's search for a display prints errors into the notebook.
+    lacking = sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ
+    if lacking:
+        os.environ["XDG_RUNTIME_DIR"] = tempfile.gettempdir()
+    try:
+        return adapters_of(extras_for("GL" if backend == "gl" else _WGPU_NAMES[backend]))
+    finally:
+        if lacking:
+            del os.environ["XDG_RUNTIME_DIR"]
 
 
 def _computes(adapter: Any) -> bool:
@@ -106,12 +114,11 @@ def adapters(backend: str) -> list[Adapter]:
         raise Absent(_NO_DRIVER.get(backend, f"wgpu found no {_WGPU_NAMES[backend]} adapter"))
     from kernelbook.backends.webgpu._driver import WgpuDriver
 
-    fxc = backend == "dx12" and not os.environ.get("KERNELBOOK_DXC")
     listed = [
         Adapter(
             adapter.info["device"],
             _KINDS.get(adapter.info["adapter_type"], "integrated"),
-            partial(WgpuDriver, adapter, partial(WgslGenerator, fxc=fxc)),
+            partial(WgpuDriver, adapter, partial(WgslGenerator, fxc=_uses_fxc(backend))),
         )
         for adapter in found
     ]

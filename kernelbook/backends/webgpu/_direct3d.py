@@ -7,12 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import wgpu
-from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native._mappings import native_flags
 
 from kernelbook.backends._contract import Absent
+from kernelbook.backends.webgpu._instances import adapters_of, extras_for
 
 _DXC_REMEDY = (
     "set it to the full path of a 64-bit dxcompiler.dll, version 1.8.2502 or newer, or unset it to "
@@ -32,9 +31,7 @@ def adapters() -> list[Any]:
 
 @cache
 def _adapters(dxc: str) -> list[Any]:
-    extras, path = ffi.new("WGPUInstanceExtras *"), ffi.new("char[]", dxc.encode())
-    extras.chain.sType = lib.WGPUSType_InstanceExtras
-    extras.backends = native_flags["InstanceBackend.DX12"]
+    extras, path = extras_for("DX12"), ffi.new("char[]", dxc.encode())
     if dxc:
         extras.dx12ShaderCompiler = lib.WGPUDx12Compiler_Dxc
         extras.dxcPath.data, extras.dxcPath.length = path, len(path) - 1
@@ -44,10 +41,4 @@ def _adapters(dxc: str) -> list[Any]:
         # Only this flag turns off FXC's optimiser, which is unsound: it takes `a < b` to imply
         # `u32(a) < u32(b)`, and so drops index checks. The GPU's driver optimises in any case.
         extras.flags = native_flags["InstanceFlag.Debug"]
-    descriptor = ffi.new("WGPUInstanceDescriptor *")
-    descriptor.nextInChain = ffi.cast("WGPUChainedStruct *", extras)
-    instance = libf.wgpuCreateInstance(descriptor)
-    count = libf.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, ffi.NULL)
-    handles = ffi.new("WGPUAdapter[]", count)
-    libf.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, handles)
-    return [wgpu.gpu._create_adapter(handle) for handle in handles]
+    return adapters_of(extras)

@@ -24,13 +24,15 @@ from kernelbook.backends._contract import (
 )
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import interruptibly
-from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu import _metal, _native
+from kernelbook.backends.webgpu._instances import open_device
 from kernelbook.backends.webgpu._queue import MappedReadback, Queue
-from kernelbook.backends.webgpu._quirks import LLVMPIPE_NESTING, Faults
+from kernelbook.backends.webgpu._quirks import LLVMPIPE_NESTING, faults_of, has_large_group
 from kernelbook.backends.webgpu._timer import QueryTimer
+from kernelbook.backends.webgpu._watchdog import ration_of
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
-from kernelbook.ir._nodes import If, Site, Statement, leaves
+from kernelbook.ir._nodes import Buffer, If, Site, Statement, leaves
 from kernelbook.ir._program import Program
 
 if TYPE_CHECKING:
@@ -68,12 +70,18 @@ _PROBE = """
 class WgpuDriver(Driver):
     """A handle is a serial number, so nothing outside can use a buffer that is destroyed."""
 
-    def __init__(self, adapter: Any, generator: Callable[[bool, int | None], Generator]) -> None:
+    def __init__(self, adapter: Any, generator: Callable[..., Generator]) -> None:
         ours = {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS, _STAMPS_IN_PASSES}
         wanted = adapter.features & (ours | _SHADER_FEATURES)
-        self._device = device = adapter.request_device_sync(required_features=sorted(wanted))
+        self._device = device = open_device(adapter, wanted)
         is_software = adapter.info["adapter_type"] == "CPU"
-        self._queue = Queue(device, submit_blocks=is_software)
+        self._faults, self._ration = faults_of(adapter.info), ration_of(adapter.info)
+        self._queue = Queue(
+            device,
+            self._ration.statements,
+            submit_blocks=is_software,
+            hides_timeouts=self._faults.is_metal,
+        )
         self._buffers: dict[int, Any] = {}
         self._serials = itertools.count()
         self._garbage: list[int] = []
@@ -101,13 +109,11 @@ class WgpuDriver(Driver):
             4096,
             limits["max-compute-workgroups-per-dimension"],
         )
-        self._faults = Faults(
-            adapter.info["backend_type"] == "OpenGL",
-            adapter.info["backend_type"] == "Vulkan",
-            "llvmpipe" in adapter.info["device"],
-            self._loop_limit() if is_software else None,
+        if is_software:
+            self._faults = self._faults._replace(cuts_loops_after=self._loop_limit())
+        self.generator = generator(
+            _FLOAT_ATOMICS in wanted, self._faults.cuts_loops_after, is_metal=self._faults.is_metal
         )
-        self.generator = generator(_FLOAT_ATOMICS in wanted, self._faults.cuts_loops_after)
         self._shaders: Shaders | None = None
 
     def _loop_limit(self) -> int | None:
@@ -145,7 +151,8 @@ class WgpuDriver(Driver):
     def _collect(self) -> None:
         if not self._garbage:
             return
-        self._queue.flush()
+        if not self._queue.lifeline.is_lost:
+            self._queue.flush()
         dead = {self._garbage.pop() for _ in range(len(self._garbage))}
         for key in [key for key in self._bind_groups if not dead.isdisjoint(key)]:
             del self._bind_groups[key]
@@ -168,11 +175,22 @@ class WgpuDriver(Driver):
         self._queue.flush(_native.copying(a, 0, b, a.size))
 
     def is_idle(self) -> bool:
-        return self._queue.is_idle()
+        try:
+            return self._queue.is_idle()
+        except wgpu.GPUError:
+            self.check_presence()
+            raise
 
     def finish(self) -> None:
-        self._queue.finish()
+        try:
+            self._queue.finish()
+        except wgpu.GPUError:
+            self.check_presence()
+            raise
         self._collect()
+
+    def check_presence(self) -> None:
+        self._queue.lifeline.check()
 
     def stop(self, mailbox: Memory) -> bool:
         return False  # Nothing reaches a running dispatch; its loop budget ends it.
@@ -184,8 +202,7 @@ class WgpuDriver(Driver):
         return self._timer
 
     def measure(self, work: Callable[[], None]) -> tuple[float, str]:
-        seconds = None if self._timer.remark else self._timer.measure(work)
-        return super().measure(work) if seconds is None else (seconds, "device")
+        return self._timer.measure(work)
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         if self._faults.is_llvmpipe and _nesting(program.body) > LLVMPIPE_NESTING:
@@ -193,13 +210,18 @@ class WgpuDriver(Driver):
                 f"kernel `{program.name}` has over {LLVMPIPE_NESTING} nested branches, counting "
                 "each early exit as one, which llvmpipe silently miscompiles\nUse the cpu backend."
             )
+        if self._faults.is_metal:
+            _metal.check_shared(program, self.limits.shared_bytes)
         block = ArgumentBlock(program, with_pointers=False)
         slot = self._queue.slot_bytes(block.size)
-        layout, pipeline = interruptibly(lambda: self._pipeline(program, unit))
+        is_probed = self._faults.is_metal and has_large_group(program)
+        bound = bindings(program, is_probed)
+        layout, pipeline = interruptibly(lambda: self._pipeline(program, unit, bound))
+        if is_probed:
+            _metal.probe_group(self._device, self._queue, program, layout, pipeline, slot)
         everything = (program.mailbox, *program.buffers)
-        positions = [everything.index(buffer) for buffer, _ in bindings(program)]
+        positions = [everything.index(buffer) for buffer, _ in bound]
         count, pack = len(everything), block.changing.pack
-        most = (self.limits.groups_per_axis,) * 3
 
         def bind(key: tuple[Any, ...]) -> Any:
             if len(self._bind_groups) >= _MOST_BIND_GROUPS:
@@ -213,6 +235,9 @@ class WgpuDriver(Driver):
             return group
 
         def prepare(work: Work) -> Run:
+            counts = tuple(-(-extent // size) for extent, size in zip(work.grid, unit, strict=True))
+            at_once = self._ration.groups_at_once(counts, math.prod(unit), work.effort.statements)
+            most = [min(each, self.limits.groups_per_axis) for each in reversed(at_once)]
             parts = [
                 (
                     block.fixed_part(origin, work.loop_budget, work.grid, work.geometry)
@@ -222,7 +247,8 @@ class WgpuDriver(Driver):
                 )
                 for origin, groups in dispatches(work.grid, unit, most)
             ]
-            known, dispatch = self._bind_groups.get, self._queue.dispatch
+            known, queue = self._bind_groups.get, self._queue
+            dispatch = queue.dispatch if at_once == counts else queue.dispatch_alone
 
             def run(*values: Any) -> None:
                 changing, key = pack(*values[count:]), (*values[:count], layout)
@@ -253,13 +279,12 @@ class WgpuDriver(Driver):
             self._shaders = Shaders(self._device, self._queue, self._buffers, self._faults)
         return self._shaders
 
-    def _pipeline(self, program: Program, unit: Shape) -> tuple[Any, Any]:
+    def _pipeline(
+        self, program: Program, unit: Shape, bound: list[tuple[Buffer, bool]]
+    ) -> tuple[Any, Any]:
         device = self._device
         kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
-        kinds += [
-            {"type": "storage" if writes else "read-only-storage"}
-            for _, writes in bindings(program)
-        ]
+        kinds += [{"type": "storage" if writes else "read-only-storage"} for _, writes in bound]
         layout = _native.group_layout(device, {n: {"buffer": kind} for n, kind in enumerate(kinds)})
         clamp = not program.checked or can_fault(program)
         try:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from wgpu import ShaderStage
@@ -12,6 +14,7 @@ from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from kernelbook.backends._waiting import wait_until
+from kernelbook.backends.webgpu._lifeline import Lifeline
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
 """A pipeline, its bindings, and the groups along x, y and z.
@@ -27,27 +30,27 @@ Entry = tuple[Dispatch, int, Any]
 
 
 class Stamps(NamedTuple):
-    """Where a batch writes timestamps: for each timed entry, the queries of its start and end."""
+    """Where a batch writes timestamps: the queries of each timed step's start and end."""
 
     query_set: Any
     queries: list[tuple[int, int]]
     inside_passes: bool
-    """Otherwise each timed dispatch gets a pass of its own, which is slower."""
-    ticks: Any
-    """The buffer that they end up in, each at its query's place."""
+    """Then a step is a dispatch. Otherwise it is one of `passes_of`, which is slower."""
 
 
-def shader_module(device: Any, source: str, *, clamp_indices: bool) -> Any:
-    """Without the counter that wgpu adds to every loop, as ours end by proof or by budget."""
+def shader_module(
+    device: Any, source: str, *, clamp_indices: bool, count_loops: bool = False
+) -> Any:
+    """Our loops end by proof or by budget, and need not have the counter that wgpu can add."""
+    checks = lib.WGPUShaderRuntimeChecks_BoundsChecks * clamp_indices
+    checks |= lib.WGPUShaderRuntimeChecks_ForceLoopBounding * count_loops
     code = ffi.new("char[]", source.encode())
     text = ffi.new("WGPUShaderSourceWGSL *")
     text.chain.sType = lib.WGPUSType_ShaderSourceWGSL
     text.code.data, text.code.length = code, len(code) - 1
     descriptor = ffi.new("WGPUShaderModuleDescriptor *")
     descriptor.nextInChain = ffi.cast("WGPUChainedStruct *", text)
-    handle = libf.wgpuDeviceCreateShaderModuleTrusted(
-        device._internal, descriptor, int(clamp_indices)
-    )
+    handle = libf.wgpuDeviceCreateShaderModuleTrusted(device._internal, descriptor, checks)
     return GPUShaderModule("", handle, device)
 
 
@@ -61,37 +64,52 @@ def pipeline(device: Any, layouts: list[Any], stage: dict[str, Any]) -> Any:
     return device.create_compute_pipeline(layout=layout, compute=stage)
 
 
-def submit(device: Any, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
-    """Submits and empties the batch in one step, so that an interrupt neither loses nor repeats it.
+class Submitter:
+    def __init__(self, device: Any, lifeline: Lifeline, receipt: Entry | None) -> None:
+        """`receipt` ends each pass."""
+        self._device, self._lifeline = device, lifeline
+        self._ending = [] if receipt is None else [receipt]
+        self.passes = 0
 
-    wgpu-py's objects are avoided too because an interrupt in their finalisers would be swallowed.
-    """
-    queue = device.queue._internal
-    encoder = lib.wgpuDeviceCreateCommandEncoder(device._internal, ffi.NULL)
-    if batch:
-        _encode(encoder, batch, stamps)
-    if stamps is not None and stamps.queries:
-        _resolve(encoder, stamps)
-    if more is not None:
-        more(encoder)
-    # Checked, as submitting an invalid command buffer aborts the process.
-    commands = ffi.new("WGPUCommandBuffer[1]", [libf.wgpuCommandEncoderFinish(encoder, ffi.NULL)])
-    del batch[:]
-    lib.wgpuQueueSubmit(queue, 1, commands)
-    lib.wgpuCommandBufferRelease(commands[0])
-    lib.wgpuCommandEncoderRelease(encoder)
+    def submit(self, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
+        """Submits and empties the batch in one step, which an interrupt neither loses nor repeats.
+
+        wgpu-py's objects are avoided too, as an interrupt in their finalisers would be swallowed.
+        """
+        self._lifeline.call(partial(self._submit, batch, stamps, more))
+
+    def _submit(self, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
+        queue = self._device.queue._internal
+        encoder = lib.wgpuDeviceCreateCommandEncoder(self._device._internal, ffi.NULL)
+        passes = self._encode(encoder, batch, stamps) if batch else 0
+        if more is not None:
+            more(encoder)
+        # Checked, as submitting an invalid command buffer aborts the process.
+        finished = libf.wgpuCommandEncoderFinish(encoder, ffi.NULL)
+        commands = ffi.new("WGPUCommandBuffer[1]", [finished])
+        del batch[:]
+        self.passes += passes
+        lib.wgpuQueueSubmit(queue, 1, commands)
+        lib.wgpuCommandBufferRelease(commands[0])
+        lib.wgpuCommandEncoderRelease(encoder)
+
+    def _encode(self, encoder: Any, batch: list[Entry], stamps: Stamps | None) -> int:
+        """Returns the number of passes."""
+        if stamps is None or stamps.inside_passes:
+            _encode_pass(encoder, batch + self._ending, ffi.NULL, stamps)
+            return 1
+        queries, writes = iter(stamps.queries), ffi.new("WGPUPassTimestampWrites *")
+        writes.querySet = stamps.query_set._internal
+        for entries in (passes := passes_of(batch)):
+            if is_timed := entries[0][2] is not None:
+                writes.beginningOfPassWriteIndex, writes.endOfPassWriteIndex = next(queries)
+            _encode_pass(encoder, entries + self._ending, writes if is_timed else ffi.NULL, None)
+        return len(passes)
 
 
-def _encode(encoder: Any, batch: list[Entry], stamps: Stamps | None) -> None:
-    if stamps is None or stamps.inside_passes:
-        _encode_pass(encoder, batch, ffi.NULL, stamps)
-        return
-    queries, writes = iter(stamps.queries), ffi.new("WGPUPassTimestampWrites *")
-    writes.querySet = stamps.query_set._internal
-    for entry in batch:
-        if entry[2] is not None:
-            writes.beginningOfPassWriteIndex, writes.endOfPassWriteIndex = next(queries)
-        _encode_pass(encoder, [entry], ffi.NULL if entry[2] is None else writes, None)
+def passes_of(batch: list[Entry]) -> list[list[Entry]]:
+    """The runs of dispatches that have one label."""
+    return [list(run) for _, run in itertools.groupby(batch, lambda entry: id(entry[2]))]
 
 
 def _encode_pass(encoder: Any, batch: list[Entry], writes: Any, inside: Stamps | None) -> None:
@@ -130,12 +148,9 @@ def copying(source: Any, start: int, to: Any, size: int) -> Encode:
     return lambda encoder: copy(encoder, source._internal, start, to._internal, 0, size)
 
 
-def _resolve(encoder: Any, stamps: Stamps) -> None:
-    first, last = stamps.queries[0][0], stamps.queries[-1][1]
-    queries, ticks = stamps.query_set._internal, stamps.ticks._internal
-    libf.wgpuCommandEncoderResolveQuerySet(
-        encoder, queries, first, last + 1 - first, ticks, 8 * first
-    )
+def resolving(query_set: Any, count: int, ticks: Any) -> Encode:
+    resolve = libf.wgpuCommandEncoderResolveQuerySet
+    return lambda encoder: resolve(encoder, query_set._internal, 0, count, ticks._internal, 0)
 
 
 class Completion:
@@ -144,8 +159,10 @@ class Completion:
     The callbacks are methods of lists. Python code in their place would swallow an interrupt.
     """
 
-    def __init__(self, device: Any) -> None:
-        self._device = device
+    def __init__(self, device: Any, lifeline: Lifeline) -> None:
+        self._lifeline, self._device = lifeline, device
+        # Never a blocking poll: on Metal that sleeps by milliseconds, or for ever after a timeout.
+        self._look = partial(libf.wgpuDevicePoll, device._internal, False, ffi.NULL)
         self._outstanding: list[None] = []
         self._statuses: list[int] = []
         self._callbacks = [
@@ -173,18 +190,19 @@ class Completion:
         return self._poll()
 
     def _poll(self) -> bool:
-        libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
-        return not self._outstanding
+        self._lifeline.call(self._look)
+        if self._outstanding:
+            return False
+        self._lifeline.note_idle()
+        return True
 
     def map(self, staging: Any, size: int) -> Any:
         """The queue must be idle. If this raises, the buffer may be mapped all the same."""
         self._statuses.clear()
         libf.wgpuBufferMapAsync(staging._internal, lib.WGPUMapMode_Read, 0, size, self._mapped[0])
-        libf.wgpuDevicePoll(self._device._internal, True, ffi.NULL)
-        if self._statuses[-1:] != [lib.WGPUMapAsyncStatus_Success]:
-            raise RuntimeError(
-                "the device could not be read; it may have been lost. Try `reset()`."
-            )
+        wait_until(lambda: self._poll() and bool(self._statuses))
+        if self._statuses[-1] != lib.WGPUMapAsyncStatus_Success:
+            self._lifeline.lose()
         return ffi.buffer(lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), size)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,14 +13,19 @@ import wgpu
 
 from kernelbook.backends._contract import Bytes, Readback
 from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu._lifeline import Lifeline
+from kernelbook.backends.webgpu._receipts import Receipts
 
 RING_BYTES = 1 << 16
 _CHUNK = 32 << 20
-# In statements over all threads. An idle device gets work early; a busy one, in large batches.
-_FIRST_BATCH, _LATER_BATCH = 1 << 24, 1 << 35
+_FIRST_BATCH = 1 << 24
+"""In statements over all threads. An idle device gets work early; a busy one, in large batches."""
+_MOST_PASSES = 512
+"""In flight. Metal blocks at 4,096 command buffers, and wgpu makes several for each pass."""
 _TIMED_BATCH = 64
 """Timestamps slow the device, so it works on these while the host prepares more."""
 _GRACE_MILLISECONDS = 10
+_READABLE = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 _label_of = itemgetter(2)
 
 
@@ -30,11 +34,20 @@ def padded(nbytes: int) -> int:
 
 
 class Queue:
-    def __init__(self, device: Any, *, submit_blocks: bool) -> None:
+    def __init__(
+        self, device: Any, most_work: int, *, submit_blocks: bool, hides_timeouts: bool
+    ) -> None:
         """`submit_blocks`: a submit waits for the one before, beyond an interrupt's reach."""
         self._device = device
         self._submit_blocks = submit_blocks
-        self._completion = _native.Completion(device)
+        self._most_work = most_work
+        self.lifeline = Lifeline(device)
+        self._completion = _native.Completion(device, self.lifeline)
+        self._receipts = Receipts(device) if hides_timeouts else None
+        self.submitter = _native.Submitter(
+            device, self.lifeline, self._receipts.entry if self._receipts else None
+        )
+        self._passes_done = 0
         self._busy = False
         usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_DST
         self.ring = device.create_buffer(size=RING_BYTES, usage=usage)
@@ -44,7 +57,8 @@ class Queue:
         )
         self._arguments = bytearray()
         self._batch: list[_native.Entry] = []
-        self._room: float = _FIRST_BATCH
+        self._room = _FIRST_BATCH
+        self._holds_back = False
         self.label: Any = None
         """While it is set, dispatches are timed."""
         self.submit_timed: Callable[[list[_native.Entry], _native.Encode | None], None] | None = (
@@ -57,7 +71,9 @@ class Queue:
         return nbytes + -nbytes % max(self._alignment, 16)
 
     def dispatch(self, dispatch: _native.Dispatch, arguments: bytes, work: int) -> None:
-        if len(self._arguments) + len(arguments) > RING_BYTES:
+        if len(self._arguments) + len(arguments) > RING_BYTES or (
+            work > self._most_work and not self._holds_back
+        ):
             self.flush()
         if not self._batch:
             self._arguments = bytearray()
@@ -65,10 +81,16 @@ class Queue:
         self._arguments += arguments
         self._batch.append((dispatch, offset, self.label))
         self._room -= work
-        if self._room < 0 or (
-            self.label is not None and len(self._batch) >= _TIMED_BATCH and self._room != math.inf
+        if not self._holds_back and (
+            self._room < 0 or (self.label is not None and len(self._batch) >= _TIMED_BATCH)
         ):
             self.flush()
+
+    def dispatch_alone(self, dispatch: _native.Dispatch, arguments: bytes, work: int) -> None:
+        """For a part of a long launch."""
+        self.flush()
+        self.dispatch(dispatch, arguments, work)
+        self.flush()
 
     def flush(self, more: _native.Encode | None = None) -> None:
         """Submits the batch, and then what `more` encodes."""
@@ -81,28 +103,28 @@ class Queue:
         if self.submit_timed is not None and any(map(_label_of, self._batch)):
             self.submit_timed(self._batch, more)
         else:
-            _native.submit(self._device, self._batch, None, more)
-        self._room = self._room if self._room == math.inf else _LATER_BATCH
+            self.submitter.submit(self._batch, None, more)
+        self._room = self._most_work
 
     def _make_way(self) -> None:
-        if self._submit_blocks:
+        if self._submit_blocks or self.submitter.passes - self._passes_done > _MOST_PASSES:
             self._wait()
 
     def _wait(self) -> None:
         if self._busy:
             self._completion.wait()
-            self._busy = False
+            self._busy, self._passes_done = False, self.submitter.passes
 
     @contextmanager
     def in_one_submit(self) -> Iterator[None]:
-        """If the dispatches made inside fit."""
+        """If the dispatches made inside fit. The caller sees to it that they are brief."""
         self.flush()
-        self._room = math.inf
+        self._holds_back = True
         try:
             yield
             self.flush()
         finally:
-            self._room = _LATER_BATCH
+            self._holds_back = False
 
     def is_idle(self) -> bool:
         """An idle device is given the batch, and a moment for it, or it would never be idle."""
@@ -119,6 +141,18 @@ class Queue:
         self.flush()
         self._wait()
         self._room = _FIRST_BATCH
+        if self._receipts is not None and self.lifeline.has_been_long:
+            self._count_receipts(self._receipts.counter)
+
+    def _count_receipts(self, counter: Any) -> None:
+        staging = self._device.create_buffer(size=4, usage=_READABLE)
+        self.flush(_native.copying(counter, 0, staging, 4))
+        self._wait()
+        counted = int.from_bytes(self._completion.map(staging, 4), "little")
+        _native.unmap(staging)
+        if counted != self.submitter.passes % (1 << 32):
+            self.lifeline.lose()
+        self.lifeline.has_been_long, self._room = False, _FIRST_BATCH
 
     def write(self, buffer: Any, host: Bytes) -> None:
         self.flush()
@@ -130,7 +164,7 @@ class Queue:
             self._make_way()
             self._device.queue.write_buffer(buffer, start, part)
             self._busy = True
-            _native.submit(self._device, [], None, None)
+            self.submitter.submit([], None, None)
 
     def read(self, buffer: Any, host: Bytes) -> None:
         for start in range(0, len(host), _CHUNK):
@@ -148,8 +182,7 @@ class Queue:
         """A mapped copy, in `spare` if that will do, and its bytes."""
         staging, size = spare, padded(nbytes)
         if staging is None or staging.size < size:
-            usage = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
-            staging = self._device.create_buffer(size=size, usage=usage)
+            staging = self._device.create_buffer(size=size, usage=_READABLE)
         self.flush(_native.copying(buffer, start, staging, size))
         self.finish()
         return staging, np.frombuffer(self._completion.map(staging, size), np.uint8, nbytes)

@@ -11,25 +11,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kernelbook._errors import CompileError, Unsupported
+from kernelbook.backends._alternatives import alternative_to
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.wgsl._interface import Entry
 from kernelbook.frontends.wgsl._shader import Shader
 from kernelbook.frontends.wgsl._tokens import Tokens
 from kernelbook.ir._source import Span
 
-USE_THE_CPU = "Do without, or use the cpu backend."
 _LACKING = re.compile(
     r"Capabilities(?:::|\()([A-Z0-9_ |]+)|`(\w+)` [\w -]*extension is not (?:yet )?supported"
 )
-# A word in naga's name for a feature, our name, and the tokens that need it.
+# A word in naga's name for a feature, our key and our words for it, and the tokens that need it.
 _FEATURES = (
-    ("FLOAT16|f16", "f16", r"f16|(vec\d|mat\dx\d)h|\w*2x16float|quantizeToF16"),
-    ("FLOAT64", "f64", r"f64|[\d.].*lf"),
-    ("INT64_ATOMIC", "64-bit atomics", r"atomic"),
-    ("INT64", "64-bit integers", r"[iu]64|\d.*l[iu]"),
-    ("FLOAT32_ATOMIC", "atomics of f32", r"atomic"),
-    ("SUBGROUP", "subgroup operations", r"(subgroup|quad)[A-Z_]\w*|num_subgroups"),
-    ("16BIT_NORM", "16-bit normalised textures", r"\w+16[us]norm"),
+    ("FLOAT16|f16", "f16", "f16", r"f16|(vec\d|mat\dx\d)h|\w*2x16float|quantizeToF16"),
+    ("FLOAT64", "f64", "f64", r"f64|[\d.].*lf"),
+    ("INT64_ATOMIC", "atomics64", "64-bit atomics", r"atomic"),
+    ("INT64", "i64", "64-bit integers", r"[iu]64|\d.*l[iu]"),
+    ("FLOAT32_ATOMIC", "float_atomics", "atomics of f32", r"atomic"),
+    ("SUBGROUP", "subgroups", "subgroup operations", r"(subgroup|quad)[A-Z_]\w*|num_subgroups"),
+    ("16BIT_NORM", "norm16", "16-bit normalised textures", r"\w+16[us]norm"),
 )
 _GAPS = re.compile(
     r"is a pointer of space (?:Storage|Uniform|WorkGroup)"
@@ -108,14 +108,14 @@ def _sentence(note: str) -> str:
 
 
 def _lacks(feature: str, span: Span | None, tokens: Tokens) -> Unsupported:
-    for theirs, ours, needing in _FEATURES:
+    for theirs, key, ours, needing in _FEATURES:
         if re.search(theirs, feature):
             users = (n for n, token in enumerate(tokens.texts) if re.fullmatch(needing, token))
             if span is None and (first := next(users, None)) is not None:
                 span = tokens.span(first, first)
-            return Unsupported(complaint(f"this device has no {ours}", span, USE_THE_CPU))
+            return Unsupported(complaint(f"this device has no {ours}", span, alternative_to(key)))
     problem = f"wgpu does not support `{feature.lower()}` on this device"
-    return Unsupported(complaint(problem, span, USE_THE_CPU))
+    return Unsupported(complaint(problem, span, alternative_to(feature)))
 
 
 def _marked(text: str, lines: list[str], tokens: Tokens) -> tuple[Span | None, str]:

@@ -1,9 +1,11 @@
-"""Finds the integer arithmetic in a shader to which naga gives a meaning other than WGSL's."""
+"""Finds the integer arithmetic that naga gets wrong in a shader, and groups that Metal may skip."""
 
 from __future__ import annotations
 
+import math
+
 from kernelbook._errors import CompileError, Unsupported
-from kernelbook.backends.webgpu._quirks import Faults
+from kernelbook.backends.webgpu._quirks import METAL_THREADS, Faults
 from kernelbook.frontends._translation import Options
 from kernelbook.frontends.wgsl._interface import Setup
 from kernelbook.frontends.wgsl._shader import Shader
@@ -13,21 +15,34 @@ from kernelbook.ir._types import I64, U64
 
 _SIGNS_ON_VULKAN = frozenset(("%", "%=", "i64", "u64"))
 _SIGNS_ON_GL = frozenset(("%", "%=", "/", "/="))
+_WIDE = frozenset(("i64", "u64"))
 _DIVISIONS = ("quot", "rem", "floordiv", "mod")
 
 
 def is_misread(shader: Shader, setup: Setup, faults: Faults) -> bool:
     signs = _SIGNS_ON_VULKAN if faults.is_vulkan else _SIGNS_ON_GL if faults.is_gl else frozenset()
-    if signs.isdisjoint(shader.module.tokens.texts):
+    # Only translated code answers the probe of a large group.
+    is_large = (
+        faults.is_metal and math.prod(shader.group_of(setup.entry, setup.overrides)) > METAL_THREADS
+    )
+    if not is_large and (signs | _WIDE if faults.is_metal else signs).isdisjoint(
+        shader.module.tokens.texts
+    ):
         return False
     try:
         program = translate(shader, setup, 3, Options()).program
     except (CompileError, Unsupported):
         return False
-    return any(isinstance(each, Let) and _is_misread(each, faults) for each in program.statements)
+    return is_large or any(
+        isinstance(each, Let) and _is_misread(each, faults) for each in program.statements
+    )
 
 
 def _is_misread(let: Let, faults: Faults) -> bool:
+    if faults.is_metal and let.op in _DIVISIONS and let.result.type in (I64, U64):
+        return True  # Metal rejects naga's guard against a divisor of zero.
+    if not (faults.is_gl or faults.is_vulkan):
+        return False
     if faults.is_gl:
         # Nothing guards against a divisor of zero there.
         return let.op == "rem" or (let.op in _DIVISIONS and not isinstance(let.args[1], Const))

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from kernelbook._errors import CompileError, Unsupported
 from kernelbook.backends._contract import Shape
 from kernelbook.backends.webgpu._bindings import Bindings
+from kernelbook.backends.webgpu._metal import JOIN_SHARED, shared_excess
 from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.backends.webgpu._refusals import unsupported
 from kernelbook.backends.webgpu._shader_depth import check_chains, check_nesting
@@ -17,7 +18,7 @@ from kernelbook.frontends._translation import Options
 from kernelbook.frontends.wgsl._interface import AsNumbers, Entry, Resource, Setup
 from kernelbook.frontends.wgsl._shader import Shader
 from kernelbook.frontends.wgsl._translate import translate
-from kernelbook.frontends.wgsl._types import Sampler, Texture
+from kernelbook.frontends.wgsl._types import Sampler, Texture, size_of
 from kernelbook.ir._source import Span
 
 _MOST_BINDINGS = 1 << 16
@@ -56,6 +57,10 @@ class ShaderLimits:
         shared, what = shader.shared_bytes(entry, overrides), "bytes of workgroup variables"
         limit = "compute-workgroup-storage-size"
         self._hold(entry, shared, what, limit, entry.span, "Use smaller arrays.")
+        if self._faults.is_metal:
+            sizes = map(size_of, shader.workgroup_variables(entry, overrides).values())
+            if problem := shared_excess(sizes, self._limits[f"max-{limit}"]):
+                raise unsupported(entry, problem, entry.span, JOIN_SHARED)
         self._check_counts(setup, bindings)
         if self._faults.is_llvmpipe:
             check_nesting(shader.module, entry)

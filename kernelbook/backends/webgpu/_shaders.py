@@ -84,8 +84,11 @@ class Shaders:
         self._accepted[shader] = text, module
 
     def _module(self, text: str) -> Any:
+        # Metal's compiler takes every loop to end, and makes anything of one that does not.
         with without_logging():
-            return _native.shader_module(self._device, text, clamp_indices=True)
+            return _native.shader_module(
+                self._device, text, clamp_indices=True, count_loops=self._faults.is_metal
+            )
 
     def compile(self, shader: Shader, setup: Setup) -> tuple[Callable[[Work], Run], list[Site]]:
         self.check(shader)

@@ -14,10 +14,14 @@ from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._queue import Queue
 
 _QUERIES = 4096
-_RESOLVED_TOGETHER = 32
-"""A resolve must start at a multiple of 256 bytes."""
+"""The most that Metal has in one set."""
+_UNWRITTEN = (0, 2**64 - 1)
 _NO_CLOCK = (
     "gives no timestamps, so its launches were timed on the host's clock, with a wait after each"
+)
+_LOST_CLOCK = (
+    "lost some timestamps, so those launches have no duration, and later ones were timed on the "
+    "host's clock, with a wait after each"
 )
 
 
@@ -61,7 +65,7 @@ class QueryTimer(Timer):
             self._is_proven = True
             self._done += stamped
         else:
-            self.remark = _NO_CLOCK if stamped else self.remark
+            self.remark = self.remark or (_NO_CLOCK if stamped else "")
             self._done.append((label, start, end, "host"))
 
     def _submit(self, batch: list[_native.Entry], more: _native.Encode | None) -> None:
@@ -69,9 +73,9 @@ class QueryTimer(Timer):
             self._query_set = self._device.create_query_set(type="timestamp", count=_QUERIES)
             usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
             self._ticks = self._device.create_buffer(size=8 * _QUERIES, usage=usage)
-        first = self._used + -self._used % _RESOLVED_TOGETHER
-        queries, labels, used, follows_one = [], [], first, False
-        for _, _, label in batch:
+        queries, labels, used, follows_one = [], [], self._used, False
+        steps = batch if self._inside_passes else [run[0] for run in _native.passes_of(batch)]
+        for _, _, label in steps:
             if label is not None:
                 used += 1 if follows_one and self._inside_passes else 2
                 queries.append((used - 2, used - 1))
@@ -80,9 +84,9 @@ class QueryTimer(Timer):
         if used > _QUERIES:
             self._submit_in_parts(batch, more)
             return
-        stamps = _native.Stamps(self._query_set, queries, self._inside_passes, self._ticks)
+        stamps = _native.Stamps(self._query_set, queries, self._inside_passes)
         given = perf_counter()
-        _native.submit(self._device, batch, stamps, more)
+        self._queue.submitter.submit(batch, stamps, more)
         self._used = used
         self._submitted += [
             (each, given, *pair) for each, pair in zip(labels, queries, strict=True)
@@ -98,11 +102,18 @@ class QueryTimer(Timer):
         self._queue.flush(more or (lambda _: None))
 
     def _resolve(self) -> list[Timed]:
-        submitted, ticks = self._submitted, np.zeros(self._used, np.uint64)
-        if not submitted:
+        if not self._submitted:
             return []
+        # Apple's GPUs write timestamps late, so a resolve that is merely queued behind finds zeros.
+        self._queue.finish()
+        submitted, ticks = self._submitted, np.zeros(self._used, np.uint64)
+        self._queue.flush(_native.resolving(self._query_set, self._used, self._ticks))
         self._queue.read(self._ticks, ticks.view(np.uint8))
         self._submitted, self._used = [], 0
+        if np.isin(ticks, np.array(_UNWRITTEN, np.uint64)).any():
+            self.remark, self._is_proven = _LOST_CLOCK if self._is_proven else _NO_CLOCK, False
+            launches = {id(label): (label, given) for label, given, _, _ in submitted}
+            return [(label, given, given, "host") for label, given in launches.values()]
         tick = _native.timestamp_nanoseconds(self._device) / 1e9
         times = ((ticks - ticks[0]).view(np.int64) * tick).tolist()
         stamps: list[tuple[Any, float, float, float]] = []
@@ -118,11 +129,14 @@ class QueryTimer(Timer):
         timed, self._done, self.backlog = self._done, [], []
         return timed
 
-    def measure(self, work: Callable[[], None]) -> float | None:
-        """The device's seconds for the launches that `work` makes, or None if it cannot tell."""
+    def measure(self, work: Callable[[], None]) -> tuple[float, str]:
+        """It runs `work` once, even if the device then turns out to have no clock."""
         self._queue.finish()
         self._done += self._resolve()
+        start = perf_counter()
         with self._queue.in_one_submit():
-            self._run_timed(work, work, ())
-        stamped = self._resolve()
-        return sum(end - start for _, start, end, _ in stamped) or None
+            self._run_timed(None if self.remark else work, work, ())
+        self._queue.finish()
+        on_the_host = perf_counter() - start
+        seconds = sum(end - start for _, start, end, _ in self._resolve())
+        return (seconds, "device") if seconds else (on_the_host, "host")
