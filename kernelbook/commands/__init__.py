@@ -1,0 +1,1 @@
+"""The command line: `kernelbook doctor` and `kernelbook selftest`."""

@@ -1,0 +1,1 @@
+"""The sample of the conformance suite that `kernelbook selftest` runs."""
