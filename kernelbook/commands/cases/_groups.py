@@ -3,9 +3,9 @@
 import numpy as np
 
 import kernelbook as kb
+from kernelbook import Array
 from kernelbook.commands.cases._case import case, expect, random
 from kernelbook.lang import (
-    Array,
     atomic_add,
     atomic_cas,
     atomic_max,

@@ -6,8 +6,9 @@ import io
 import numpy as np
 
 import kernelbook as kb
+from kernelbook import Array
 from kernelbook.commands.cases._case import WrongResult, case, expect, random
-from kernelbook.lang import Array, f32, i32, index, u32
+from kernelbook.lang import f32, i32, index, u32
 
 
 @kb.kernel

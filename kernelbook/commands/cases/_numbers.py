@@ -3,9 +3,9 @@
 import numpy as np
 
 import kernelbook as kb
+from kernelbook import Array
 from kernelbook.commands.cases._case import case, expect, random
 from kernelbook.lang import (
-    Array,
     Rng,
     atan2,
     bitcast,
