@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelbook.backends import _registry as registry
+from kernelbook.backends._naga import BACKEND_OF
 from kernelbook.notebook._languages import LANGUAGES
 from kernelbook.notebook._usage import UsageError, did_you_mean, nearest
 from kernelbook.runtime._discovery import backend_name
@@ -79,7 +80,7 @@ def parse(line: str) -> Flags:
         grid=given.get("--grid"),
         groups=given.get("--groups"),
         compare=_backends_to_compare(given["--compare"]) if "--compare" in given else (),
-        emit=emit and backend_name(unquoted(emit), "ir", "ptx"),
+        emit=emit and _target(unquoted(emit)),
         live=_view_size(given["--live"]) if "--live" in given else None,
         profile="--profile" in given or "--profile-lines" in given,
         profile_lines="--profile-lines" in given,
@@ -142,6 +143,11 @@ def _check(flag: str, value: str) -> None:
 
 def unquoted(value: str) -> str:
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "\"'" else value
+
+
+def _target(text: str) -> str:
+    name = backend_name(text, "ir", "ptx", *BACKEND_OF)
+    return BACKEND_OF.get(name, name)
 
 
 def _language(value: str) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from kernelbook._errors import Unsupported
+from kernelbook.backends import _naga as naga
 from kernelbook.backends import _registry as registry
 from kernelbook.notebook._output import duration, show_code, show_table
 from kernelbook.runtime import _session
@@ -16,6 +18,8 @@ from kernelbook.runtime._session import shown
 
 _MOST_TIMED = 24
 """Each takes a third of a second, and a loop may change its grid on every turn."""
+_NATIVE_LANGUAGES = {backend: language for language, backend in naga.BACKEND_OF.items()}
+_LEXERS = {"ir": "python", "msl": "cpp"}
 
 
 class Report(Protocol):
@@ -73,9 +77,15 @@ class Listings:
     def show(self) -> None:
         for (target, code), names in self._listings.items():
             language = target if target == "ir" else registry.generator(target).language
-            lexer = "python" if language == "ir" else language
-            show_code(f"{', '.join(names)}, for {target}", code, lexer)
-        for note in self._notes:
+            title = f"{', '.join(names)}, for {target}"
+            if native := _NATIVE_LANGUAGES.get(target):
+                try:
+                    code, language = naga.translated(code, native), native
+                except Unsupported as reason:
+                    self._notes.append(f"This is the WGSL that wgpu gets for {target}. {reason}")
+                title += f" ({language.upper()})"
+            show_code(title, code, _LEXERS.get(language, language))
+        for note in dict.fromkeys(self._notes):
             print(note)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
+from kernelbook.backends import _naga as naga
 from kernelbook.backends._contract import Shape
 from kernelbook.frontends._translation import Options
 from kernelbook.frontends.python._signature import Form, TupleForm
@@ -86,10 +87,16 @@ class Kernel(ABC):
     def source(self, target: str, /, *args: Any, grid: Any = None, **kwargs: Any) -> str:
         """The code generated for `target`, which is `ir` or a backend; no device is needed.
 
+        For `metal` and `dx12` it is always WGSL. The targets `msl` and `hlsl` give what becomes of
+        that, and raise `Unsupported` unless the translator naga is installed.
+
         With arguments and a grid it is the code of that launch, without the checks that these
         prove needless. Without arguments, the annotations give the types.
         """
         try:
+            if (language := str(target).strip().lower()) in naga.BACKEND_OF:
+                wgsl = self._source(naga.BACKEND_OF[language], args, kwargs, grid)
+                return naga.translated(wgsl, language)
             return self._source(target, args, kwargs, grid)
         except _USERS_ERRORS as error:
             raise error.with_traceback(None) from None
