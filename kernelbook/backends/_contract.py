@@ -193,6 +193,10 @@ class Driver(CudaCompiler, ABC):
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
         """Raises MemoryError. Zero bytes are allowed."""
 
+    def allocate_mailbox(self, nbytes: int) -> Memory:
+        """Zeroed, and within the reach of `stop`."""
+        return self.allocate(nbytes, zeroed=True)
+
     def borrow(self, host: Bytes) -> Memory | None:
         """The host's own memory, if kernels can use it in place."""
         return None

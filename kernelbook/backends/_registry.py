@@ -8,7 +8,7 @@ from typing import Any
 from kernelbook.backends._contract import Absent, Adapter, Generator
 
 _PACKAGES = {
-    "cuda": "cuda", "hip": None,
+    "cuda": "cuda", "hip": "hip",
     "metal": "webgpu", "vulkan": "webgpu", "dx12": "webgpu", "gl": "webgpu",
     "cpu": "cpu", "debug": "debug",
 }  # fmt: skip
@@ -18,8 +18,6 @@ ALIASES = {"dx": "dx12", "ispc": "cpu"}
 
 
 def _backend(name: str) -> Any:
-    if _PACKAGES[name] is None:
-        raise Absent("kernelbook has no HIP backend yet; AMD GPUs run with `vulkan`")
     return import_module(f"kernelbook.backends.{_PACKAGES[name]}._backend")
 
 

@@ -6,6 +6,8 @@ import math
 import struct
 from collections.abc import Sequence
 from functools import cached_property
+from string import Template
+from typing import NamedTuple
 
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._names import plain
@@ -98,34 +100,47 @@ template <class Bits, class T, class F> __device__ T kb_update(T* place, F chang
     } while (seen != expected);
     return kb_bits<T>(seen);
 }"""
-_LANES = """
-__device__ __forceinline__ int kb_lane() { return threadIdx.x & 31; }
+_LANES = Template("""
+__device__ __forceinline__ int kb_lane() { return threadIdx.x & $last_lane; }
 template <class T, class F>
-__device__ __forceinline__ T kb_reduce(unsigned active, T v, F combine) {
-    if (active == ~0u) {
-        for (int step = 16; step; step >>= 1) v = combine(v, __shfl_xor_sync(~0u, v, step));
+__device__ __forceinline__ T kb_reduce($Mask active, T v, F combine) {
+    if (active == $all) {
+        for (int step = $half; step; step >>= 1) v = combine(v, ${_}shfl_xor_sync($all, v, step));
         return v;
     }
-    T total = __shfl_sync(active, v, __ffs(active) - 1);
-    for (unsigned rest = active & (active - 1); rest; rest &= rest - 1)
-        total = combine(total, __shfl_sync(active, v, __ffs(rest) - 1));
+    T total = ${_}shfl_sync(active, v, $ffs(active) - 1);
+    for ($Mask rest = active & (active - 1); rest; rest &= rest - 1)
+        total = combine(total, ${_}shfl_sync(active, v, $ffs(rest) - 1));
     return total;
 }
-template <class T> __device__ __forceinline__ T kb_scan(unsigned active, T v) {
-    if (active == ~0u) {
-        for (int step = 1; step < 32; step <<= 1) {
-            T before = __shfl_up_sync(~0u, v, step);
+template <class T> __device__ __forceinline__ T kb_scan($Mask active, T v) {
+    if (active == $all) {
+        for (int step = 1; step < $size; step <<= 1) {
+            T before = ${_}shfl_up_sync($all, v, step);
             if (kb_lane() >= step) v += before;
         }
         return v;
     }
     T total = 0;
-    for (unsigned rest = active; rest; rest &= rest - 1) {
-        T other = __shfl_sync(active, v, __ffs(rest) - 1);
-        if (__ffs(rest) - 1 <= kb_lane()) total += other;
+    for ($Mask rest = active; rest; rest &= rest - 1) {
+        T other = ${_}shfl_sync(active, v, $ffs(rest) - 1);
+        if ($ffs(rest) - 1 <= kb_lane()) total += other;
     }
     return total;
-}"""
+}""")
+
+
+class Lanes(NamedTuple):
+    """How a dialect spells what `_LANES` needs."""
+
+    size: str = "32"
+    half: str = "16"
+    last_lane: str = "31"
+    Mask: str = "unsigned"
+    all: str = "~0u"
+    ffs: str = "__ffs"
+    prefix: str = "__"
+    """Of `activemask`, `shfl_sync` and their like."""
 
 
 def entry_name(program: Program) -> str:
@@ -133,13 +148,15 @@ def entry_name(program: Program) -> str:
 
 
 def emit_cuda(program: Program, group: Sequence[int], block: ArgumentBlock) -> str:
-    return _Cuda(program, group, block).module()
+    return CudaPrinter(program, group, block).module()
 
 
-class _Cuda(Printer):
+class CudaPrinter(Printer):
     LOOP = "for (;;) {", "}"
     BLOCK = "do {", "} while (false);"
     BARRIER = "__syncthreads();"
+    BITS, HALF, SIGNED = _BITS, _HALF, _SIGNED
+    LANES = Lanes()
 
     def module(self) -> str:
         program = self.program
@@ -166,10 +183,13 @@ class _Cuda(Printer):
         else:
             self._several_points(threads)
         parameters = ",\n    ".join(self._parameters())
-        groups = f", {max(_RESIDENT_WHILE_WALKING // threads, 1)}" * program.walks_trees
-        head = f'extern "C" __global__ void __launch_bounds__({threads}{groups})'
+        head = f'extern "C" __global__ void __launch_bounds__({self.launch_bounds(threads)})'
         kernel = f"{head} {entry_name(program)}(\n    {parameters}\n) {{\n{self.take_lines()}\n}}\n"
         return "\n\n".join([*self.helpers, kernel])
+
+    def launch_bounds(self, threads: int) -> str:
+        groups = f", {max(_RESIDENT_WHILE_WALKING // threads, 1)}" * self.program.walks_trees
+        return f"{threads}{groups}"
 
     def _table(self, buffer: Buffer) -> None:
         """Not `__constant__`, where threads that read different words take turns."""
@@ -209,7 +229,7 @@ class _Cuda(Printer):
         return parameters
 
     def _bits(self, to: Scalar, text: str) -> str:
-        self.helper(_BITS)
+        self.helper(self.BITS)
         return f"kb_bits<{_TYPES[to]}>({text})"
 
     def literal(self, const: Const) -> str:
@@ -254,7 +274,7 @@ class _Cuda(Printer):
 
     def _conversion(self, text: str, source: Scalar, to: Scalar) -> str:
         if F16 in (source, to):
-            self.helper(_HALF)
+            self.helper(self.HALF)
             return f"kb_{'to' if to is F16 else 'from'}_half({text})"
         if source is F32 and to in (I32, U32):
             return f"__float2{_VECTORS[to]}_rz({text})"
@@ -274,7 +294,7 @@ class _Cuda(Printer):
             templates["leading_zeros"] = f"((unsigned)__clz((int){a}))"
             text = templates.get(op) or f"{op}({a}, {b})"
         if wraps and scalar in (I8, I16):
-            self.helper(_SIGNED)
+            self.helper(self.SIGNED)
             text = f"kb_signed<{scalar.bits}>({text})"
         exact = result is BOOL or scalar is wide or (scalar.bits >= 32 and not wraps)
         return text if exact else f"(({_TYPES[scalar]}){text})"
@@ -314,7 +334,7 @@ class _Cuda(Printer):
         spelled, bits = _TYPES[scalar], scalar.unsigned
         place = f"&{self._place(at, at.offsets[0], spelled)}"
         if scalar.is_float and op in ("min", "max"):
-            self.helper(_BITS)
+            self.helper(self.BITS)
             self.helper(_UPDATE)
             change = f"[=]({spelled} old) {{ return f{op}(old, {args[0]}); }}"
             text = f"kb_update<{_TYPES[bits]}>({place}, {change})"
@@ -331,24 +351,32 @@ class _Cuda(Printer):
         ids = dict.fromkeys((*program.inputs.thread, *program.inputs.local))
         return Divergence(program.body, program.label, ids).partial_subgroups
 
-    def subgroup(self, statement: Subgroup, args: list[str]) -> str:
-        op, scalar = statement.op, statement.result.type
-        self.helper(_LANES)
-        if op in ("size", "lane"):
-            return "32" if op == "size" else "kb_lane()"
+    def reconverge(self, statement: Subgroup) -> None:
         if statement not in self._partial_subgroups:
             # A warp need not come together again after a branch unless it is told to.
             self.line("__syncwarp();")
+
+    def ballot(self, vote: str, word: str) -> str:
+        return f"({word} == 0 ? (unsigned)__ballot_sync(__activemask(), {vote}) : 0u)"
+
+    def subgroup(self, statement: Subgroup, args: list[str]) -> str:
+        op, scalar, lanes = statement.op, statement.result.type, self.LANES
+        self.helper(_LANES.substitute(lanes._asdict(), _=lanes.prefix))
+        if op in ("size", "lane"):
+            return lanes.size if op == "size" else "kb_lane()"
+        self.reconverge(statement)
+        active = f"{lanes.prefix}activemask()"
         if op in ("any", "all", "shuffle"):
-            return f"__{op.replace('shuffle', 'shfl')}_sync(__activemask(), {', '.join(args)})"
+            name = f"{lanes.prefix}{op.replace('shuffle', 'shfl')}_sync"
+            return f"{name}({active}, {', '.join(args)})"
         if op == "ballot":
-            return f"({args[1]} == 0 ? (unsigned)__ballot_sync(__activemask(), {args[0]}) : 0u)"
+            return self.ballot(*args)
         if op == "scan":
-            return f"kb_scan(__activemask(), {args[0]})"
+            return f"kb_scan({active}, {args[0]})"
         spelled = _TYPES[scalar]
         combined = f"a {INFIX[op]} b" if op in INFIX else f"{op}(a, b)"
         combine = f"[]({spelled} a, {spelled} b) {{ return {combined}; }}"
-        return f"kb_reduce(__activemask(), {args[0]}, {combine})"
+        return f"kb_reduce({active}, {args[0]}, {combine})"
 
     def _stopped(self) -> str:
         self.helper(_STOPPED)

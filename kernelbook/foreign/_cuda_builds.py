@@ -93,8 +93,7 @@ class Builds:
         if (built := self._builds.get((device, request))) is not None:
             return built
         began = perf_counter()
-        with _compiler(device, next(_backends())) as compiler:
-            built = compiler.build_cuda(request)
+        built = _built(request, device)
         if device is not None:
             occasion = "other template arguments or options" if self._builds else "new text"
             note("compile", name, device, began, detail=occasion)
@@ -113,6 +112,19 @@ class Builds:
         device = device if device is not None and device.backend == backend else None
         with _compiler(device, backend) as compiler:
             return compiler.cuda_assembly(request)
+
+
+def _built(request: Request, device: Device | None) -> Build:
+    """Without a device, by the first compiler that is installed."""
+    first, *others = _backends()
+    try:
+        with _compiler(device, first) as compiler:
+            return compiler.build_cuda(request)
+    except BackendUnavailable:
+        for backend in others if device is None else ():
+            with suppress(Absent):
+                return registry.generator(backend).build_cuda(request)
+        raise
 
 
 @contextmanager

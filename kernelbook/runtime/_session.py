@@ -66,7 +66,7 @@ background = _Background()
 class Session:
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
-        self.mailbox = driver.allocate(4 * mailbox.WORDS, zeroed=True)
+        self.mailbox = driver.allocate_mailbox(4 * mailbox.WORDS)
         driver.finish()  # An interrupt's flag must not be overtaken by the zeroing.
         self.pending: list[tuple[Launched, CodeType, int]] = []
         """A launch's ticket is its place here, counted from 1."""

@@ -219,7 +219,7 @@ def test_the_panel_shows_the_active_notebooks_devices_and_memory(lab):
 
     notebook.run(0)
     expect(panel.get_by_role("radio", name=re.compile("^cpu"))).to_be_checked()
-    expect(panel).to_contain_text("no HIP backend")
+    expect(panel).to_contain_text("ROCm")
     notebook.run(1)
     rows = ["fieldfloat32 (512, 512)1.0 MiB", "<b>x</b>float32 (256,)1.0 KiB"]
     expect(panel.locator("tr")).to_have_text(rows)

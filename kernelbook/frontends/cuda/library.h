@@ -2,7 +2,11 @@
 typedef unsigned int uint;
 typedef unsigned short ushort;
 typedef unsigned long ulong;
+#ifdef __HIPCC_RTC__
+#define offsetof(type, member) __builtin_offsetof(type, member)
+#else
 #define offsetof(type, member) __INTADDR__(&((type*)0)->member)  // NVRTC 13.0 has no built-in.
+#endif
 
 #define CHAR_BIT 8
 #define SCHAR_MIN (-128)

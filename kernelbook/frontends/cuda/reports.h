@@ -68,7 +68,7 @@ __device__ inline Bits bits(double value) { return __double_as_longlong(value); 
 __device__ __noinline__ inline void fail(unsigned line) {
     unsigned* mailbox = __kb_launch.mailbox;
     if (!atomicExch(mailbox + FAULTED, 1u)) sign(mailbox + FAULT, 1 + line);
-    atomicMax(mailbox + ABANDONED, __kb_launch.ticket);
+    *(volatile unsigned*)(mailbox + ABANDONED) = __kb_launch.ticket;
     if (!__kb_launch.is_cooperative) end_thread();  // Or the grid would wait for it for ever.
 }
 

@@ -1,0 +1,48 @@
+"""Reads from LLVM's text what a launch has to know of its kernels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from kernelbook.backends.cudalike._building import reached
+from kernelbook.frontends.cuda._interface import Entry, parameter_types
+
+_DEFINITION = re.compile(r'^define ([^@\n]*)@"?([\w$.]+)[^\n]*\n(.*?)^\}', re.MULTILINE | re.DOTALL)
+_OURS = re.compile(r"_ZN4__kb(5print|4fail|4sign)")
+_SAID = re.compile(r'"; __kb \$0", "n"\(i64 (\d+)\)')
+_NAME = re.compile(r'(?:@"?|"; )([\w$.]+)')
+_INDIRECT_CALL = re.compile(r"\bcall [^@\n]*%[\w.]+\(")
+_AXIS = re.compile(r"llvm\.amdgcn\.work(?:item|group)\.id\.([yz])")
+_DYNAMIC_SHARED = re.compile(r"^@([\w$.]+) = external [^\n]*addrspace\(3\)", re.MULTILINE)
+_CONSTANT = re.compile(r"^@([\w$]+) = [^\n]*addrspace\(4\) externally_initialized", re.MULTILINE)
+_INDIRECT = "an indirect call"
+
+
+def entries_in(llvm: str, fields: Sequence[str], unset: set[str]) -> Iterator[Entry]:
+    functions = _DEFINITION.findall(llvm)
+    names = {name: _names_in(name, body) for _, name, body in functions}
+    dynamic_shared = set(_DYNAMIC_SHARED.findall(llvm))
+    unset = unset.intersection(_CONSTANT.findall(llvm))
+    for head, symbol, body in functions:
+        if "amdgpu_kernel" in head and (said := [int(number) for number in _SAID.findall(body)]):
+            used = reached(symbol, names, _INDIRECT)
+            axes = {axis[1] for name in used if (axis := _AXIS.fullmatch(name))}
+            has_barrier = any(name.startswith("llvm.amdgcn.s.barrier") for name in used)
+            yield Entry(
+                symbol,
+                said[0],
+                parameter_types(said[1:], fields),
+                axes=3 if "z" in axes else 2 if "y" in axes else 1,
+                reports="__kb_launch" in used,
+                has_dynamic_shared=not used.isdisjoint(dynamic_shared),
+                # Once it is inlined, a grid's barrier cannot be told from a block's.
+                is_cooperative="__kb_grid" in used and has_barrier,
+                unset_constants=tuple(sorted(used & unset)),
+            )
+
+
+def _names_in(function: str, body: str) -> set[str]:
+    if _OURS.match(function):
+        return {"__kb_launch"}  # They ask for all three axes, whatever the kernel does.
+    return {*_NAME.findall(body), *[_INDIRECT] * bool(_INDIRECT_CALL.search(body))}
