@@ -282,3 +282,5 @@ class Adapter:
     kind: str
     """discrete, integrated, software or cpu."""
     open: Callable[[], Driver]
+    driver: str = ""
+    """Its software and version, for a report of a bug."""

@@ -148,4 +148,4 @@ def _processor_name() -> str:
 
 def adapters(_: str) -> list[Adapter]:
     name = f"{_processor_name()}, {usable_cores()} cores of {processor().machine.lanes} lanes"
-    return [Adapter(name, "cpu", _Driver)]
+    return [Adapter(name, "cpu", _Driver, f"LLVM for {processor().name}, {processor().triple}")]
