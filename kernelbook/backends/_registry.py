@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from kernelbook.backends._contract import Absent, Adapter, Generator
+from kernelbook.backends._contract import Adapter, Generator
 
 _PACKAGES = {
     "cuda": "cuda", "hip": "hip",
