@@ -12,6 +12,7 @@ from kernelbook.codegen._printer import INFIX, Printer, threads_in
 from kernelbook.codegen._wgsl_division import QUOTIENTS
 from kernelbook.codegen._wgsl_functions import FLOAT_FUNCTIONS
 from kernelbook.codegen._wgsl_memory import Storage, choose_storage, spelled
+from kernelbook.codegen._wgsl_uniformity import AGREED, with_agreed_conditions
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._nodes import (
     Access,
@@ -48,6 +49,8 @@ class Quirks:
     """Mesa 22.3 gets `i64(x) < 2` wrong for an i32 `x`, unless its origin is hidden."""
     fxc: bool = False
     """The text becomes HLSL for Windows' own compiler."""
+    hides_infinity: bool = False
+    """Metal's fast math may drop a branch that plainly gives NaN or infinity."""
     lacks_wide_division: bool = False
     answers_probe: bool = False
     """Given a ticket of 0, which no launch has, the kernel only sets the mailbox's first word."""
@@ -109,7 +112,9 @@ class _Wgsl(Printer):
                 self.line(f"var kb_group_fuel = {budget} / {_BARRIER_COST}u + 1u;")
                 self.line(f"if ({self._abandoned(True)}) {{ return; }}")
         whole, threads = Value(BOOL, "whole"), threads_in(program, self.group)
-        self.function_body(self.thread_ids(whole) + program.body, program.label)
+        doubts_barriers = self._quirks.fxc and program.has_barriers
+        body = with_agreed_conditions(program) if doubts_barriers else program.body
+        self.function_body(self.thread_ids(whole) + body, program.label)
         parameters = f"kb_group: vec3u, {self.name(self.flat_local)}: u32, {self.name(whole)}: bool"
         point = f"fn kb_point({parameters}) {{\n{self.take_lines()}\n}}"
         return "\n\n".join([self._declarations(), *self._main(threads, [*functions, point])])
@@ -189,7 +194,9 @@ class _Wgsl(Printer):
             return "true" if number else "false"
         if scalar.is_float and not math.isfinite(number):
             # A constant expression may not be infinite, but a function's result may.
-            self.helper("fn kb_float(bits: u32) -> f32 { return bitcast<f32>(bits); }")
+            ticket = f"kb_arguments.{self.name(self.program.inputs.ticket)}"
+            bits = f"bits ^ u32(i32({ticket}) >> 31u)" if self._quirks.hides_infinity else "bits"
+            self.helper(f"fn kb_float(bits: u32) -> f32 {{ return bitcast<f32>({bits}); }}")
             return f"{scalar}(kb_float({F32.dtype.type(number).view(U32.dtype):#x}u))"
         suffix = _SUFFIXES.get(scalar) or spelled(scalar)[0]
         if scalar.is_signed and number == scalar.min:
@@ -203,6 +210,8 @@ class _Wgsl(Printer):
     def operation(self, let: Let, args: list[str]) -> str:
         op, result, scalar = let.op, let.result.type, let.args[-1].type
         a, b = args[0], args[-1]
+        if op == AGREED:
+            return self._agreed(a)
         if op == "select":
             return f"select({b}, {args[1]}, {a})"
         if op == "bitcast":
@@ -315,8 +324,9 @@ class _Wgsl(Printer):
         ticket = self.text(self.program.inputs.ticket)
         test = f"atomicLoad(&kb_mailbox[{mailbox.ABANDONED}]) == {ticket}"
         test = f"(({test}) | (atomicLoad(&kb_mailbox[{mailbox.STOP}]) != 0u))"
-        if not together:
-            return test
+        return self._agreed(test) if together else test
+
+    def _agreed(self, test: str) -> str:
         self.helper(
             "var<workgroup> kb_verdict: u32;\n"
             "fn kb_together(lane: u32, verdict: bool) -> bool {\n"

@@ -1,5 +1,6 @@
 """The kernels that turn a frame into 8-bit colours on its device, as `_pixels` does on the host."""
 
+import math
 from typing import Any
 
 from kernelbook.display._pixels import NAN_COLOUR, tone_mapped
@@ -7,7 +8,9 @@ from kernelbook.lang import (
     Const,
     Image,
     atomic_add,
+    bitcast,
     clamp,
+    copysign,
     f32,
     grid_shape,
     i32,
@@ -15,8 +18,10 @@ from kernelbook.lang import (
     isfinite,
     isinf,
     isnan,
+    select,
     u32,
     uvec3,
+    uvec4,
     vec2,
     vec3,
     vec4,
@@ -26,6 +31,7 @@ from kernelbook.runtime._python_kernel import kernel
 
 _NAN_WORD = int.from_bytes(bytes(NAN_COLOUR), "little")
 _HUGE = 3.4e38
+_BRIGHTEST = 128.0
 
 
 def _as_grey(pixel: Any) -> Any:
@@ -48,6 +54,17 @@ def _level(x: Any) -> Any:
     return clamp(x, 0, 1) * 255 + 0.5
 
 
+def _finite(x: Any) -> Any:
+    """Under Metal's fast math, NaN and infinity can be recognised but not computed with."""
+    return select(select(x, copysign(_HUGE, x), isinf(x)), 0, isnan(x))
+
+
+def _share(part: Any, whole: Any) -> Any:
+    """It stops where every colour is white, and so cannot overflow."""
+    part = max(part if whole > 0 else -part, 0)
+    return select(part / abs(whole), _BRIGHTEST, part / _BRIGHTEST >= abs(whole))
+
+
 @kernel
 def colour_pixels(
     image: Any,
@@ -67,11 +84,12 @@ def colour_pixels(
     for di in range(shrink):
         for dj in range(shrink):
             if shrink == 1:
-                value = part = widen(image[i, j])
+                part = widen(image[i, j])
+                value = _finite(part)
             else:
                 row, column = min(i * shrink + di, height - 1), min(j * shrink + dj, width - 1)
                 part = widen(image[row, column])
-                value += part / shrink**2
+                value += _finite(part) / shrink**2
             if any(isnan(part)):
                 has_nan = True
                 atomic_add(counts, 0, 1)
@@ -79,7 +97,7 @@ def colour_pixels(
                 atomic_add(counts, 1, 1)
     # Halved first, so that the difference between the largest floats is finite.
     low, high = limits[0] / 2
-    levels = (value.rgb / 2 - vec3(low)) / (high - low if high != low else 1)
+    levels = _share(value.rgb / 2 - vec3(low), high - low if high != low else 1)
     if tonemap:
         levels = tone_mapped(levels)
     red, green, blue = uvec3(_level(levels))
@@ -117,8 +135,12 @@ def average_frames(image: Any, widen: Any, mean: Image, weight: f32) -> None:
     i, j = index()
     value = widen(image[i, j])
     before = mean[i, j]
-    # Summed where one is infinite, as their difference would be NaN.
-    blended = before + (value - before) * weight if all(isfinite(before)) else before + value
+    blended = before + (value - before) * weight
+    if not all(isfinite(before) & isfinite(value)):
+        # What their sum would be, without any arithmetic.
+        clashes = ~isfinite(value) & (bitcast(value, uvec4) != bitcast(before, uvec4))
+        odd = select(select(before, math.nan, clashes), value, isfinite(before))
+        blended = select(odd, blended, isfinite(before) & isfinite(value))
     mean[i, j] = value if weight == 1 else blended
 
 

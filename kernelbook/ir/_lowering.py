@@ -43,6 +43,8 @@ class Target:
     """NVIDIA's compilers test `i + step < limit + step` for `i < limit`, even where that wraps."""
     misfuses_clamps: bool = False
     """For sm_90, NVRTC 13.0 makes one wrong instruction of `max(min(x, n), 0) == n`."""
+    assumes_finite: bool = False
+    """Its compiler may make anything of a comparison with NaN or infinity."""
     checks_stop: bool = True
     """A thread that faults ends there."""
     interprets: bool = False
@@ -106,7 +108,9 @@ class Lowering:
             if old in needless:
                 return ()
             proven = old in variant.proven
-            results = lower_arithmetic(build, statement, proven, target.saturating_casts)
+            results = lower_arithmetic(
+                build, statement, proven, target.saturating_casts, target.assumes_finite
+            )
             if results and old in hidden:
                 unknown_zero = build.op("shift_right", program.inputs.ticket, 31)
                 return [build.op("xor", results[0], build.cast(unknown_zero, results[0].type))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from kernelbook.lang import bitcast, f32, i32, index, ivec3, ivec4, u64, vec3
+from kernelbook.lang import bitcast, copysign, f32, i32, index, ivec3, ivec4, u64, vec3
 from kernelbook.lang._struct import struct
 from kernelbook.lang._types import ArrayAnnotation as Array
 from kernelbook.raytrace._accel import Accel
@@ -29,11 +29,18 @@ def _standard_ray(origin: vec3, direction: vec3, t_min: f32, t_max: f32) -> Any:
     """Scaled by a power of two, which loses nothing. Bits are tested, as fast math has no NaN."""
     size = largest(bitcast(direction, ivec3) & _MAGNITUDE) & _EXPONENT
     distance = largest(bitcast(origin, ivec3) & _MAGNITUDE)
-    stretch, scale = bitcast(size, f32), bitcast(2 * _ONE - size, f32)
+    scale = bitcast(2 * _ONE - size, f32)
     is_sound = (size >= _LEAST_LENGTH) & (size <= _MOST_LENGTH) & (distance < _FARTHEST_ORIGIN)
     is_sound &= max(bitcast(t_min, i32) & _MAGNITUDE, bitcast(t_max, i32) & _MAGNITUDE) <= _EXPONENT
-    first, last = max(t_min, 0) * stretch, min(t_max * stretch, _FARTHEST_T)
+    first, last = max(_stretched(t_min, size), 0), min(_stretched(t_max, size), _FARTHEST_T)
     return is_sound & (first < last), direction * scale, scale, after(first), last
+
+
+def _stretched(t: f32, size: i32) -> Any:
+    """Times the power of two that has the bits `size`. Never infinite, even if `t` is."""
+    exponent = bitcast(t, i32) & _EXPONENT
+    is_near = (exponent != _EXPONENT) & (exponent - _ONE <= _MOST_LENGTH - size)
+    return t * bitcast(size, f32) if is_near else copysign(_FARTHEST_T, t)
 
 
 def closest(

@@ -55,7 +55,8 @@ def test_casts_to_every_type(backend, T):
     else:
         x = np.array(edges(T), T)
     outs = tuple(kb.zeros(len(x), dtype=target) for target in targets)
-    convert[len(x)](x, outs)
+    for first in range(0, len(outs), room := backend.limits["array_arguments"] - 1):
+        convert[len(x)](x, outs[first : first + room])
     for target, out in zip(targets, outs, strict=True):
         got, want = out.numpy(), np.array([cast(value, target) for value in x], target)
         if target in FLOATS and is_wgpu(backend):

@@ -195,6 +195,6 @@ def test_a_type_works_or_is_refused_before_the_launch(backend, name, T):
         if has(device, T):
             square[1](x)
         else:
-            with pytest.raises(kb.Unsupported, match="features"):
+            with pytest.raises(kb.Unsupported, match=r"Use [fi]32.*the cpu backend"):
                 square[1](x)
     assert x[0] == (9 if has(device, T) else 3)

@@ -15,6 +15,7 @@ import pytest
 import kernelbook as kb
 from kernelbook import Array, Image, f32, vec4
 from kernelbook.lang import index, sin
+from tests.portability import apple
 
 SLACK_US = 2000
 """Between a device's clock and the host's."""
@@ -58,7 +59,7 @@ def test_every_step_is_recorded_in_order(backend):
     assert set(table.cell) == {__file__}
     places = ["span", "upload", *["launch"] * 4, "download"]
     assert list(table.line) == [line_of(f"# the {place}") for place in places]
-    on_host = backend.kind == "cpu"
+    on_host = backend.kind == "cpu" or (apple.is_asked_for() and backend.backend == "vulkan")
     assert set(table.clock[3:6]) == {"host" if on_host else "device"}
     whole, *steps = p._data.events
     for before, after in zip(steps, steps[1:]):  # noqa: B905, RUF007

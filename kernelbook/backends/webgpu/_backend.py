@@ -48,6 +48,7 @@ class WgslGenerator(Generator):
             (F64,),
             _LEFT_TO_THE_LIBRARY,
             cuts_loops_after=self.cuts_loops_after,
+            assumes_finite=self.is_metal,
             checks_stop=False,
             misjudges_wrapping_counters=True,
         )
@@ -61,6 +62,7 @@ class WgslGenerator(Generator):
             self.float_atomics,
             misfolds_widening=self.cuts_loops_after is not None,
             fxc=self.fxc,
+            hides_infinity=self.is_metal,
             lacks_wide_division=self.is_metal,
             answers_probe=self.is_metal and has_large_group(program),
         )

@@ -11,7 +11,7 @@ from kernelbook.ir._types import BOOL, F16, F32, Scalar
 
 
 def lower_arithmetic(
-    build: Builder, let: Statement, proven: bool, saturates: bool
+    build: Builder, let: Statement, proven: bool, saturates: bool, assumes_finite: bool = False
 ) -> Sequence[Value] | None:
     """`saturates`: the target's own conversion of f32 to 32-bit integers is already `cast`."""
     if not isinstance(let, Let) or let.op == "bitcast":
@@ -22,6 +22,8 @@ def lower_arithmetic(
     args = [build.cast(arg, F32) if arg.type is F16 else arg for arg in let.args]
     if let.op in CONVERSIONS:
         to = F32 if let.result.type is F16 else let.result.type
+        if assumes_finite and let.op == "cast" and args[0].type.is_float and to.is_integer:
+            args[0] = _made_finite(build, args[0])
         value = _cast(build, let.op, args[0], to, saturates)
     else:
         value = _operation(build, let.op, args, proven)
@@ -101,6 +103,13 @@ def _shift(build: Builder, op: str, a: Value, count: Value, proven: bool) -> Val
     fits = build.op("lt", build.cast(count, scalar.unsigned), scalar.bits)
     shifted = build.op(machine, a, build.select(fits, count, scalar.bits - 1))
     return shifted if op == "shr" and scalar.is_signed else build.select(fits, shifted, 0)
+
+
+def _made_finite(build: Builder, value: Value) -> Value:
+    """What a saturating cast takes for the same, found by tests of bits alone."""
+    beyond = build.op("copysign", build.const(value.type, 2.0**64), value)
+    bounded = build.select(build.op("isinf", value), beyond, value)
+    return build.select(build.op("isnan", value), 0, bounded)
 
 
 def _cast(build: Builder, op: str, value: Value, to: Scalar, saturates: bool) -> Value:

@@ -126,7 +126,10 @@ def log10_f64(x: f64) -> f64:
 def log1p_f32(x: f32) -> f32:
     rounded = 1.0 + x
     e, f = split_f32(rounded)
-    result = fma(e, LN2_F32[0], f + _log1p_tail(x, rounded, _tail_f32(f)))
+    # Near 0 nothing needs adding back, which Metal's fast math would take for zero in any case.
+    f = x if e == 0.0 else f
+    tail = _tail_f32(f)
+    result = fma(e, LN2_F32[0], f + (tail if e == 0.0 else _log1p_tail(x, rounded, tail)))
     return x if x == 0.0 else result
 
 

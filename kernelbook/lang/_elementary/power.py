@@ -38,8 +38,8 @@ _CBRT_2 = 1.2599210498948732
 _CBRT_HALF = 0.7937005259840998
 
 # The least sum of squares that underflow cannot have harmed, and factors that make any other safe.
-_HYPOT_F32 = (2.0**-100, 2.0**100, 2.0**-100)
-_HYPOT_F64 = (2.0**-900, 2.0**600, 2.0**-600)
+_HYPOT_F32 = (2.0**-50, 2.0**100, 2.0**-100, 2.0**60)
+_HYPOT_F64 = (2.0**-450, 2.0**600, 2.0**-600, 2.0**500)
 
 
 def _pow_cases(x: Any, y: Any, magnitude: Any) -> Any:
@@ -133,10 +133,14 @@ def _cbrt_finish(m: Any, inverse: Any) -> Any:
     return fma(fma(-error, root, fma(-square, root, m)), slope * _THIRD, root)
 
 
+def _has_exponent(x: f32) -> bool:
+    return not (isinf(x) | isnan(x) | (x == 0.0))
+
+
 def cbrt_f32(x: f32) -> f32:
     e, f = split_f32(abs(x))
     k, m, inverse = _cbrt_guess(e, f)
-    return copysign(_cbrt_finish(m, inverse) * two_to_f32(k), x) if abs(e) < math.inf else x
+    return copysign(_cbrt_finish(m, inverse) * two_to_f32(k), x) if _has_exponent(x) else x
 
 
 def cbrt_f64(x: f64) -> f64:
@@ -148,10 +152,10 @@ def cbrt_f64(x: f64) -> f64:
 
 
 def _hypot(x: Any, y: Any, limits: Any) -> Any:
-    squares = fma(x, x, y * y)
-    result = sqrt(squares)
-    if not (squares >= limits[0] and squares < math.inf):
-        tiny = squares < 1.0
+    result = sqrt(fma(x, x, y * y))
+    larger = abs(x) if abs(x) > abs(y) else abs(y)
+    if not (larger >= limits[0] and larger < limits[3]):
+        tiny = larger < 1.0
         a = x * limits[1] if tiny else x * limits[2]
         b = y * limits[1] if tiny else y * limits[2]
         scaled = sqrt(fma(a, a, b * b))

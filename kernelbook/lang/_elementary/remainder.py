@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from kernelbook.lang._builtins import copysign, fma, trunc
+from kernelbook.lang._builtins import copysign, fma, isinf, isnan, trunc
 from kernelbook.lang._types import f32, f64
 
 _BASE = 2.0**22
@@ -11,23 +11,24 @@ _INVERSE_BASE = 2.0**-22
 
 
 def _one_digit(a: Any, b: Any) -> Any:
-    """a modulo b, for a quotient up to the base. Rounding can only make the digit one too large."""
+    """a modulo b, for a quotient up to the base. A GPU's division may err either way."""
     rest = fma(-trunc(a / b), b, a)
-    return rest + b if rest < 0.0 else rest
+    return rest + b if rest < 0.0 else (rest - b if rest >= b else rest)
 
 
 def _fmod(x: Any, y: Any) -> Any:
     a = abs(x)
     b = abs(y)
-    defined = a < math.inf and b > 0.0
-    if defined and a > b * _BASE:
+    # Bits are tested and nothing overflows, as under fast math the loops might otherwise not end.
+    defined = not (isinf(x) | isnan(x) | isnan(y)) and b > 0.0
+    if defined and not isinf(y) and a * _INVERSE_BASE > b:
         step = b
-        while a > step * _BASE:
+        while a * _INVERSE_BASE > step:
             step *= _BASE
         while step > b:
             a = _one_digit(a, step)
             step *= _INVERSE_BASE
-    rest = a if a < b else _one_digit(a, b)
+    rest = a if isinf(y) | (a < b) else _one_digit(a, b)
     return copysign(rest, x) if defined else math.nan
 
 
