@@ -111,6 +111,21 @@ def test_an_installed_copy_runs_the_quick_start(origin, request, tmp_path, monke
     assert any(kind.startswith("image/") for out in outputs for kind in out.get("data", {}))
 
 
+def test_the_installed_command_needs_neither_pytest_nor_jupyter(wheel, tmp_path, monkeypatch):
+    site = tmp_path / "site"
+    pip("install", "--no-compile", "--target", site, wheel)
+    for name in ("pytest", "IPython", "ipykernel", "ipywidgets", "anywidget", "traitlets"):
+        (site / f"{name}.py").write_text("raise ImportError('not installed')")
+    (site / "sitecustomize.py").write_text(
+        "import os, kernelbook\n"
+        "if not kernelbook.__file__.startswith(os.path.dirname(__file__)): os._exit(9)"
+    )
+    (tmp_path / "numpy.py").write_text("raise ImportError('a file of the user')")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    report = run(site / "bin" / "kernelbook", "selftest", "--backend", "cpu", cwd=tmp_path)
+    assert re.search(r"\ncpu: \d\d passed(, 1 unsupported)?\nPASSED\n$", report)
+
+
 def test_an_editable_install_has_the_lab_extension(tmp_path):
     # Without `--ignore-installed`, pip would remove the install that is running these tests.
     pip("install", "--ignore-installed", "--prefix", tmp_path, "--editable", ROOT)

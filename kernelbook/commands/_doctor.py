@@ -81,6 +81,16 @@ def _show(backend: str, findings: _Findings) -> None:
         show_row("remedy", remedy(backend), 2)
 
 
+def _automatic_choice(found: dict[str, _Findings]) -> str:
+    for backend, findings in found.items():
+        opened = [d.description.value for d in findings.devices if d.description.status == "ok"]
+        if findings.is_broken:
+            return f"`auto` may trip over {backend}: set KERNELBOOK_BACKEND to one that works."
+        if any(facts["kind"] != "software" for facts in opened):
+            return f"`auto` chooses {backend}."
+    return "`auto` has nothing to choose."
+
+
 def doctor(named: list[str] | None, timeout: float) -> int:
     show_system("doctor")
     children = {backend: Child(timeout) for backend in named or registry.NAMES}
@@ -100,4 +110,6 @@ def doctor(named: list[str] | None, timeout: float) -> int:
     working = [backend for backend in found if backend not in broken + missing]
     groups = {"Working": working, "Broken": broken, "Missing": missing}
     print("\n" + " ".join(f"{k}: {', '.join(names)}." for k, names in groups.items() if names))
+    if not named:
+        print(_automatic_choice(found))
     return 1 if broken else 2 if named and missing else 0
