@@ -1,0 +1,159 @@
+"""Kernels that FXC, Windows' HLSL compiler, would refuse or miscompile if they were put plainly.
+
+`.ci/wine` gives them to FXC. Elsewhere, Vulkan runs the WGSL that FXC would get.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import kernelbook as kb
+from kernelbook import Array, i32, u32
+from kernelbook.lang import atomic_add, barrier, group_index, index, local_index, shared
+from tests.conformance.support import ints
+
+GROUP = 16
+"""In a smaller one, Mesa 22.3 lets the unused lanes of its vectors keep a loop going."""
+
+
+@pytest.fixture(autouse=True)
+def as_for_fxc(backend, monkeypatch):
+    if backend.backend not in ("vulkan", "dx12"):
+        pytest.skip("it is about WGSL")
+    if backend.backend == "vulkan":
+        driver = backend._driver
+        monkeypatch.setattr(driver, "generator", replace(driver.generator, fxc=True))
+
+
+def test_a_signed_guard_does_not_stand_in_for_an_index_check():
+    @kb.kernel
+    def guarded(x: Array[i32], n: i32):
+        if index() + n < len(x):
+            x[index() + n] = 1
+
+    with pytest.raises(IndexError):
+        guarded[4](ints(8), -1)
+
+
+def test_unsigned_comparisons_inside_signed_ones():
+    @kb.kernel
+    def compare(x: Array[i32], out: Array[i32, 2]):
+        i, j = index()
+        a, b = x[i], x[j]
+        if a < b:
+            out[i, j] = 1 + 2 * i32(u32(a) < u32(b))
+        elif u32(a) <= u32(b):
+            out[i, j] = 4 + 8 * i32(a <= b)
+
+    x, out = np.array([-(2**31), -1, 0, 1, 2**31 - 1], np.int32), ints(5, 5)
+    compare[5, 5](x, out)
+    a, u = x[:, None], x.view(np.uint32)[:, None]
+    assert_array_equal(out, np.where(a < a.T, 1 + 2 * (u < u.T), (u <= u.T) * (4 + 8 * (a <= a.T))))
+
+
+def test_a_long_loop_decides_how_many_barriers_follow():
+    @kb.kernel(group=GROUP)
+    def rotate(x: Array[i32], start: i32):
+        ring, lane = shared(i32, GROUP), local_index()
+        value = x[index()]
+        while value > 100:  # Its length differs between threads.
+            value -= 100
+        steps, n = 0, start
+        while n != 1:
+            n = 3 * n + 1 if n % 2 else n // 2
+            steps += 1
+        for _ in range(steps):
+            ring[lane] = value + 1
+            barrier()
+            value = ring[(lane + 1) % GROUP]
+            barrier()
+        x[index()] = value
+
+    x = np.arange(1, GROUP + 1, dtype=np.int32) * 101
+    want = np.roll(x % 100, -7) + 7
+    rotate[GROUP](x, 3)  # Seven steps: 10, 5, 16, 8, 4, 2, 1.
+    assert_array_equal(x, want)
+
+
+def test_a_group_takes_work_from_a_queue():
+    @kb.kernel(group=GROUP)
+    def drain(taken: Array[i32], out: Array[i32, 2]):
+        job = shared(i32, 1)
+        while True:
+            if local_index() == 0:
+                job[0] = atomic_add(taken, 0, 1)
+            barrier()
+            mine = job[0]
+            barrier()
+            if mine >= len(out):
+                break
+            out[mine, local_index()] = mine
+
+    out = ints(9, GROUP)
+    drain[2 * GROUP](ints(1), out)
+    assert_array_equal(out.T, [range(9)] * GROUP)
+
+
+def test_an_array_that_has_atomics_decides_how_many_barriers_follow():
+    @kb.kernel(group=GROUP)
+    def count(tally: Array[i32]):
+        for _ in range(tally[0]):
+            atomic_add(tally, 1, 1)
+            barrier()
+
+    tally = np.array([5, 0], np.int32)
+    count[2 * GROUP](tally)
+    assert tally.tolist() == [5, 5 * 2 * GROUP]
+
+
+def test_a_written_array_decides_how_many_barriers_follow():
+    @kb.kernel(group=GROUP)
+    def count(x: Array[i32]):
+        for _ in range(x[2 * GROUP + group_index()]):
+            x[index()] += 1
+            barrier()
+
+    x = np.array([0] * 2 * GROUP + [2, 3], np.int32)
+    count[2 * GROUP](x)
+    assert x.tolist() == [2] * GROUP + [3] * GROUP + [2, 3]
+
+
+def test_a_group_loops_until_a_shared_atomic_says_so():
+    @kb.kernel(group=GROUP)
+    def halve(x: Array[i32]):
+        busy = shared(i32, 1)
+        while True:
+            if local_index() == 0:
+                busy[0] = 0
+            barrier()
+            x[index()] //= 2
+            atomic_add(busy, 0, i32(x[index()] > 3))
+            barrier()
+            left = busy[0]
+            barrier()
+            if left == 0:
+                break
+
+    x = np.arange(GROUP, dtype=np.int32) * 4
+    halve[GROUP](x)
+    assert_array_equal(x, np.arange(GROUP) // 4)
+
+
+def test_returns_before_and_after_the_last_barrier():
+    @kb.kernel(group=GROUP)
+    def search(x: Array[i32], start: i32):
+        n = start + group_index()
+        while n != 1:
+            if n == 5:
+                return
+            n = 3 * n + 1 if n % 2 else n // 2
+        barrier()
+        if x[index()] % 2:
+            return
+        x[index()] = -1
+
+    x = np.arange(2 * GROUP, dtype=np.int32)
+    search[len(x)](x, 3)  # 3 passes through 5, and 4 does not.
+    assert x.tolist() == [n if n < GROUP or n % 2 else -1 for n in range(len(x))]
