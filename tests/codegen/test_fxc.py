@@ -7,10 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import wgpu
 from numpy.testing import assert_array_equal
 
 import kernelbook as kb
 from kernelbook import Array, i32, u32
+from kernelbook.backends.webgpu import _native
 from kernelbook.lang import atomic_add, barrier, group_index, index, local_index, shared
 from tests.conformance.support import ints
 
@@ -157,3 +159,45 @@ def test_returns_before_and_after_the_last_barrier():
     x = np.arange(2 * GROUP, dtype=np.int32)
     search[len(x)](x, 3)  # 3 passes through 5, and 4 does not.
     assert x.tolist() == [n if n < GROUP or n % 2 else -1 for n in range(len(x))]
+
+
+REFUSAL = """Validation Error
+Caused by:
+  In wgpuDeviceCreateComputePipeline
+    Internal error: FXC D3DCompile error (Call failed. (0x80004005)): {}(9,5): error X3500: no"""
+
+
+def refuse_once(monkeypatch):
+    pipeline, warnings = _native.pipeline, "(1,2-3): warning X3557: loop only executes once\n" * 30
+
+    def refuse(*_):
+        monkeypatch.setattr(_native, "pipeline", pipeline)
+        raise wgpu.GPUValidationError(REFUSAL.format(warnings))
+
+    monkeypatch.setattr(_native, "pipeline", refuse)
+
+
+def test_a_refusal_gives_the_error_and_a_remedy_without_the_warnings(monkeypatch):
+    @kb.kernel
+    def fill(x: Array[i32]):
+        x[index()] = 1
+
+    refuse_once(monkeypatch)
+    with pytest.raises(kb.CompileError, match=r"error X3500: no\n.*Use the vulkan") as caught:
+        fill[4](ints(4))
+    assert "warning" not in str(caught.value)
+
+
+def test_a_shader_that_fxc_refuses_is_translated(backend, monkeypatch):
+    shader = kb.wgsl("""
+        @group(0) @binding(0) var<storage, read_write> out: array<vec4i>;
+        @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) lane: u32) {
+            var v = vec4(1, 2, 3, 4);
+            v[lane] = 0;
+            out[lane] = v;
+        }""")
+    if backend.backend != "dx12":
+        refuse_once(monkeypatch)
+    out = ints(4, 4)
+    shader.main.groups[1](out)
+    assert_array_equal(out, (1 - np.eye(4)) * [1, 2, 3, 4])

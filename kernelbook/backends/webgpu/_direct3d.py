@@ -25,7 +25,10 @@ def adapters() -> list[Any]:
         raise Absent(f"KERNELBOOK_DXC is `{dxc}`, which is not a file; {_DXC_REMEDY}")
     found = _adapters(dxc and os.path.abspath(dxc))
     if dxc and not found:
-        raise Absent(f"wgpu found no adapter for KERNELBOOK_DXC, `{dxc}`; {_DXC_REMEDY}")
+        raise Absent(
+            f"KERNELBOOK_DXC is `{dxc}`, but wgpu could not load it, or no GPU has shader model 6; "
+            f"{_DXC_REMEDY}"
+        )
     return found
 
 
@@ -38,7 +41,7 @@ def _adapters(dxc: str) -> list[Any]:
         extras.dxcMaxShaderModel = lib.WGPUDxcMaxShaderModel_V6_7
     else:
         extras.dx12ShaderCompiler = lib.WGPUDx12Compiler_Fxc
-        # Only this flag turns off FXC's optimiser, which is unsound: it takes `a < b` to imply
-        # `u32(a) < u32(b)`, and so drops index checks. The GPU's driver optimises in any case.
+        # Only this flag turns off FXC's optimiser, which miscompiles shifts by computed counts,
+        # and takes several times as long.
         extras.flags = native_flags["InstanceFlag.Debug"]
     return adapters_of(extras)

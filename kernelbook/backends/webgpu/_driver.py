@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,7 @@ _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsa
 _ROW = 16
 """Buffers have whole rows, to which WGSL pads uniforms and most structs."""
 _MOST_BIND_GROUPS = 1024
+_FXC_REMEDY = "That is Windows' old HLSL compiler. Use the vulkan or the cpu backend."
 _PROBE_TRIPS = 100_000
 _PROBE = """
 @group(0) @binding(0) var<storage, read_write> words: array<u32>;
@@ -292,7 +294,10 @@ class WgpuDriver(Driver):
             module = _native.shader_module(device, source, clamp_indices=clamp)
             return layout, _native.pipeline(device, [layout], {"module": module})
         except wgpu.GPUError as error:
-            lines = [line for line in str(error).splitlines() if line.strip()][:12]
+            # FXC puts dozens of warnings before its error.
+            text = re.sub(r"\(\S+\): warning X\d+:.*\s*", "", str(error))
+            lines = [line for line in text.splitlines() if line.strip()][:12]
+            lines += [_FXC_REMEDY] if "FXC" in text else []
             message = "\n".join([f"kernel `{program.name}`: the driver refused its WGSL", *lines])
             raise CompileError(message) from None
 

@@ -50,6 +50,8 @@ class Shaders:
         self._workshop = Workshop(device, queue, buffers, Textures(device), limits)
         self._accepted: WeakKeyDictionary[Shader, tuple[str, Any]] = WeakKeyDictionary()
         """The text that naga took, and its module."""
+        self._beyond_fxc: WeakKeyDictionary[Shader, set[str]] = WeakKeyDictionary()
+        """The entry points that Windows' HLSL compiler has refused."""
         self._plans: WeakSet[ShaderPlan] = WeakSet()
 
     def forget(self, handles: set[int]) -> None:
@@ -68,6 +70,8 @@ class Shaders:
             self._accept(shader, compute_alone(shader), for_computing(shader))
 
     def misreads(self, shader: Shader, setup: Setup) -> bool:
+        if setup.entry.name in self._beyond_fxc.get(shader, ()):
+            return True
         try:
             self.check(shader)
         except (CompileError, Unsupported) as error:
@@ -149,6 +153,8 @@ class Shaders:
                 stage = {"module": module, "entry_point": entry.name, "constants": constants}
                 pipeline = _native.pipeline(device, layouts, stage)
             except wgpu.GPUError as error:
+                if "FXC D3DCompile error" in str(error):
+                    self._beyond_fxc.setdefault(shader, set()).add(entry.name)
                 if "Internal error" in str(error):
                     problem = f"the driver refused what wgpu made of it: {reason(error)[:200]}"
                     raise unsupported(entry, problem, entry.span, "Use the cpu backend.") from None
