@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import weakref
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -40,8 +41,9 @@ class Mesh:
         host = _rows(vertices, 3, "vertex")
         self._vertices: Floats | Array = host
         self._downloaded: tuple[Array, Floats] | None = None
-        self._is_shared = False
-        """Whether another device has needed vertices that were on one."""
+        self._users: set[Device] = set()
+        self._lock = threading.Lock()
+        """For `_users` and `_vertices` together. Nothing waits for a device while it holds this."""
         self._bounds = _bounds_of(host)
         self._faces = _faces(faces, len(host))
         self._normals = _for_each_vertex(normals, 3, "normal", len(host))
@@ -133,20 +135,31 @@ class Mesh:
             bounds = _bounds_of(moved)
         for watcher in list(self._watchers):
             watcher._check_move(self, bounds)
-        if isinstance(moved, Array) and self._is_shared:
-            moved = _read_only(moved.numpy())
-        self._vertices, self._bounds, self._downloaded = moved, _read_only(bounds), None
-        self._edition += 1
+        if not self._take(moved, bounds):
+            assert isinstance(moved, Array)
+            self._take(_read_only(moved.numpy()), bounds)
         for watcher in list(self._watchers):
             watcher._mesh_moved(self)
+
+    def _take(self, vertices: Floats | Array, bounds: Floats) -> bool:
+        """It refuses a device's array that another device would need."""
+        with self._lock:
+            if isinstance(vertices, Array) and not self._users <= {vertices.device}:
+                return False
+            replaced = self._vertices, self._downloaded  # Freeing them may wait for a device.
+            self._vertices, self._bounds, self._downloaded = vertices, _read_only(bounds), None
+            self._edition += 1
+        del replaced
+        return True
 
     def _vertices_for(self, device: Device) -> Floats | Array:
         """Once a second device needs them they stay on the host, so that no thread has to wait
         for one device while it holds another."""
-        held = self._vertices
+        with self._lock:
+            self._users.add(device)
+            held = self._vertices
         if isinstance(held, Array):
             if held.device is not device:
-                self._is_shared = True
                 return self.vertices
             _check_kept(held)
         return held
