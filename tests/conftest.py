@@ -16,7 +16,7 @@ import pytest
 from tests.portability import apple, harvest
 
 NAMED_BACKENDS = os.environ.get("KERNELBOOK_TEST_BACKENDS", "").lower().replace(",", " ").split()
-BACKENDS = NAMED_BACKENDS or ["cpu", "vulkan", "cuda", "debug"]
+BACKENDS = NAMED_BACKENDS or ["cpu", "vulkan", "gl", "cuda", "debug"]
 
 
 def pytest_configure(config):
@@ -39,8 +39,8 @@ def pytest_configure(config):
 
 
 def is_mandatory(name):
-    # CI has a software Vulkan driver, so a skip there would hide a broken backend.
-    return name in NAMED_BACKENDS or (name == "vulkan" and bool(os.environ.get("CI")))
+    # CI has software drivers, so a skip there would hide a broken backend.
+    return name in NAMED_BACKENDS or (name in ("vulkan", "gl") and bool(os.environ.get("CI")))
 
 
 @pytest.fixture(params=BACKENDS)

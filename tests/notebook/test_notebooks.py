@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import NAMED_BACKENDS
 from tests.portability import harvest
 
 ROOT = Path(__file__).parents[2]
@@ -233,6 +234,7 @@ VIEWS = {
     "06_shader_toy": 3, "07_fluid": 2, "09_ambient_occlusion": 1, "10_cornell_box": 1,
     "11_gltf_model": 2, "12_deforming_mesh": 1, "14_life_and_boids": 2,
 }  # fmt: skip
+LIGHT = ("05_debugging", "12_deforming_mesh", "14_life_and_boids")
 PANELS = {"08_profiling": 3, "12_deforming_mesh": 1}
 """Widgets that have no picture as their still."""
 ERRORS = {
@@ -254,6 +256,8 @@ def test_it_is_saved_without_outputs(name):
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_it_runs(name, backend, needs, tmp_path):
     needs("nbclient", "ipykernel")
+    if backend.kind == "software" and name not in LIGHT and not NAMED_BACKENDS:
+        pytest.skip("a software driver runs it only if KERNELBOOK_TEST_BACKENDS names that")
     import nbformat
     from nbclient import NotebookClient
 

@@ -107,7 +107,9 @@ class TestRecorded:
         assert list(found) == kinds
 
     @pytest.mark.parametrize(("busy", "kinds"), [("% 32 == 0", ["divergence"]), ("< N // 32", [])])
-    def test_branches(self, noticed, busy, kinds):
+    def test_branches(self, backend, noticed, busy, kinds):
+        if "subgroups" not in backend.features:
+            pytest.skip("only subgroups tell which lanes are active")
         program = f"""
             @kb.kernel
             def some(a):
