@@ -20,15 +20,16 @@ from kernelbook.commands.cases._all import CASES
 from kernelbook.commands.cases._case import WrongResult, expect
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the faults are POSIX signals")
 
 
 @pytest.fixture
 def sabotage(tmp_path, monkeypatch):
     """Runs a text at the start of each child process."""
+    if sys.platform == "win32":
+        pytest.skip("the faults are POSIX signals")
 
     def install(text):
-        start = "import ctypes, os, signal, time\n"
+        start = "import ctypes, faulthandler, os, signal, time\n"
         (tmp_path / "sitecustomize.py").write_text(start + textwrap.dedent(text))
         monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
 
@@ -98,21 +99,21 @@ def test_a_crash_a_hang_and_a_missing_feature_are_told_apart(sabotage, command):
     sabotage("""
         from kernelbook.backends.debug._backend import _Driver
         _Driver.features -= {"f64"}
-        compile_ = _Driver.compile
+        compile_, arm, alarms = _Driver.compile, faulthandler.dump_traceback_later, []
+        faulthandler.dump_traceback_later = lambda seconds, **options: alarms.append(options)
 
         def faulty(self, program, unit):
             os.write(1, b"the driver chatters\\n")
             if program.name == "_speak":
                 ctypes.string_at(8)
             if program.name == "_churn":
+                arm(0.1, **alarms[-1])  # So the test neither waits nor races.
                 ctypes.PyDLL(None).sleep(1000)  # It keeps the interpreter's lock.
             return compile_(self, program, unit)
 
         _Driver.compile = faulty
     """)
-    status, report = command(
-        "selftest -b debug --only printing,long_loops,doubles,launch --timeout 4"
-    )
+    status, report = command("selftest -b debug --only printing,long_loops,doubles,launch")
     assert status == 1
     assert outcomes(report) == {
         "printing": "CRASHED", "long_loops": "HUNG", "doubles": "lacks", "launch": "ok",
@@ -174,7 +175,7 @@ def test_the_doctor_survives_broken_drivers_and_names_no_user(
 
 
 def test_the_doctor_reports_what_the_library_sees(command):
-    status, report = command("doctor")
+    status, report = command("doctor --timeout 300")
     assert status == 0
     assert f"numpy=={np.__version__}" in report
     for device in kb.devices():

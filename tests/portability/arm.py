@@ -1,4 +1,4 @@
-"""The cpu backend for Arm: its processors, its generator, and what its objects ask of the system."""
+"""The cpu backend for Arm: its processors, its generator, and what its objects need."""
 
 import struct
 
