@@ -83,8 +83,8 @@ def architecture_of(device: Any) -> int:
     return 10 * major + minor
 
 
-def _check_version() -> None:
-    """Without the bindings, which cannot load an old driver at all."""
+def driver_version() -> int:
+    """Or raises Absent. It does without the bindings, which cannot load an old driver at all."""
     version = ctypes.c_int()
     try:
         _library().cuDriverGetVersion(ctypes.byref(version))
@@ -95,11 +95,12 @@ def _check_version() -> None:
             f"the NVIDIA driver is for CUDA {version.value // 1000}; install version 580 or newer, "
             "or use `vulkan`"
         )
+    return version.value
 
 
 def list_devices() -> list[tuple[Any, str, str]]:
     """Each device, its name and its kind."""
-    _check_version()
+    driver_version()
     (status,) = cu.cuInit(0)
     if status in _MISMATCHES:
         raise Absent(

@@ -65,8 +65,10 @@ def adapters(_: str) -> list[Adapter]:
         raise Absent(f"the NVIDIA driver does not work ({error}); try `nvidia-smi`") from None
     _compiler()
     oldest = _nvrtc.oldest_architecture()
+    major, rest = divmod(_api.driver_version(), 1000)
+    software = f"for CUDA {major}.{rest // 10}, with NVRTC {_nvrtc.version()}"
     usable = [
-        Adapter(name, kind, partial(_driver.CudaDriver, device, CudaGenerator()))
+        Adapter(name, kind, partial(_driver.CudaDriver, device, CudaGenerator()), software)
         for architecture, device, name, kind in devices
         if architecture >= oldest
     ]

@@ -50,7 +50,7 @@ def adapters(_: str) -> list[Adapter]:
         raise Absent(f"ROCm does not work ({error}); try `rocminfo`, or use `vulkan`") from None
     from kernelbook.backends.hip import _hiprtc
 
-    _hiprtc.edition()
+    software = _hiprtc.edition()
     usable, refusals = [], []
     for gpu in sorted(gpus, key=lambda gpu: gpu.is_integrated):
         try:
@@ -60,7 +60,7 @@ def adapters(_: str) -> list[Adapter]:
             continue
         name = f"{gpu.name}, {gpu.architecture}; {_PROOF}"
         kind = "integrated" if gpu.is_integrated else "discrete"
-        usable.append(Adapter(name, kind, partial(_open, gpu)))
+        usable.append(Adapter(name, kind, partial(_open, gpu), software))
     if not usable:
         raise Absent(refusals[0])
     return usable

@@ -121,6 +121,7 @@ def adapters(backend: str) -> list[Adapter]:
             adapter.info["device"],
             _KINDS.get(adapter.info["adapter_type"], "integrated"),
             partial(WgpuDriver, adapter, partial(WgslGenerator, fxc=_uses_fxc(backend))),
+            f"{adapter.info['vendor']} {adapter.info['description']}".strip(),
         )
         for adapter in found
     ]
