@@ -19,7 +19,7 @@ def rows(outcome, table=0):
 
 @pytest.mark.parametrize(
     ("target", "sign"),
-    [("", "define "), ("ir", "kernel add"), ("cuda", "__global__"), ("metal", "@compute")],
+    [("", "define "), ("ir", "kernel add"), ("cuda", "__global__"), ("metal", "kb_point")],
 )
 def test_emit_needs_no_device_and_no_launch(cell, target, sign):
     assert sign in cell(f"%%gpu --emit {target}\n{ADD}").text

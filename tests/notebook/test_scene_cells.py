@@ -42,7 +42,7 @@ def test_timeit_and_compare_see_only_the_users_launch(cell, backend):
     assert np.allclose(cell("image").value, 1, atol=0.001)
 
 
-@pytest.mark.parametrize(("target", "sign"), [("cuda", "__global__"), ("metal", "@compute")])
+@pytest.mark.parametrize(("target", "sign"), [("cuda", "__global__"), ("metal", "kb_point")])
 @pytest.mark.parametrize("grid", ["", "--grid (2, 2)"])
 def test_emit(cell, target, sign, grid):
     assert sign in cell(f"%%gpu --emit {target} {grid}{RAYS}").text

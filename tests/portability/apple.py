@@ -30,7 +30,7 @@ MOST = {
 
 class Restricted:
     def __init__(self, adapter):
-        self._adapter, self.info = adapter, adapter.info
+        self._adapter, self.info = getattr(adapter, "_adapter", adapter), adapter.info
         self.features = adapter.features & FEATURES
 
     def request_device_sync(self, required_features):
@@ -50,11 +50,19 @@ def is_asked_for():
 
 def imitate(patch):
     """For the devices that are found from now on."""
+    from wgpu.backends.wgpu_native._api import libf
+
     from kernelbook.backends.webgpu import _backend, _driver, _native, _watchdog
 
     adapters_of, faults_of = _backend._adapters_of, _driver.faults_of
 
+    def zeroing(query_set, count, ticks):
+        return lambda encoder: libf.wgpuCommandEncoderClearBuffer(
+            encoder, ticks._internal, 0, 8 * count
+        )
+
+    zeroing.real = getattr(_native.resolving, "real", _native.resolving)
     patch.setattr(_backend, "_adapters_of", lambda name: list(map(Restricted, adapters_of(name))))
     patch.setattr(_driver, "faults_of", lambda info: faults_of(info)._replace(is_metal=True))
     patch.setattr(_driver, "ration_of", lambda _: _watchdog.SMALL_GPU)
-    patch.setattr(_native, "resolving", lambda *_: lambda encoder: None)  # Buffers start at 0.
+    patch.setattr(_native, "resolving", zeroing)

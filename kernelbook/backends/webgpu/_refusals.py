@@ -31,6 +31,8 @@ _FEATURES = (
     ("SUBGROUP", "subgroups", "subgroup operations", r"(subgroup|quad)[A-Z_]\w*|num_subgroups"),
     ("16BIT_NORM", "norm16", "16-bit normalised textures", r"\w+16[us]norm"),
 )
+_WIDE_CAST = re.compile(r"\b([fiu])64\s*[(>]")
+"""Where a missing type is only converted to, naga does not name the feature."""
 _GAPS = re.compile(
     r"is a pointer of space (?:Storage|Uniform|WorkGroup)"
     r"|[Nn]ot implemented as constant expression"
@@ -88,6 +90,8 @@ def refusal(shader: Shader, text: str, error: Exception) -> CompileError | Unsup
     span, label = _marked(text, lines, tokens)
     if lacking := _LACKING.search("\n".join([headline or "", *causes])):
         return _lacks(lacking[1] or lacking[2], span, tokens)
+    if "Unable to cast" in str(error) and (wide := _WIDE_CAST.findall(str(error))):
+        return _lacks("FLOAT64" if wide[-1] == "f" else "INT64", span, tokens)
     if headline is None:
         problem = reason(error)
     elif len(notes) < len(causes):

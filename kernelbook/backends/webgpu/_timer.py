@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import wgpu
 
 from kernelbook.backends._timing import Timed, Timer, on_the_host_clock
 from kernelbook.backends.webgpu import _native
@@ -71,7 +70,7 @@ class QueryTimer(Timer):
     def _submit(self, batch: list[_native.Entry], more: _native.Encode | None) -> None:
         if self._query_set is None:
             self._query_set = self._device.create_query_set(type="timestamp", count=_QUERIES)
-            usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
+            usage = "QUERY_RESOLVE|COPY_SRC|COPY_DST"
             self._ticks = self._device.create_buffer(size=8 * _QUERIES, usage=usage)
         queries, labels, used, follows_one = [], [], self._used, False
         steps = batch if self._inside_passes else [run[0] for run in _native.passes_of(batch)]
