@@ -265,6 +265,8 @@ def test_it_runs(name, backend, needs, tmp_path):
     check = f"assert kb.device().backend == {backend.backend!r}{CHECKS[name]}"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     environment = os.environ | {"KERNELBOOK_BACKEND": backend.backend, "IPYTHONDIR": str(tmp_path)}
+    if harvest.folder():
+        environment["KERNELBOOK_EMBREE"] = "0"  # So that rays are traced as on a GPU.
     client = NotebookClient(
         notebook, timeout=600, extra_arguments=[_HARVESTING] * bool(harvest.folder())
     )

@@ -43,10 +43,14 @@ def install():
 
 def _keep(translated, grid, known):
     from kernelbook import Unsupported
+    from kernelbook.ir._nodes import NativeCall
 
+    calls_embree = any(isinstance(each, NativeCall) for each in translated.program.statements)
     test = os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")
     for target in TARGETS:
         if (generator := import_module(f"tests.portability.{target}").generator(test)) is None:
+            continue
+        if calls_embree and generator.language != "llvm":
             continue
         try:
             lower = translated._choose(generator.target, grid, known, 1 << 20)[2]

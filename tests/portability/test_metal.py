@@ -51,7 +51,8 @@ def test_the_restriction_is_wgpu_s_own(mac):
 
 
 SHADER = """@group(0) @binding(0) var<storage, read_write> a: array<i32>;
-@compute @workgroup_size({}) fn main(@builtin(global_invocation_id) at: vec3u) {{ a[at.x] += 1; }}"""
+@compute @workgroup_size({}) fn main(@builtin(global_invocation_id) at: vec3u)
+{{ a[at.x] += 1; }}"""
 USES = {
     "read": lambda a: a.numpy(),
     "copy": lambda a: a.copy(),
