@@ -16,9 +16,11 @@ DTYPES = {
 _SUFFIXES = {"i32": "", "u32": "", "i64": "", "u64": "lu", "f16": "", "f32": "", "f64": ""}
 
 translating = pytest.mark.parametrize(
-    "backend", [name for name in BACKENDS if name in ("cpu", "cuda", "hip", "debug")], indirect=True
+    "backend",
+    [name for name in BACKENDS if name in ("cpu", "cuda", "hip", "debug", "dx12")],
+    indirect=True,
 )
-"""The other backends hand the text to wgpu, so comparing them with it tells nothing."""
+"""The other backends hand the text to wgpu as the oracle does, so comparing them tells nothing."""
 
 
 def lines(text):

@@ -271,7 +271,7 @@ def test_what_wgpu_lacks_is_unsupported():
 
 def test_an_override_that_breaks_a_constant_expression_is_named():
     main = kb.wgsl(f"{OUT} override n = 1u; {MAIN} {{ out[0] = 4 / n; }}").main
-    with pytest.raises(kb.CompileError, match=r"(?i)division by zero"):
+    with pytest.raises(kb.CompileError, match=r"(?i)division ?by ?zero"):
         main[1](words(1), n=0)
 
 
@@ -311,7 +311,8 @@ def test_branches_that_llvmpipe_would_miscompile_are_refused(device, joint):
         kb.wgsl(f"{OUT} {MAIN} {{ let x = out[0]; {arms} }}").main[1](out)
         return out[0]
 
-    assert run(72) == 72
+    most = 60 if device.backend == "dx12" else 72  # Direct3D nests 64 deep.
+    assert run(most) == most
     if "llvmpipe" in device.name:
         with pytest.raises(kb.Unsupported, match="over 72 nested branches"):
             run(73)

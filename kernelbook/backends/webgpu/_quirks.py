@@ -20,6 +20,7 @@ class Faults(NamedTuple):
     is_vulkan: bool
     is_llvmpipe: bool
     is_metal: bool
+    is_dx12: bool = False
     cuts_loops_after: int | None = None
 
 
@@ -30,4 +31,5 @@ def has_large_group(program: Program) -> bool:
 def faults_of(info: Mapping[str, Any]) -> Faults:
     """Those that an adapter's description tells."""
     api = info["backend_type"]
-    return Faults(api == "OpenGL", api == "Vulkan", "llvmpipe" in info["device"], api == "Metal")
+    is_llvmpipe = "llvmpipe" in info["device"]
+    return Faults(api == "OpenGL", api == "Vulkan", is_llvmpipe, api == "Metal", api == "D3D12")

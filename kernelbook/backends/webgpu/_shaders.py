@@ -20,7 +20,11 @@ from kernelbook.backends.webgpu._refusals import Gap, reason, refusal, unsupport
 from kernelbook.backends.webgpu._shader_arithmetic import is_misread
 from kernelbook.backends.webgpu._shader_calls import has_misread_calls
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
-from kernelbook.backends.webgpu._shader_layouts import is_misplaced, uniforms_to_store
+from kernelbook.backends.webgpu._shader_layouts import (
+    is_misplaced,
+    loses_matrices,
+    uniforms_to_store,
+)
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
 from kernelbook.backends.webgpu._shader_text import (
     as_written,
@@ -76,7 +80,11 @@ class Shaders:
             self.check(shader)
         except (CompileError, Unsupported) as error:
             return isinstance(error, Gap)
-        return is_misplaced(setup.entry, self._faults) or is_misread(shader, setup, self._faults)
+        return (
+            loses_matrices(shader.module, self._faults)
+            or is_misplaced(setup.entry, self._faults)
+            or is_misread(shader, setup, self._faults)
+        )
 
     def _accept(self, shader: Shader, text: str, declared: list[Declaration]) -> None:
         if has_misread_calls(shader.module, declared, self._faults):
