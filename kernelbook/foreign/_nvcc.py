@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
-from kernelbook.foreign._cuda_builds import options_of, takes_cuda
+from kernelbook.foreign._cuda_builds import options_of
 from kernelbook.foreign._nvcc_child import run_child
 from kernelbook.frontends.cuda._diagnostics import diagnostics_in, refusal
 from kernelbook.frontends.cuda._rewriting import FILE
@@ -38,7 +38,7 @@ def has_main(text: str, source: Source) -> bool:
 
 def run_program(text: str, source: Source, options: Any = ()) -> None:
     """In the current folder, with its output on `sys.stdout` and `sys.stderr` as it comes."""
-    if (chosen := state.scope.device) is not None and not takes_cuda(chosen.backend):
+    if (chosen := state.scope.device) is not None and chosen.backend != "cuda":
         raise Unsupported(f"a CUDA program cannot run on {chosen}; leave the backend out")
     with _folder() as folder:
         program = folder / ("program.exe" if sys.platform == "win32" else "program")

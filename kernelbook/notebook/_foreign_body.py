@@ -104,9 +104,11 @@ class CudaBody(_ForeignBody):
             return uncompiled_module(self._code, self._source, self._shell.user_ns)
 
     def list_code(self, listings: Listings) -> None:
+        from kernelbook.foreign._cuda_builds import likely_device
         from kernelbook.foreign._nvcc import program_ptx
 
-        kernels, target = self.kernels(), self._flags.emit or "cuda"
+        kernels, target = self.kernels(), self._flags.emit
+        target = target or (device.backend if (device := likely_device()) else "cuda")
         if self._is_program and target == "cuda":
             with suppress(BackendUnavailable):  # Its kernels can be compiled without nvcc.
                 ptx = program_ptx(self._code, self._source, self._flags.options or ())

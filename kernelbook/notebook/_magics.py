@@ -33,7 +33,7 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
 
         Flags::
 
-            -b, --backend A[,B…]  the first of these that exists here: auto, cuda, metal,
+            -b, --backend A[,B…]  the first of these that exists here: auto, cuda, hip, metal,
                                   vulkan, dx12, gl, cpu, debug (`%gpu` lists them)
             -d, --device N|TEXT   a device by its number, or by part of its name
             --grid EXPR           launch the cell's last kernel with that many threads; its

@@ -20,6 +20,7 @@ _ALWAYS_CACHED = 1 << 18
 _FLOPS_FOR_A_BYTE = 5
 """Roughly what a device computes in the time in which it moves one."""
 _WORTH_REORDERING = 0.25
+_KNOW_THEIR_LANES = "cpu", "cuda", "hip"
 _GROUPS = {"wgsl": "`@workgroup_size`", "cuda": "a block"}
 
 
@@ -71,7 +72,7 @@ def _group(use: _Use) -> Advice | None:
     group, grid = (" × ".join(f"{n:,}" for n in shape) for shape in (facts.group, facts.grid))
     if of_lanes <= of_groups:
         # wgpu does not tell the width of its devices.
-        runner = facts.device if backend_of(facts.device) in ("cpu", "cuda") else "a typical GPU"
+        runner = facts.device if backend_of(facts.device) in _KNOW_THEIR_LANES else "a typical GPU"
         cause = f"has groups of {group}, but {runner} runs {use.lanes} threads in step"
         fix = f"Give `group=` a multiple of {use.lanes} threads, or leave it out if you can."
     else:

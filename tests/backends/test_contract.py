@@ -59,7 +59,7 @@ class Digits:
     def __init__(self, driver, threads=COUNT):
         self.start = np.arange(COUNT, dtype=np.int32)
         self.numbers = holding(driver, self.start)
-        self.mailbox = driver.allocate(4 * mailbox.WORDS, zeroed=True)
+        self.mailbox = driver.allocate_mailbox(4 * mailbox.WORDS)
 
         dependencies, generator, grid = Dependencies(), driver.generator, (threads,)
         parameters = parameters_of(append_digit, dependencies)

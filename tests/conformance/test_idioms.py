@@ -136,7 +136,7 @@ def test_arrays_without_axes_as_numbers(backend):
 
 
 def test_reset_ends_another_thread_s_endless_launch(backend):
-    if backend.backend not in ("cpu", "cuda"):
+    if backend.backend not in ("cpu", "cuda", "hip"):
         pytest.skip("this backend cannot stop a launch from outside")
 
     @kb.kernel

@@ -274,7 +274,7 @@ for waits, place in ((False, np.copy), (False, kb.array), (True, kb.array)):
 
 
 def test_an_interrupt_ends_an_endless_loop(backend, tmp_path):
-    if backend.backend not in ("cpu", "cuda"):
+    if backend.backend not in ("cpu", "cuda", "hip"):
         pytest.skip("the loop budget ends it here")
     script = tmp_path / "runaway.py"
     root = str(Path(kb.__file__).parents[1])

@@ -15,8 +15,11 @@ from kernelbook.foreign._nvcc import run_program
 from kernelbook.ir._source import Source
 from kernelbook.runtime._rehearsal import time_launch
 from kernelbook.runtime._scope import scoped
+from tests.conftest import BACKENDS
 
-pytestmark = pytest.mark.parametrize("backend", ["cuda"], indirect=True)
+pytestmark = pytest.mark.parametrize(
+    "backend", [name for name in BACKENDS if name in ("cuda", "hip")], indirect=True
+)
 INDEX = "int i = blockIdx.x * blockDim.x + threadIdx.x;"
 SAXPY = f"""
 extern "C" __global__ void saxpy(float a, const float* x, float* y, size_t n) {{
@@ -151,7 +154,37 @@ def test_dynamic_shared_memory(backend, count):
     np.testing.assert_array_equal(x, np.arange(count)[::-1])
 
 
+def only_on_cuda(backend):
+    if backend.backend != "cuda":
+        pytest.skip("it needs an NVIDIA GPU")
+
+
 def test_half_precision(backend):
+    text = f"""#include <cuda_fp16.h>
+        __global__ void k(half* x, __half a) {{ {INDEX} x[i] = __hmul(x[i], a); }}"""
+    kb.cuda(text, group=8).k[8](x := np.arange(8, dtype=np.float16), 1.5)
+    assert x.tolist() == [1.5 * n for n in range(8)]
+
+
+def test_warps_have_32_lanes(backend):
+    text = f"""
+        unsigned odd(int n) {{ return n & 1; }}
+        struct Row {{ int data; int2 pair; }};
+        __global__ void k(int4* out, Row row) {{
+            {INDEX} int sum = i;
+            for (int step = warpSize / 2; step; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
+            __syncwarp();
+            int votes = __popc(__ballot_sync(__activemask(), odd(i) && i < 40));
+            int some = __any_sync(~0u, i == 70) + 2 * __all_sync(~0u, i < 50);
+            out[i] = make_int4(sum, votes, some, __shfl_sync(~0u, i, row.data + row.pair.y));
+        }}"""
+    kb.cuda(text, group=96).k[96](out := np.zeros((96, 4), np.int32), {"data": 1, "pair": (0, 2)})
+    by_warp = [[496, 16, 2, 3], [1520, 4, 0, 35], [2544, 0, 1, 67]]
+    assert out.tolist() == np.repeat(by_warp, 32, axis=0).tolist()
+
+
+def test_bfloat16(backend):
+    only_on_cuda(backend)
     text = f"""#include <cuda_fp16.h>
         #include <cuda_bf16.h>
         __global__ void k(half* x, __half a, __nv_bfloat16* b) {{
@@ -274,6 +307,7 @@ def in_a_child(tmp_path, script):
 
 
 def test_a_faulting_kernel_is_named_among_pending_launches(backend, tmp_path):
+    only_on_cuda(backend)
     done, lines = in_a_child(
         tmp_path,
         """
@@ -297,6 +331,7 @@ def test_a_faulting_kernel_is_named_among_pending_launches(backend, tmp_path):
 
 
 def test_an_interrupt_returns_from_a_kernel_that_runs_on(backend, tmp_path):
+    only_on_cuda(backend)
     done, _ = in_a_child(
         tmp_path,
         """
@@ -311,6 +346,7 @@ def test_an_interrupt_returns_from_a_kernel_that_runs_on(backend, tmp_path):
 
 
 def test_a_whole_program(backend, capsys):
+    only_on_cuda(backend)
     if not (shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists()):
         pytest.skip("there is no nvcc")
     text = r"""#include <cstdio>

@@ -180,7 +180,7 @@ def test_an_error_in_the_stream_pauses_it_until_it_is_mended(watch):
 @pytest.mark.large
 @pytest.mark.parametrize("end", ["close", "restart"])
 def test_an_endless_frame_can_be_ended(backend, watch, end):
-    if backend.backend not in ("cpu", "cuda"):
+    if backend.backend not in ("cpu", "cuda", "hip"):
         pytest.skip("a loop budget ends it")
     entered = threading.Event()
 

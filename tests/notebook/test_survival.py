@@ -107,7 +107,7 @@ def notebook(jupyter, backend):
 
 
 def can_be_stopped(device):
-    return device.backend in ("cpu", "cuda")
+    return device.backend in ("cpu", "cuda", "hip")
 
 
 @pytest.mark.parametrize("heading", ["", "%%gpu\n"])

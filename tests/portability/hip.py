@@ -13,7 +13,10 @@ ARCHITECTURES = {"gfx942": 64, "gfx1100": 32}
 
 
 def generator(test):
-    return HipGenerator() if test.startswith("tests/conformance/") else None
+    # `test_hip.py` has these two in AMD's sizes.
+    is_sized_for_the_cpu = "memory_up_to_the_limit" in test or "arrays_up_to_the_limit" in test
+    wanted = test.startswith("tests/conformance/") and not is_sized_for_the_cpu
+    return HipGenerator() if wanted else None
 
 
 def give_up(reason):

@@ -38,6 +38,7 @@ _SYNONYMS = {
 }  # fmt: skip
 _INSTANCE = "__kb_instance"
 """The file that hipRTC seems to add the name of an instance to."""
+_ASM = re.compile(r"\b(asm|__asm__)\b")
 _QUOTED = re.compile(r"(?<!\w)'([^'\n]+)'")
 _OF_THE_BACK_END = re.compile(r"^(?:(?:ld\.)?lld: )?(?=error: )", re.MULTILINE)
 
@@ -109,7 +110,8 @@ class HipRtc(Toolchain):
         return entries_in(listing, fields, unset)
 
     def _explained(self, error: Diagnostic, request: Request) -> Diagnostic:
-        message = error.message
+        message, number = error.message, error.line or 0
+        line = "".join(request.text.source.lines[number - 1 : number])
         if message.endswith("file not found") and (header := _NVIDIAS.search(message)):
             error.message = f"the header {header[0]} is NVIDIA's, and `hip` has nothing like it"
             error.fix = "Do without it, or run this on `cuda`."
@@ -118,7 +120,7 @@ class HipRtc(Toolchain):
                 "If only host code needs it, remove this line. For a header of your own, give its "
                 "folder with the option `-I`."
             )
-        elif "in asm" in message or "<inline asm>" in message or error.file == "<inline asm>":
+        elif _ASM.search(f"{message} {line}"):
             error.fix = "Inline PTX runs only on `cuda`. Write it in C++ under `#ifdef __HIP__`."
         elif error.file == _INSTANCE and request.instance:
             error.message = f"the template cannot be instantiated as `{request.instance}`"

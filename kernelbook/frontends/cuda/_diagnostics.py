@@ -20,7 +20,7 @@ _HEAD = re.compile(
     r"|(?:ptxas|nvcc|nvlink)\b.*?(?P<severity>error|fatal|warning|info) *: (?P<words>.*)"
 )
 _IN_THE_TEXT = re.compile(rf"at line (\d+) of \S*{FILE}|{FILE}:(\d+)")
-_OPENED = re.compile(rf"{FILE}\((\d+)\): note.*to match this")
+_OPENED = re.compile(rf"{FILE}[(:](\d+)(?:\)|:\d+): note.*to match this")
 _INSTANCE = re.compile(r"\[with (.*?)\]\"")
 
 Locate = Callable[[int, int | None], Span]

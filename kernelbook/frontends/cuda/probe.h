@@ -47,6 +47,16 @@ template <class T, size_t N> __KB_INLINE void shape(Type<T[N]>, int) {
     tell<ARRAY, N>();
     describe<T>();
 }
+#ifdef __HIPCC_RTC__
+// The first four names are x, y, z and w. A vector's other member, `data`, lies over them.
+template <class T, unsigned N> __KB_INLINE void shape(Type<HIP_vector_type<T, N>>, int) {
+    using V = HIP_vector_type<T, N>;
+    tell<RECORD, sizeof(V), alignof(V)>();
+    field<V>(Number<0>(), 0), field<V>(Number<1>(), 0);
+    field<V>(Number<2>(), 0), field<V>(Number<3>(), 0);
+    tell<END>();
+}
+#endif
 template <class T> __KB_INLINE void shape(Type<T&>, int) { tell<OTHER>(); }
 __KB_INLINE void shape(Type<void>, int) { tell<VOID>(); }
 __KB_INLINE void shape(Type<__nv_bfloat16>, int) { tell<BFLOAT>(); }
