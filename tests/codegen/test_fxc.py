@@ -201,3 +201,22 @@ def test_a_shader_that_fxc_refuses_is_translated(backend, monkeypatch):
     out = ints(4, 4)
     shader.main.groups[1](out)
     assert_array_equal(out, (1 - np.eye(4)) * [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("member", ["mat2x2f", "Turn"])
+def test_a_shader_whose_struct_has_a_matrix_of_two_rows_is_translated(backend, monkeypatch, member):
+    shaders = backend._driver._users_shaders()
+    monkeypatch.setattr(shaders, "_faults", shaders._faults._replace(is_dx12=True))
+    monkeypatch.setattr(shaders, "compile", None)
+    shader = kb.wgsl(f"""
+        {"alias Turn = mat2x2<f32>;" * (member == "Turn")}
+        struct Pose {{ turn: {member} }}
+        @group(0) @binding(0) var<storage, read_write> out: array<i32>;
+        @compute @workgroup_size(1) fn main() {{
+            var pose: Pose;
+            pose.turn = mat2x2f(1, 2, 3, 4);
+            out[0] = i32(pose.turn[1].x);
+        }}""")
+    out = ints(1)
+    shader.main.groups[1](out)
+    assert out[0] == 3
