@@ -1,10 +1,12 @@
 """NVIDIA's own compiler accepts the generated CUDA C++. It needs no GPU."""
 
 import os
+from unittest.mock import Mock
 
 import pytest
 
 import kernelbook as kb
+from kernelbook.backends._contract import Absent
 from tests.codegen.samples import KERNELS, saxpy, waves
 
 ELF_MAGIC = b"\x7fELF"
@@ -47,3 +49,47 @@ def test_a_gpu_older_than_the_compiler_is_sent_to_vulkan(compile_cuda):
 def test_a_refusal_carries_the_compilers_message(compile_cuda):
     with pytest.raises(kb.CompileError, match="no_such_name"):
         compile_cuda("__global__ void k() { no_such_name(); }", 75, fast_math=False)
+
+
+@pytest.fixture
+def why_absent(compile_cuda, monkeypatch):
+    """Why `cuda` has no device, given what a driver says of its version, its start and its GPU."""
+    from kernelbook.backends.cuda import _api, _backend
+
+    def ask(version=13000, status=0, architecture=90):
+        def tell_version(reference):
+            reference._obj.value = version
+
+        monkeypatch.setattr(_api, "_library", lambda: Mock(cuDriverGetVersion=tell_version))
+        monkeypatch.setattr(_api, "architecture_of", lambda _: architecture)
+        answers = {"cuDeviceGetCount": 1, "cuDeviceGet": 0, "cuDeviceGetName": b"Card"}
+        for name, answer in (answers | {"cuDeviceGetAttribute": 0}).items():
+            monkeypatch.setattr(_api.cu, name, Mock(return_value=(0, answer)))
+        outcome = status if isinstance(status, Exception) else (_api.cu.CUresult(status),)
+        monkeypatch.setattr(_api.cu, "cuInit", Mock(side_effect=[outcome]))
+        with pytest.raises(Absent) as caught:
+            _backend.adapters("cuda")
+        return str(caught.value)
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("driver", "remedy"),
+    [
+        ({"version": 11040, "status": RuntimeError()}, "CUDA 11; install version 580"),
+        ({"version": 12080}, "CUDA 12; install version 580"),
+        ({"status": 803}, "restart the machine"),
+        ({"status": 100}, "nvidia-smi"),
+        ({"status": RuntimeError("no cuGetProcAddress")}, "nvidia-smi"),
+        ({"architecture": 35}, "use `vulkan`"),
+    ],
+)
+def test_an_old_or_broken_driver_gives_a_remedy(why_absent, driver, remedy):
+    assert remedy in why_absent(**driver)
+
+
+def test_a_gpu_without_nvrtc_gives_a_remedy(why_absent, monkeypatch):
+    missing = Mock(side_effect=RuntimeError("libnvrtc.so.13 was not found"))
+    monkeypatch.setattr("kernelbook.backends.cuda._nvrtc.version", missing)
+    assert "NVRTC is missing" in (why := why_absent()) and "setup cuda" in why

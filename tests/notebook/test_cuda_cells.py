@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import pytest
 
 import kernelbook as kb
+from kernelbook.backends._contract import Absent
 from kernelbook.foreign import _cuda_builds, _nvcc
 from tests.cuda_cpp.conftest import nvrtc  # noqa: F401
 
@@ -38,6 +39,8 @@ def test_a_wrong_size_names_its_flag(cell, flag):
 
 def test_without_a_compiler_only_the_use_of_a_kernel_fails(cell, monkeypatch):
     monkeypatch.setattr("kernelbook.backends.cuda._backend.sys", Mock(platform="darwin"))
+    no_rocm = Mock(side_effect=Absent("macOS has no ROCm"))
+    monkeypatch.setattr("kernelbook.backends.hip._hiprtc.architectures", no_rocm)
     said = cell(f"%%gpu\n{KERNELS}").stdout
     assert "macOS has no CUDA" in said and "cannot be launched" in said
     uses = [f"%%gpu {flag}\n{KERNELS}" for flag in ("--grid 1", "--emit", "--live")]

@@ -10,10 +10,9 @@ from kernelbook.backends._jit import processor
 
 FUNCTION = re.compile(r"^define ([^\n]*)\n(.*?)^\}", re.MULTILINE | re.DOTALL)
 ACROSS_LANES = re.compile(r"@gpu_(ballot|exec|ds_bpermute|wave_barrier)")
-PREDICATES = {
-    **dict(enumerate("false oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une".split())),
-    **dict(enumerate("eq ne ugt uge ult ule sgt sge slt sle".split(), 32)),
-}
+OF_FLOATS = "false oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une"
+OF_INTEGERS = "eq ne ugt uge ult ule sgt sge slt sle"
+PREDICATES = dict([*enumerate(OF_FLOATS.split()), *enumerate(OF_INTEGERS.split(), 32)])
 
 
 def _as_ballot(call):
