@@ -249,9 +249,12 @@ class StreamDriver(Driver):
         self.finish()  # Loading a module may block behind earlier work too.
         module = Module(self._api, self._api.call(self._api.load_module, code))
         weakref.finalize(
-            module, self._clean_ups.append, partial(self._api.unload_module, module.handle)
+            module, self._clean_ups.append, partial(self._unload, module.handle, code)
         )
         return module
+
+    def _unload(self, handle: Any, _kept_until_now: bytes) -> None:
+        self._api.unload_module(handle)  # HIP does not copy the code that it loads.
 
     def load_cuda(self, built: Build, entry: Entry) -> Function:
         self.finish()  # The driver may load each function only when it is asked for.

@@ -286,12 +286,15 @@ uint64_t gpu_exec_i64() { return gpu_ballot_i64(1); }
 uint32_t gpu_exec_i32() { return gpu_ballot_i64(1); }
 void gpu_ds_gws_barrier() { abort(); }  // Only older GPUs use that.
 void* gpu_dispatch_ptr() { abort(); }  // Only code objects before version 5 look there.
+double gpu_trig_preop_f64(double, int) { return gpu_trap(), 0; }  // For f64 angles over 2^30.
 #define REALS(T, bits) \
     T gpu_rcp_f##bits(T x) { return 1 / x; } \
     T gpu_rsq_f##bits(T x) { return 1 / std::sqrt(x); } \
     T gpu_sqrt_f##bits(T x) { return std::sqrt(x); } \
     T gpu_log_f##bits(T x) { return std::log2(x); } \
     T gpu_exp2_f##bits(T x) { return std::exp2(x); } \
+    T gpu_frexp_mant_f##bits(T x) { int n; return std::frexp(x, &n); } \
+    int gpu_frexp_exp_i32_f##bits(T x) { int n; return std::frexp(x, &n), std::isfinite(x) ? n : 0; } \
     T gpu_fract_f##bits(T x) { return std::min(x - std::floor(x), std::nextafter(T(1), T(0))); }
 REALS(float, 32) REALS(double, 64)
 }
