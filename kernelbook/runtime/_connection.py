@@ -251,6 +251,12 @@ class Connection:
     def recent_launches(self) -> list[Ticket]:
         return [Ticket(*launch) for launch in (*self.log, *self.session.pending)]
 
+    @property
+    def _shares_host_memory(self) -> bool:
+        """Then an allocation succeeds whatever its size, and fails only when it is used."""
+        kind = self.device.kind
+        return kind in ("cpu", "software") or (self.device.backend, kind) == ("metal", "integrated")
+
     def allocate(self, nbytes: int, what: str, *, zeroed: bool = False) -> Memory:
         most = self.driver.limits.array_bytes
         if nbytes > most:
@@ -260,7 +266,7 @@ class Connection:
             )
         with self.held() as driver:
             try:
-                on_host = nbytes >= _LARGE and self.device.kind in ("cpu", "software")
+                on_host = nbytes >= _LARGE and self._shares_host_memory
                 if on_host and self.device.memory().bytes + nbytes > physical_memory():
                     raise MemoryError
                 memory = driver.allocate(nbytes, zeroed=zeroed)

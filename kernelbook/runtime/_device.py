@@ -39,6 +39,7 @@ class Device:
         self._lock = threading.RLock()
         self._loop_budget = LOOP_BUDGET
         self._open: Connection | None = None
+        self._was_taken = False
         self._dependants: weakref.WeakSet[Any] = weakref.WeakSet()
         """A reset first calls their `close`."""
 
@@ -51,7 +52,10 @@ class Device:
             return self._adapter.open()
         except (RuntimeError, OSError) as error:
             reason = " ".join(str(error).split())
-            raise BackendUnavailable(f"{self} could not be opened: {reason}") from error
+            advice = "\nIt was lost earlier, and may work again only after Python restarts."
+            raise BackendUnavailable(
+                f"{self} could not be opened: {reason}{advice * self._was_taken}"
+            ) from error
 
     @property
     def _connection(self) -> Connection:
@@ -109,6 +113,7 @@ class Device:
                     self._driver.check_presence()
                 except DeviceTaken:
                     del self._driver
+                    self._was_taken = True
 
 
 opened: set[Device] = set()

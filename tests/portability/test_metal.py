@@ -89,9 +89,21 @@ def test_a_reset_mends_a_loss_that_nothing_has_met(mac):
     assert b.tolist() == [1, 2]
 
 
-def test_work_that_the_watchdog_silently_ends_is_an_error(mac, monkeypatch):
+def test_a_device_that_does_not_come_back_says_what_to_do(mac, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("Request device failed")
+
+    mac._driver._device.destroy()
+    monkeypatch.setattr(apple.Restricted, "request_device_sync", refuse)
+    mac.reset()
+    with pytest.raises(kb.BackendUnavailable, match=r"(?s)Request device failed.*restarts"):
+        kb.zeros(1)
+
+
+@pytest.mark.parametrize(("seconds", "reads"), [(0.25, False), (0, True)])
+def test_work_that_metal_silently_ends_is_an_error(mac, monkeypatch, seconds, reads):
     def slowly(batch):
-        time.sleep(0.25)
+        time.sleep(seconds)
         return batch
 
     a = kb.zeros(4, i32)
@@ -103,7 +115,7 @@ def test_work_that_the_watchdog_silently_ends_is_an_error(mac, monkeypatch):
         for _ in range(2):
             increase[a](a)
         with pytest.raises(kb.KernelError, match=r"(?s)took vulkan.*`increase`.*less to do"):
-            a.numpy()
+            a.numpy() if reads else mac.synchronize()
     mac.reset()
     increase[2](b := np.arange(2))
     assert b.tolist() == [1, 2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kernelbook.backends._contract import Absent
+from kernelbook.backends.webgpu._loader_child import LIBRARY
 
 PATIENCE_SECONDS = 20.0
 NO_DRIVER = (
@@ -44,11 +46,19 @@ def trial() -> Iterator[None]:
             code = child.returncode
             ending = f"signal {-code}" if code < 0 else f"exit code {code:#x}"
             raise Absent(f"a Vulkan driver crashes when it is loaded ({ending}); {_REPAIR}")
-        case [_, ["unloadable", reason]]:
+        case [_, ["unloadable", reason]] if not _is_loadable_here():
             raise Absent(
                 f"the Vulkan loader is missing or damaged ({reason}); install your GPU's driver, "
                 "or `apt install --reinstall mesa-vulkan-drivers libvulkan1`"
             )
+
+
+def _is_loadable_here() -> bool:
+    """This process may have loaded it already, from a place of its own."""
+    try:
+        return hasattr(ctypes.CDLL(LIBRARY), "vkCreateInstance")
+    except OSError:
+        return False
 
 
 def _start() -> subprocess.Popen[str] | None:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 
+LIBRARY = "vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1"
 _INSTANCE_CREATE_INFO, _STRUCT_BYTES = 1, 4096
 
 
@@ -26,7 +27,7 @@ def _list_devices(vulkan: ctypes.CDLL) -> None:
 if __name__ == "__main__":
     _say("loading")
     try:
-        _list_devices(ctypes.CDLL("vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1"))
+        _list_devices(ctypes.CDLL(LIBRARY))
     except (OSError, AttributeError) as error:
         # On Windows, ctypes turns a crash into an OSError.
         if not str(error).startswith("exception:"):

@@ -143,9 +143,9 @@ def _encode_pass(encoder: Any, batch: list[Entry], writes: Any, inside: Stamps |
     lib.wgpuComputePassEncoderRelease(handle)
 
 
-def copying(source: Any, start: int, to: Any, size: int) -> Encode:
+def copying(source: Any, start: int, to: Any, size: int, at: int = 0) -> Encode:
     copy = libf.wgpuCommandEncoderCopyBufferToBuffer
-    return lambda encoder: copy(encoder, source._internal, start, to._internal, 0, size)
+    return lambda encoder: copy(encoder, source._internal, start, to._internal, at, size)
 
 
 def resolving(query_set: Any, count: int, ticks: Any) -> Encode:

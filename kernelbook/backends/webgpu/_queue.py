@@ -138,21 +138,14 @@ class Queue:
         return False
 
     def finish(self) -> None:
+        self._drain()
+        if self._receipts is not None and self.lifeline.has_been_long:
+            self.read(self._receipts.counter, np.empty(4, np.uint8))
+
+    def _drain(self) -> None:
         self.flush()
         self._wait()
         self._room = _FIRST_BATCH
-        if self._receipts is not None and self.lifeline.has_been_long:
-            self._count_receipts(self._receipts.counter)
-
-    def _count_receipts(self, counter: Any) -> None:
-        staging = self._device.create_buffer(size=4, usage=_READABLE)
-        self.flush(_native.copying(counter, 0, staging, 4))
-        self._wait()
-        counted = int.from_bytes(self._completion.map(staging, 4), "little")
-        _native.unmap(staging)
-        if counted != self.submitter.passes % (1 << 32):
-            self.lifeline.lose()
-        self.lifeline.has_been_long, self._room = False, _FIRST_BATCH
 
     def write(self, buffer: Any, host: Bytes) -> None:
         self.flush()
@@ -180,12 +173,24 @@ class Queue:
 
     def stage(self, buffer: Any, start: int, nbytes: int, spare: Any) -> tuple[Any, Bytes]:
         """A mapped copy, in `spare` if that will do, and its bytes."""
-        staging, size = spare, padded(nbytes)
-        if staging is None or staging.size < size:
-            staging = self._device.create_buffer(size=size, usage=_READABLE)
-        self.flush(_native.copying(buffer, start, staging, size))
-        self.finish()
-        return staging, np.frombuffer(self._completion.map(staging, size), np.uint8, nbytes)
+        staging, size, receipts = spare, padded(nbytes), self._receipts
+        whole = size + 4 * (receipts is not None)
+        if staging is None or staging.size < whole:
+            staging = self._device.create_buffer(size=whole, usage=_READABLE)
+
+        def copy(encoder: Any) -> None:
+            _native.copying(buffer, start, staging, size)(encoder)
+            if receipts is not None:  # No result reaches the host without them.
+                _native.copying(receipts.counter, 0, staging, 4, size)(encoder)
+
+        self.flush(copy)
+        self._drain()
+        mapped = self._completion.map(staging, whole)
+        if receipts is not None:
+            if int.from_bytes(mapped[size:whole], "little") != self.submitter.passes % (1 << 32):
+                self.lifeline.lose()
+            self.lifeline.has_been_long = False
+        return staging, np.frombuffer(mapped, np.uint8, nbytes)
 
 
 class MappedReadback(Readback):
