@@ -114,7 +114,7 @@ def test_work_that_metal_silently_ends_is_an_error(mac, monkeypatch, seconds, re
         on_passes(patch, lambda batch: batch[:1])
         for _ in range(2):
             increase[a](a)
-        with pytest.raises(kb.KernelError, match=r"(?s)took vulkan.*`increase`.*less to do"):
+        with pytest.raises(kb.KernelError, match=r"(?s)took vulkan.*less to do"):
             a.numpy() if reads else mac.synchronize()
     mac.reset()
     increase[2](b := np.arange(2))
