@@ -384,6 +384,8 @@ def _conversion(text: str, source: Scalar, to: Scalar) -> str:
 
 
 def _bitcast(text: str, source: Scalar, to: Scalar) -> str:
+    if source.is_integer and to in (I64, U64):
+        return f"{to}({text})"  # naga leaves a bitcast of 64 bits out of HLSL.
     if source is F16:
         return _wrapped(f"{spelled(to)}(pack2x16float(vec2(f32({text}), 0.0)))", to)
     return f"f16(unpack2x16float(u32({text})).x)" if to is F16 else f"bitcast<{to}>({text})"

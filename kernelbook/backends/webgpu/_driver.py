@@ -75,6 +75,8 @@ class WgpuDriver(Driver):
     def __init__(self, adapter: Any, generator: Callable[..., Generator]) -> None:
         ours = {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS, _STAMPS_IN_PASSES}
         wanted = adapter.features & (ours | _SHADER_FEATURES)
+        if adapter.info["backend_type"] == "D3D12":
+            wanted -= {"shader-f64"}  # naga leaves the bitcasts of doubles out of HLSL.
         self._device = device = open_device(adapter, wanted)
         is_software = adapter.info["adapter_type"] == "CPU"
         self._faults, self._ration = faults_of(adapter.info), ration_of(adapter.info)
