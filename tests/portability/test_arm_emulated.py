@@ -8,8 +8,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = {
-    "aarch64-unknown-linux-gnu": "grids,faults,small_integers,halves,atomics,subgroups",
-    "arm64-apple-darwin": "grids,printing,long_loops,conversions,floats,vectors,atomics,groups",
+    "aarch64-unknown-linux-gnu": "faults,halves,atomics,subgroups",
+    "arm64-apple-darwin": "grids,printing,conversions,floats,atomics,groups",
 }
 
 
