@@ -10,6 +10,7 @@ from kernelbook.commands._child import Answer, Child
 from kernelbook.commands._report import anonymous, show_device, show_row, show_system, show_text
 
 _REMEDIES = {
+    "auto": "Run `kernelbook doctor`, which tries each backend on its own.",
     "cuda": "Check that `nvidia-smi` works. If not, reinstall NVIDIA's driver and restart the "
     "machine; if so, reinstall the `cuda` extra.",
     "hip": "Check that `rocminfo` lists the GPU, and that this ROCm supports it. `vulkan` runs on "
