@@ -27,9 +27,14 @@ def test_annotations_are_enough_to_generate_one_entry_point(name, target):
     assert len(re.findall(ENTRY_POINTS[target], source, re.MULTILINE)) == 1
 
 
-@pytest.mark.parametrize("target", ["metal", "dx12", "dx", "gl", "Vulkan"])
+@pytest.mark.parametrize("target", ["metal", "gl", "Vulkan"])
 def test_the_wgpu_backends_share_their_wgsl(target):
     assert saxpy.source(target) == saxpy.source("vulkan")
+
+
+def test_dx12_shows_the_wgsl_that_its_compiler_needs(monkeypatch):
+    monkeypatch.delenv("KERNELBOOK_DXC", raising=False)
+    assert saxpy.source("dx") == saxpy.source("dx12") != saxpy.source("vulkan")
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda", "vulkan"])
