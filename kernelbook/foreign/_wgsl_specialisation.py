@@ -93,11 +93,11 @@ class ShaderSpecialisation(Specialisation):
         caller: Place,
     ) -> Plan:
         budget = connection.loop_budget
-        compiled = self._as_written(connection, grid, caller)
-        if compiled is None:
+        if not self._runs_as_written(connection.driver, grid):
             return self._translated.plan(
                 connection, grid, geometry, scalars, threads, buffer_bytes, caller
             )
+        compiled = self._compiled.get(connection) or self._compile(connection, caller)
         if plan := compiled.plans.get(key := (grid, tuple(geometry), budget)):
             return plan
         trips = POLL_INTERVAL if self._setup.entry.loops else 1
@@ -108,19 +108,6 @@ class ShaderSpecialisation(Specialisation):
         workings = Workings(self._code, connection.device, grid, self._group[: len(grid)], assess)
         launched = Launched(self.name, grid, compiled.sites, x_first=True)
         return remember(compiled.plans, key, Plan(launched, workings, run, connection, budget, ()))
-
-    def _as_written(self, connection: Connection, grid: Shape, caller: Place) -> _AsWritten | None:
-        driver = connection.driver
-        if not self._runs_as_written(driver, grid):
-            return None
-        try:
-            return self._compiled.get(connection) or self._compile(connection, caller)
-        except Unsupported:
-            # Of some shaders, a driver learns only by trying.
-            self._misread[driver] = driver.misreads_wgsl(self._shader, self._setup)
-            if self._misread[driver]:
-                return None
-            raise
 
     def _runs_as_written(self, driver: Driver, grid: Shape) -> bool:
         groups = max(extent // size for extent, size in zip(grid, self._group, strict=False))

@@ -167,56 +167,36 @@ Caused by:
     Internal error: FXC D3DCompile error (Call failed. (0x80004005)): {}(9,5): error X3500: no"""
 
 
-def refuse_once(monkeypatch):
-    pipeline, warnings = _native.pipeline, "(1,2-3): warning X3557: loop only executes once\n" * 30
-
-    def refuse(*_):
-        monkeypatch.setattr(_native, "pipeline", pipeline)
-        raise wgpu.GPUValidationError(REFUSAL.format(warnings))
-
-    monkeypatch.setattr(_native, "pipeline", refuse)
-
-
 def test_a_refusal_gives_the_error_and_a_remedy_without_the_warnings(monkeypatch):
     @kb.kernel
     def fill(x: Array[i32]):
         x[index()] = 1
 
-    refuse_once(monkeypatch)
+    def refuse(*_):
+        warnings = "(1,2-3): warning X3557: loop only executes once\n" * 30
+        raise wgpu.GPUValidationError(REFUSAL.format(warnings))
+
+    monkeypatch.setattr(_native, "pipeline", refuse)
     with pytest.raises(kb.CompileError, match=r"error X3500: no\n.*Use the vulkan") as caught:
         fill[4](ints(4))
     assert "warning" not in str(caught.value)
 
 
-def test_a_shader_that_fxc_refuses_is_translated(backend, monkeypatch):
-    shader = kb.wgsl("""
-        @group(0) @binding(0) var<storage, read_write> out: array<vec4i>;
-        @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) lane: u32) {
-            var v = vec4(1, 2, 3, 4);
-            v[lane] = 0;
-            out[lane] = v;
-        }""")
-    if backend.backend != "dx12":
-        refuse_once(monkeypatch)
-    out = ints(4, 4)
-    shader.main.groups[1](out)
-    assert_array_equal(out, (1 - np.eye(4)) * [1, 2, 3, 4])
-
-
-@pytest.mark.parametrize("member", ["mat2x2f", "Turn"])
-def test_a_shader_whose_struct_has_a_matrix_of_two_rows_is_translated(backend, monkeypatch, member):
+def test_shaders_are_translated(backend, monkeypatch):
+    """As written, FXC refuses the assignment to the vector, and naga loses that to the matrix."""
     shaders = backend._driver._users_shaders()
     monkeypatch.setattr(shaders, "_faults", shaders._faults._replace(is_dx12=True))
     monkeypatch.setattr(shaders, "compile", None)
-    shader = kb.wgsl(f"""
-        {"alias Turn = mat2x2<f32>;" * (member == "Turn")}
-        struct Pose {{ turn: {member} }}
-        @group(0) @binding(0) var<storage, read_write> out: array<i32>;
-        @compute @workgroup_size(1) fn main() {{
+    shader = kb.wgsl("""
+        struct Pose { turn: mat2x2f }
+        @group(0) @binding(0) var<storage, read_write> out: array<vec4i>;
+        @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) lane: u32) {
             var pose: Pose;
             pose.turn = mat2x2f(1, 2, 3, 4);
-            out[0] = i32(pose.turn[1].x);
-        }}""")
-    out = ints(1)
+            var v = vec4i(vec4(pose.turn[0], pose.turn[1]));
+            v[lane] = 0;
+            out[lane] = v;
+        }""")
+    out = ints(4, 4)
     shader.main.groups[1](out)
-    assert out[0] == 3
+    assert_array_equal(out, (1 - np.eye(4)) * [1, 2, 3, 4])

@@ -1,4 +1,4 @@
-"""Finds the integer arithmetic that naga gets wrong in a shader, and groups that Metal may skip."""
+"""Finds the integer arithmetic that naga gets wrong in a shader, and what else needs translating."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def is_misread(shader: Shader, setup: Setup, faults: Faults) -> bool:
     is_large = (
         faults.is_metal and math.prod(shader.group_of(setup.entry, setup.overrides)) > METAL_THREADS
     )
-    if not is_large and (signs | _WIDE if faults.is_metal else signs).isdisjoint(
+    # In HLSL, naga drops assignments to some matrices and gets several built-in functions wrong,
+    # and FXC refuses or miscompiles much else.
+    always = is_large or faults.is_dx12
+    if not always and (signs | _WIDE if faults.is_metal else signs).isdisjoint(
         shader.module.tokens.texts
     ):
         return False
@@ -33,7 +36,7 @@ def is_misread(shader: Shader, setup: Setup, faults: Faults) -> bool:
         program = translate(shader, setup, 3, Options()).program
     except (CompileError, Unsupported):
         return False
-    return is_large or any(
+    return always or any(
         isinstance(each, Let) and _is_misread(each, faults) for each in program.statements
     )
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.frontends.wgsl._interface import Entry, Resource
-from kernelbook.frontends.wgsl._syntax import Alias, Expression, Module, Structure
 from kernelbook.frontends.wgsl._types import (
     Array,
     Mat,
@@ -41,20 +38,6 @@ def _has_short_columns(type_: Type) -> bool:
     if isinstance(type_, Array):
         return _has_short_columns(type_.item)
     return isinstance(type_, Mat) and type_.item.length == 2
-
-
-def loses_matrices(module: Module, faults: Faults) -> bool:
-    """In HLSL, naga assigns a struct's matrix of two rows to a copy of the struct."""
-    if not faults.is_dx12:
-        return False
-    types: list[Expression | None] = []
-    for each in module.declarations.values():
-        if isinstance(each, Structure):
-            types += [member.type for member in each.members]
-        elif isinstance(each, Alias):
-            types.append(each.type)
-    words = module.tokens.texts
-    return any(type_ and re.match(r"mat\dx2", words[type_.first]) for type_ in types)
 
 
 def is_misplaced(entry: Entry, faults: Faults) -> bool:

@@ -22,7 +22,6 @@ from kernelbook.backends.webgpu._shader_calls import has_misread_calls
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
 from kernelbook.backends.webgpu._shader_layouts import (
     is_misplaced,
-    loses_matrices,
     uniforms_to_store,
 )
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
@@ -54,8 +53,6 @@ class Shaders:
         self._workshop = Workshop(device, queue, buffers, Textures(device), limits)
         self._accepted: WeakKeyDictionary[Shader, tuple[str, Any]] = WeakKeyDictionary()
         """The text that naga took, and its module."""
-        self._beyond_fxc: WeakKeyDictionary[Shader, set[str]] = WeakKeyDictionary()
-        """The entry points that Windows' HLSL compiler has refused."""
         self._plans: WeakSet[ShaderPlan] = WeakSet()
 
     def forget(self, handles: set[int]) -> None:
@@ -74,17 +71,11 @@ class Shaders:
             self._accept(shader, compute_alone(shader), for_computing(shader))
 
     def misreads(self, shader: Shader, setup: Setup) -> bool:
-        if setup.entry.name in self._beyond_fxc.get(shader, ()):
-            return True
         try:
             self.check(shader)
         except (CompileError, Unsupported) as error:
             return isinstance(error, Gap)
-        return (
-            loses_matrices(shader.module, self._faults)
-            or is_misplaced(setup.entry, self._faults)
-            or is_misread(shader, setup, self._faults)
-        )
+        return is_misplaced(setup.entry, self._faults) or is_misread(shader, setup, self._faults)
 
     def _accept(self, shader: Shader, text: str, declared: list[Declaration]) -> None:
         if has_misread_calls(shader.module, declared, self._faults):
@@ -161,8 +152,6 @@ class Shaders:
                 stage = {"module": module, "entry_point": entry.name, "constants": constants}
                 pipeline = _native.pipeline(device, layouts, stage)
             except wgpu.GPUError as error:
-                if "FXC D3DCompile error" in str(error):
-                    self._beyond_fxc.setdefault(shader, set()).add(entry.name)
                 if "Internal error" in str(error):
                     problem = f"the driver refused what wgpu made of it: {reason(error)[:200]}"
                     raise unsupported(entry, problem, entry.span, "Use the cpu backend.") from None
