@@ -63,6 +63,12 @@ def test_an_unknown_architecture_never_reaches_hiprtc(hiprtc, architecture):
         hiprtc.compile_hip(KERNEL, architecture, fast_math=False)
 
 
+def test_a_hiprtc_that_would_end_the_process_is_found_out_in_a_child(hiprtc, monkeypatch):
+    monkeypatch.setattr(hiprtc, "architectures", lambda: ("gfx9999",))
+    with pytest.raises(kb.Unsupported, match=r"(?s)trial kernel.*another build of ROCm"):
+        hiprtc.compile_hip(KERNEL, "gfx9999", fast_math=False)
+
+
 def test_what_a_launch_has_to_know_is_read_from_the_compiler(hiprtc, tmp_path):
     (tmp_path / "own.h").write_text(
         "#include <vector>\nstd::vector<int> host;\nint two() { return 2; }"
@@ -126,7 +132,8 @@ def test_options_that_could_end_the_process_are_refused(hiprtc, option):
 
 
 def test_a_cuda_text_shows_amds_assembly(hiprtc):
-    assert "s_endpgm" in kb.cuda(KERNEL).k.source("hip")
+    assembly = kb.cuda(KERNEL).k.source("hip")
+    assert "global_store_dword" in assembly and "function __assert" not in assembly
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="its files are Linux's")

@@ -39,6 +39,11 @@ _SYNONYMS = {
 _INSTANCE = "__kb_instance"
 """The file that hipRTC seems to add the name of an instance to."""
 _ASM = re.compile(r"\b(asm|__asm__)\b")
+_UNASKED_FOR = re.compile(
+    r"^[^\n]*-- Begin function __(cxa|assert|ockl_fprintf).*?-- End function\n.*?^\t\.text\n",
+    re.MULTILINE | re.DOTALL,
+)
+"""The assembly of what hipRTC puts in every module."""
 _QUOTED = re.compile(r"(?<!\w)'([^'\n]+)'")
 _OF_THE_BACK_END = re.compile(r"^(?:(?:ld\.)?lld: )?(?=error: )", re.MULTILINE)
 
@@ -96,15 +101,17 @@ class HipRtc(Toolchain):
             return output
         if instance:
             source += f"__device__ const void* __kb_instance = (const void*)&{instance};\n"
-        form = _hiprtc.AS_LLVM if is_run else _hiprtc.AS_ASSEMBLY
-        listed = _hiprtc.run(source, [*options, *form], headers)
+        options = [*options, *(_hiprtc.AS_LLVM if is_run else _hiprtc.AS_ASSEMBLY)]
+        listed = _hiprtc.run(source, [*options, *_hiprtc.INLINING * (not is_run)], headers)
+        if not listed.code:
+            listed = _hiprtc.run(source, options, headers)
         listing = listed.code.decode(errors="replace")
         if "amdgcn-amd-amdhsa" not in listing or "\0" in listing.rstrip("\0"):
             raise Unsupported(
                 "this ROCm's hipRTC does not show the code that it makes, which CUDA C++ needs\n"
                 f"Write the kernel in Python or WGSL.\n{listed.log}".rstrip()
             )
-        return output._replace(listing=listing)
+        return output._replace(listing=_UNASKED_FOR.sub("", listing))
 
     def _entries(self, listing: str, fields: Sequence[str], unset: set[str]) -> Iterator[Entry]:
         return entries_in(listing, fields, unset)

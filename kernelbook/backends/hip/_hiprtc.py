@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from kernelbook._errors import Unsupported
@@ -26,11 +29,14 @@ _COMGR: Signatures = {
     "amd_comgr_get_isa_count": (Out(c_size_t),),
     "amd_comgr_get_isa_name": (c_size_t, Out(c_char_p)),
 }
+_TRIAL_SECONDS = 120
 FAST_MATH = "-fgpu-flush-denormals-to-zero", "-fno-hip-fp32-correctly-rounded-divide-sqrt"
 """Not `-ffast-math`, under which a NaN or an infinity would make the whole kernel undefined."""
 # hipRTC has no call for text, but hands back whatever clang wrote in the place of bitcode.
 AS_LLVM = "-fgpu-rdc", "-Xclang", "-emit-llvm"
 AS_ASSEMBLY = "-fgpu-rdc", "-Xclang", "-S"
+INLINING = "-Xclang", "-mno-link-builtin-bitcode-postopt"
+"""Without this, which not every ROCm takes, the text has calls that machine code has inlined."""
 
 
 @cache
@@ -61,7 +67,27 @@ def target_option(architecture: str) -> str:
             f"this ROCm cannot compile for the architecture {architecture!r}; install a newer "
             "ROCm, or use `vulkan`"
         )
-    return f"--offload-arch={architecture}"
+    option = f"--offload-arch={architecture}"
+    cached(("hiprtc works", edition(), option), partial(_try_in_a_child, option))
+    return option
+
+
+def _try_in_a_child(option: str) -> bytes:
+    trial = Path(__file__).with_name("_trial.py")
+    files = trial, path_of("amd_comgr"), path_of("hiprtc")
+    command = [sys.executable, "-I", "-S", *map(str, files), option]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=_TRIAL_SECONDS)
+        said = done.stderr.decode(errors="replace").strip().partition("\n")[0][-200:]
+        problem = (said or f"status {done.returncode}") if done.returncode else ""
+    except (OSError, subprocess.TimeoutExpired) as error:
+        problem = str(error)
+    if problem:
+        raise Unsupported(
+            f"{path_of('hiprtc')} cannot compile a trial kernel ({problem}); install another "
+            "build of ROCm, or use `vulkan`"
+        )
+    return b"yes"
 
 
 def compile_hip(
