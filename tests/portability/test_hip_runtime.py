@@ -12,11 +12,16 @@ import pytest
 from tests.portability.hip import ARCHITECTURES, give_up, load_hiprtc
 
 ROOT = Path(__file__).parents[2]
+MISCOMPILED = (  # By ROCm 6.3, unless its vectoriser is turned off.
+    "conformance/test_bounds_analysis.py::"
+    "test_a_launch_faults_exactly_when_python_does[hip-after a loop]"
+)
 SAMPLES = {
-    "gfx942": """
+    "gfx942": f"""
         conformance/test_subgroups.py::test_only_active_threads_take_part
         conformance/test_subgroups.py::test_a_reduction_through_subgroups_and_shared_memory
         conformance/test_idioms.py::test_reset_ends_another_thread_s_endless_launch
+        {MISCOMPILED}
         cuda_cpp/test_on_gpu.py::test_warps_have_32_lanes
         cuda_cpp/test_on_gpu.py::test_every_kind_of_parameter
         cuda_cpp/test_on_gpu.py::test_a_grid_wide_sync
@@ -59,7 +64,7 @@ def run_on(tmp_path_factory):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_sample_of_the_suite_passes(run_on, architecture):
-    tests = [f"tests/{each}" for each in SAMPLES[architecture].split()]
+    tests = [f"tests/{each.strip()}" for each in SAMPLES[architecture].strip().splitlines()]
     plugins = "-p", "tests.portability.hip_mock", "-p", "no:cacheprovider"
     said = run_on(architecture, "-m", "pytest", "-q", *plugins, "-k", "hip", *tests)
     assert int(re.search(r"(\d+) passed", said)[1]) >= len(tests) and "skipped" not in said

@@ -65,6 +65,7 @@ class HipRtc(Toolchain):
             _hiprtc.target_option(self._architecture),
             "-std=c++17",
             "-fno-strict-aliasing",
+            "-fno-vectorize",  # In ROCm 6.3 it can count a loop's trips wrongly.
             "-Wno-c++11-narrowing",  # For NVRTC that is only a warning.
             *_hiprtc.FAST_MATH * request.fast_math,
             *_for_clang(request.options),
