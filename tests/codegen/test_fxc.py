@@ -200,3 +200,18 @@ def test_shaders_are_translated(backend, monkeypatch):
     out = ints(4, 4)
     shader.main.groups[1](out)
     assert_array_equal(out, (1 - np.eye(4)) * [1, 2, 3, 4])
+
+
+def test_an_index_out_of_range_that_no_thread_gets_to():
+    shader = kb.wgsl("""
+        var<workgroup> pair: array<i32, 2>;
+        @group(0) @binding(0) var<storage, read_write> out: array<i32>;
+        @compute @workgroup_size(2) fn main(@builtin(local_invocation_index) lane: u32) {
+            pair[lane] = 7;
+            workgroupBarrier();
+            out[lane] = pair[1 - lane];
+            if out[lane] == 0 { out[lane] = pair[lane + 2]; }
+        }""")
+    out = ints(2)
+    shader.main.groups[1](out)
+    assert out.tolist() == [7, 7]

@@ -15,9 +15,13 @@ DTYPES = {
 }  # fmt: skip
 _SUFFIXES = {"i32": "", "u32": "", "i64": "", "u64": "lu", "f16": "", "f32": "", "f64": ""}
 
+_MAY_REFUSE = pytest.mark.xfail(
+    raises=(kb.Unsupported, kb.CompileError), reason="it lacks the type, or naga the syntax"
+)
 translating = pytest.mark.parametrize(
     "backend",
-    [name for name in BACKENDS if name in ("cpu", "cuda", "hip", "debug", "dx12")],
+    [name for name in BACKENDS if name in ("cpu", "cuda", "hip", "debug")]
+    + [pytest.param("dx12", marks=_MAY_REFUSE)] * ("dx12" in BACKENDS),
     indirect=True,
 )
 """The other backends hand the text to wgpu as the oracle does, so comparing them tells nothing."""

@@ -338,6 +338,8 @@ def _with_barriers(body):
     ],
 )
 def test_a_barrier_that_some_threads_miss_is_an_error(backend, body):
+    if backend.backend == "dx12":
+        pytest.skip("what cannot be translated runs as written there")
     with pytest.raises((kb.CompileError, kb.KernelError), match="a divergent barrier"):
         kb.wgsl(_with_barriers(body)).main[8](np.arange(8, dtype="u4"))
 

@@ -23,6 +23,12 @@ def device(backend):
     return backend
 
 
+@pytest.fixture
+def as_written(device):
+    if device.backend == "dx12":
+        pytest.skip("it translates this shader")
+
+
 def needs(device, feature):
     if feature not in device._driver._device.features:
         pytest.skip(f"it has no {feature}")
@@ -174,7 +180,7 @@ def test_storage_formats_round_as_their_names_say():
         np.testing.assert_allclose(result, rounded(x), atol=1e-6)
 
 
-def test_launches_share_a_texture_but_not_its_texels_and_it_goes_with_them(device):
+def test_launches_share_a_texture_but_not_its_texels_and_it_goes_with_them(device, as_written):
     main = kb.wgsl(f"""@group(0) @binding(0) var t: texture_storage_2d<r32uint, read_write>;
         {EACH} {{ textureStore(t, id.xy, textureLoad(t, id.xy) * 2); }}""").main
     a, b = (kb.array(np.full((3, 11), n, np.uint32)) for n in (1, 100))
@@ -296,7 +302,7 @@ def test_an_override_that_breaks_a_constant_expression_is_named():
     ],
     ids=["threads", "shared", "group", "binding", "texture", "local", "chain"],
 )
-def test_limits_are_named_with_their_line(text, arguments, problem):
+def test_limits_are_named_with_their_line(text, arguments, problem, as_written):
     with pytest.raises(kb.Unsupported, match=problem) as error:
         kb.wgsl(f"\n{text}").main[1](*arguments)
     assert marked(error)[0] == 2
@@ -318,7 +324,7 @@ def test_branches_that_llvmpipe_would_miscompile_are_refused(device, joint):
             run(73)
 
 
-def test_too_many_uniforms_are_refused(device):
+def test_too_many_uniforms_are_refused(device, as_written):
     limits, kinds = device._driver._device.limits, ("uniform", "storage")
     count = sum(limits[f"max-dynamic-{kind}-buffers-per-pipeline-layout"] for kind in kinds) + 1
     if count > 100:

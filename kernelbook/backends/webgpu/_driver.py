@@ -290,7 +290,8 @@ class WgpuDriver(Driver):
         kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
         kinds += [{"type": "storage" if writes else "read-only-storage"} for _, writes in bound]
         layout = _native.group_layout(device, {n: {"buffer": kind} for n, kind in enumerate(kinds)})
-        clamp = not program.checked or can_fault(program)
+        # FXC refuses an index that is sure to be out of range, even where no thread gets to it.
+        clamp = not program.checked or can_fault(program) or self._faults.is_dx12
         try:
             source = self.generator.source(program, unit)
             module = _native.shader_module(device, source, clamp_indices=clamp)

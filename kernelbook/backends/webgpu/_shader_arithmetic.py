@@ -1,4 +1,4 @@
-"""Finds the integer arithmetic that naga gets wrong in a shader, and what else needs translating."""
+"""Finds the integer arithmetic that naga gets wrong in a shader, and others to translate."""
 
 from __future__ import annotations
 
@@ -11,20 +11,20 @@ from kernelbook.frontends.wgsl._interface import Setup
 from kernelbook.frontends.wgsl._shader import Shader
 from kernelbook.frontends.wgsl._translate import translate
 from kernelbook.ir._nodes import Const, Let
-from kernelbook.ir._types import I64, U64
+from kernelbook.ir._types import F16, I64, U64
 
 _SIGNS_ON_VULKAN = frozenset(("%", "%=", "i64", "u64"))
 _SIGNS_ON_GL = frozenset(("%", "%=", "/", "/="))
+_MOST_METAL_THREADS = 1024
 _WIDE = frozenset(("i64", "u64"))
 _DIVISIONS = ("quot", "rem", "floordiv", "mod")
 
 
-def is_misread(shader: Shader, setup: Setup, faults: Faults) -> bool:
+def is_misread(shader: Shader, setup: Setup, faults: Faults, *, has_f16: bool) -> bool:
     signs = _SIGNS_ON_VULKAN if faults.is_vulkan else _SIGNS_ON_GL if faults.is_gl else frozenset()
     # Only translated code answers the probe of a large group.
-    is_large = (
-        faults.is_metal and math.prod(shader.group_of(setup.entry, setup.overrides)) > METAL_THREADS
-    )
+    threads = math.prod(shader.group_of(setup.entry, setup.overrides)) if faults.is_metal else 0
+    is_large = METAL_THREADS < threads <= _MOST_METAL_THREADS
     # In HLSL, naga drops assignments to some matrices and gets several built-in functions wrong,
     # and FXC refuses or miscompiles much else.
     always = is_large or faults.is_dx12
@@ -36,6 +36,8 @@ def is_misread(shader: Shader, setup: Setup, faults: Faults) -> bool:
         program = translate(shader, setup, 3, Options()).program
     except (CompileError, Unsupported):
         return False
+    if F16 in program.scalar_types and not has_f16:
+        return False  # The translation of `pack2x16float` needs what the text does not.
     return always or any(
         isinstance(each, Let) and _is_misread(each, faults) for each in program.statements
     )

@@ -75,7 +75,10 @@ class Shaders:
             self.check(shader)
         except (CompileError, Unsupported) as error:
             return isinstance(error, Gap)
-        return is_misplaced(setup.entry, self._faults) or is_misread(shader, setup, self._faults)
+        faults, has_f16 = self._faults, "shader-f16" in self._device.features
+        return is_misplaced(setup.entry, faults) or is_misread(
+            shader, setup, faults, has_f16=has_f16
+        )
 
     def _accept(self, shader: Shader, text: str, declared: list[Declaration]) -> None:
         if has_misread_calls(shader.module, declared, self._faults):
