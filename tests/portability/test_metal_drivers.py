@@ -44,7 +44,7 @@ def output_of(folder, script, variables):
         timeout=50,
     )
     assert done.returncode == 0, done.stderr
-    return done.stdout
+    return done.stderr + done.stdout
 
 
 PRELUDE = """
@@ -120,4 +120,5 @@ def test_a_driver_that_loses_its_device_aborts_nothing(tmp_path):
     variables["REAL_DRIVER"] = json.loads(manifests[0].read_text())["ICD"]["library_path"]
     output = output_of(tmp_path, LOSSES, variables | {"FICKLE_DRIVER": str(library)})
     assert output.count("the system took vulkan") == output.count("[1 2]") == 2
+    assert "Error in wgpuDevicePoll" in output and "Error in wgpuQueueSubmit" in output  # Panics.
     assert output.count("`increase`, launched on a grid of") == 2
