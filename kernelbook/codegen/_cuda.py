@@ -161,7 +161,7 @@ class CudaPrinter(Printer):
     def module(self) -> str:
         program = self.program
         if sum(isinstance(statement, Loop) for statement in program.statements) > _MOST_UNROLLED:
-            self.LOOP = f'_Pragma("unroll 1") {self.LOOP[0]}', "}"
+            self.LOOP = '_Pragma("unroll 1") for (;;) {', "}"
         for buffer in program.accessed:
             if buffer.space == "constant":
                 self._table(buffer)

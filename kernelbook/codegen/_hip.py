@@ -44,8 +44,6 @@ def emit_hip(program: Program, group: Sequence[int], block: ArgumentBlock) -> st
 
 
 class _Hip(CudaPrinter):
-    # ROCm 6.3's vectoriser can count one trip too many, and a thread has no use for vectors.
-    LOOP = '_Pragma("clang loop vectorize(disable) interleave(disable)") for (;;) {', "}"
     BITS = CudaPrinter.BITS.replace("memcpy", "__builtin_memcpy")
     HALF, SIGNED = _HALF, _SIGNED
     LANES = Lanes(

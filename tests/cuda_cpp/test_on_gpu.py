@@ -174,7 +174,7 @@ def test_warps_have_32_lanes(backend):
             {INDEX} int sum = i;
             for (int step = warpSize / 2; step; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
             __syncwarp();
-            int votes = __popc(__ballot_sync(__activemask(), odd(i) && i < 40));
+            int votes = __popc(__ballot_sync(__activemask(), odd(i) & (i < 40)));
             int some = __any_sync(~0u, i == 70) + 2 * __all_sync(~0u, i < 50);
             out[i] = make_int4(sum, votes, some, __shfl_sync(~0u, i, row.data + row.pair.y));
         }}"""

@@ -63,9 +63,7 @@ class HipRtc(Toolchain):
     def _options(self, request: Request) -> list[str]:
         return [
             _hiprtc.target_option(self._architecture),
-            "-std=c++17",
-            "-fno-strict-aliasing",
-            "-fno-vectorize",  # In ROCm 6.3 it can count a loop's trips wrongly.
+            *_hiprtc.USUAL,
             "-Wno-c++11-narrowing",  # For NVRTC that is only a warning.
             *_hiprtc.FAST_MATH * request.fast_math,
             *_for_clang(request.options),

@@ -30,6 +30,8 @@ _COMGR: Signatures = {
     "amd_comgr_get_isa_name": (c_size_t, Out(c_char_p)),
 }
 _TRIAL_SECONDS = 120
+# Code reads memory as several types, and ROCm 6.3's vectoriser can count one trip too many.
+USUAL = "-std=c++17", "-fno-strict-aliasing", "-fno-vectorize"
 FAST_MATH = "-fgpu-flush-denormals-to-zero", "-fno-hip-fp32-correctly-rounded-divide-sqrt"
 """Not `-ffast-math`, under which a NaN or an infinity would make the whole kernel undefined."""
 # hipRTC has no call for text, but hands back whatever clang wrote in the place of bitcode.
@@ -93,8 +95,8 @@ def _try_in_a_child(option: str) -> bytes:
 def compile_hip(
     source: str, architecture: str, *, fast_math: bool, more_options: Sequence[str] = ()
 ) -> bytes:
-    """For generated code, which reads a struct's bytes as several types."""
-    options = [target_option(architecture), "-std=c++17", "-fno-strict-aliasing", "-w"]
+    """For generated code."""
+    options = [target_option(architecture), *USUAL, "-w"]
     options += [*FAST_MATH * fast_math, *more_options]
 
     def build() -> bytes:
