@@ -2,6 +2,7 @@
 
 import re
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -131,7 +132,8 @@ def test_options_that_could_end_the_process_are_refused(hiprtc, option):
         build(KERNEL, option)
 
 
-def test_a_cuda_text_shows_amds_assembly(hiprtc):
+def test_a_cuda_text_shows_amds_assembly_without_nvrtc(hiprtc, monkeypatch):
+    monkeypatch.setattr("kernelbook.backends.cuda._backend._compiler", Mock(side_effect=Absent))
     assembly = kb.cuda(KERNEL).k.source("hip")
     assert "global_store_dword" in assembly and "function __assert" not in assembly
 
