@@ -248,9 +248,7 @@ class StreamDriver(Driver):
     def _load(self, code: bytes) -> Module:
         self.finish()  # Loading a module may block behind earlier work too.
         module = Module(self._api, self._api.call(self._api.load_module, code))
-        weakref.finalize(
-            module, self._clean_ups.append, partial(self._unload, module.handle, code)
-        )
+        weakref.finalize(module, self._clean_ups.append, partial(self._unload, module.handle, code))
         return module
 
     def _unload(self, handle: Any, _kept_until_now: bytes) -> None:
