@@ -144,8 +144,10 @@ AMONG_ANY_LANES = {
     ),
     "subgroupBroadcastFirst(x)": lambda xs, lane: xs[min(xs)],
     "subgroupElect()": lambda xs, lane: lane == min(xs),
-    "subgroupBallot(x > 50).x >> 1": lambda xs, lane: sum(1 << n for n in xs if xs[n] > 50) >> 1,
-    "subgroupBallot(true).y": lambda xs, lane: 0,
+    "subgroupBallot(x > 50).x >> 1": lambda xs, lane: (
+        sum(1 << n for n in xs if xs[n] > 50 and n < 32) >> 1
+    ),
+    "subgroupBallot(true).y >> 1": lambda xs, lane: sum(1 << n for n in xs) >> 33,
 }
 AMONG_ALL_LANES = {
     "subgroupBroadcast(x, 2)": lambda xs, lane: xs[2],
