@@ -62,6 +62,8 @@ SETS = {
 @translating
 @pytest.mark.parametrize("name", SETS)
 def test_functions_agree_with_wgpu(backend, name):
+    if (backend.backend, name) == ("dx12", "unpacking"):
+        pytest.skip("halves keep it from being translated, and naga's HLSL does not clamp an snorm")
     agree(*SETS[name])
 
 

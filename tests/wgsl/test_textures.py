@@ -114,6 +114,8 @@ STORED = {
 
 @translating
 def test_stores_round_to_the_format_and_stay_inside(backend):
+    if backend.backend == "dx12":
+        pytest.skip("its driver may round halves towards zero")
     declared = (
         f"@group(1) @binding({k}) var {name}_: texture_storage_2d<{name}, write>;"
         for k, name in enumerate(STORED)
