@@ -11,8 +11,8 @@ from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._printer import INFIX, Printer, threads_in
 from kernelbook.codegen._wgsl_division import QUOTIENTS
 from kernelbook.codegen._wgsl_functions import FLOAT_FUNCTIONS
+from kernelbook.codegen._wgsl_fxc import AGREED, body_for_fxc
 from kernelbook.codegen._wgsl_memory import Storage, choose_storage, spelled
-from kernelbook.codegen._wgsl_uniformity import AGREED, with_agreed_conditions
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._nodes import (
     Access,
@@ -112,8 +112,7 @@ class _Wgsl(Printer):
                 self.line(f"var kb_group_fuel = {budget} / {_BARRIER_COST}u + 1u;")
                 self.line(f"if ({self._abandoned(True)}) {{ return; }}")
         whole, threads = Value(BOOL, "whole"), threads_in(program, self.group)
-        doubts_barriers = self._quirks.fxc and program.has_barriers
-        body = with_agreed_conditions(program) if doubts_barriers else program.body
+        body = body_for_fxc(program) if self._quirks.fxc else program.body
         self.function_body(self.thread_ids(whole) + body, program.label)
         parameters = f"kb_group: vec3u, {self.name(self.flat_local)}: u32, {self.name(whole)}: bool"
         point = f"fn kb_point({parameters}) {{\n{self.take_lines()}\n}}"

@@ -55,6 +55,20 @@ def test_unsigned_comparisons_inside_signed_ones():
     assert_array_equal(out, np.where(a < a.T, 1 + 2 * (u < u.T), (u <= u.T) * (4 + 8 * (a <= a.T))))
 
 
+def test_a_return_after_a_continue():
+    @kb.kernel
+    def mark(out: Array[i32], n: i32):
+        for _ in range(index(), n, n):
+            if index():
+                continue
+            return
+        out[index()] = 1
+
+    out = ints(4)
+    mark[4](out, 1)
+    assert out.tolist() == [0, 1, 1, 1]
+
+
 def test_a_long_loop_decides_how_many_barriers_follow():
     @kb.kernel(group=GROUP)
     def rotate(x: Array[i32], start: i32):

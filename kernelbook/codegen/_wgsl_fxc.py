@@ -1,9 +1,4 @@
-"""Shows FXC that a whole group reaches each barrier.
-
-The front ends have proved it, but FXC takes as varying whatever comes from a writable array, or
-from a loop that a look at the mailbox may end. It trusts shared memory, so such a condition goes
-through that.
-"""
+"""Puts a kernel's control flow in a form that FXC, Windows' HLSL compiler, gets right."""
 
 from __future__ import annotations
 
@@ -37,12 +32,21 @@ AGREED = "agreed"
 """The operation that gives each thread the condition of its group's first."""
 
 
-def with_agreed_conditions(program: Program) -> list[Statement]:
-    # As a block, the body has no exit that skips a barrier from inside a loop that has none.
+def body_for_fxc(program: Program) -> list[Statement]:
+    """It has no `return`, as FXC loses some of those that are inside two loops or blocks."""
     label = Label()
-    body = single_level_exits(
-        [Block(label, _relabelled(program.body, program.label, label))], program.label
-    )
+    block = Block(label, _relabelled(program.body, program.label, label))
+    body = single_level_exits([block], program.label)
+    return _with_agreed_conditions(body, program) if program.has_barriers else body
+
+
+def _with_agreed_conditions(body: list[Statement], program: Program) -> list[Statement]:
+    """Shows that a whole group reaches each barrier.
+
+    The front ends have proved it, but FXC takes as varying whatever comes from a writable array, or
+    from a loop that a look at the mailbox may end. It trusts shared memory, so such a condition
+    goes through that.
+    """
     deciding = _deciding(body, barrier_follows=False)
     doubted = _Doubts(program, deciding).settle(body)
 
@@ -56,7 +60,7 @@ def with_agreed_conditions(program: Program) -> list[Statement]:
             result.append(new)
         return result
 
-    return rewritten(body) if any(each.condition in doubted for each in deciding) else program.body
+    return rewritten(body)
 
 
 def _relabelled(body: Sequence[Statement], old: Label, new: Label) -> list[Statement]:
