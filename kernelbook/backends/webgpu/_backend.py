@@ -91,17 +91,26 @@ def _adapters_of(backend: str) -> list[Any]:
     if lacking:
         os.environ["XDG_RUNTIME_DIR"] = tempfile.gettempdir()
     try:
-        return adapters_of(extras_for("GL" if backend == "gl" else _WGPU_NAMES[backend]))
+        found = adapters_of(extras_for("GL" if backend == "gl" else _WGPU_NAMES[backend]))
+        if sys.platform == "linux" and not all(map(_computes, found)):
+            from wgpu.backends.wgpu_native import lib_path
+
+            from kernelbook.backends.webgpu._egl import asking_for_compute
+
+            with asking_for_compute(lib_path):
+                return adapters_of(extras_for("GL"))
+        return found
     finally:
         if lacking:
             del os.environ["XDG_RUNTIME_DIR"]
 
 
 def _computes(adapter: Any) -> bool:
-    """An OpenGL before 4.3 is listed too, though wgpu cannot open it."""
-    version = re.match(r"(\d+)\.(\d+)", adapter.info["description"])
-    is_gl = adapter.info["backend_type"] == "OpenGL"
-    return not (is_gl and version and tuple(map(int, version.groups())) < (4, 3))
+    """An OpenGL before 4.3, or ES before 3.1, is listed too, though wgpu cannot open it."""
+    version = re.match(r"(OpenGL ES )?(\d+)\.(\d+)", adapter.info["description"])
+    if adapter.info["backend_type"] != "OpenGL" or not version:
+        return True
+    return (int(version[2]), int(version[3])) >= ((3, 1) if version[1] else (4, 3))
 
 
 def adapters(backend: str) -> list[Adapter]:
