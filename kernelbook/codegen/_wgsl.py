@@ -28,7 +28,7 @@ from kernelbook.ir._nodes import (
     Value,
 )
 from kernelbook.ir._program import Program
-from kernelbook.ir._types import BOOL, F16, F32, F64, I64, U32, U64, Scalar
+from kernelbook.ir._types import BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
 from kernelbook.ir.passes._long_loops import POLL_INTERVAL
 
 _SUFFIXES = {F16: "h", F32: "f", F64: "lf", I64: "li", U64: "lu"}
@@ -38,6 +38,7 @@ _RENAMED = {
 }  # fmt: skip
 _NEVER_WRAP = ("and", "or", "xor", "min", "max", "quot", "rem", "shift_right")
 _SUBGROUP = {"scan": "InclusiveAdd"}
+_ABS = "fn kb_abs(x: i32) -> i32 { let sign = u32(x >> 31u); return i32((u32(x) ^ sign) - sign); }"
 _BARRIER_COST = 64
 """An iteration with a barrier takes far longer than one without, so it spends more budget."""
 
@@ -47,6 +48,8 @@ class Quirks:
     float_atomics: bool = False
     misfolds_widening: bool = False
     """Mesa 22.3 gets `i64(x) < 2` wrong for an i32 `x`, unless its origin is hidden."""
+    misfolds_abs: bool = False
+    """NVIDIA's OpenGL takes `abs(x) >= 0` for true, although the least i32 stays negative."""
     fxc: bool = False
     """The text becomes HLSL for Windows' own compiler."""
     hides_infinity: bool = False
@@ -251,6 +254,9 @@ class _Wgsl(Printer):
             # FXC takes `a < b` to imply `u32(a) < u32(b)`, which would drop index checks.
             self.helper("fn kb_signed(x: u32) -> i32 { return bitcast<i32>(x ^ 0x80000000u); }")
             text = f"(kb_signed({a}) {INFIX[op]} kb_signed({b}))"
+        elif op == "abs" and scalar is I32 and self._quirks.misfolds_abs:
+            self.helper(_ABS)
+            text = f"kb_abs({a})"
         elif op == "xor" and scalar is BOOL:
             text = f"({a} != {b})"
         elif op in INFIX:

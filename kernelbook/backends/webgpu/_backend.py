@@ -39,6 +39,7 @@ class WgslGenerator(Generator):
     cuts_loops_after: int | None = None
     fxc: bool = False
     is_metal: bool = False
+    is_gl: bool = False
     language = "wgsl"
 
     @property
@@ -61,6 +62,7 @@ class WgslGenerator(Generator):
         quirks = Quirks(
             self.float_atomics,
             misfolds_widening=self.cuts_loops_after is not None,
+            misfolds_abs=self.is_gl,
             fxc=self.fxc,
             hides_infinity=self.is_metal,
             lacks_wide_division=self.is_metal,
@@ -71,7 +73,7 @@ class WgslGenerator(Generator):
 
 
 def generator(backend: str) -> WgslGenerator:
-    return WgslGenerator(fxc=_uses_fxc(backend), is_metal=backend == "metal")
+    return WgslGenerator(fxc=_uses_fxc(backend), is_metal=backend == "metal", is_gl=backend == "gl")
 
 
 def _uses_fxc(backend: str) -> bool:
@@ -125,11 +127,12 @@ def adapters(backend: str) -> list[Adapter]:
         raise Absent(_NO_DRIVER.get(backend, f"wgpu found no {_WGPU_NAMES[backend]} adapter"))
     from kernelbook.backends.webgpu._driver import WgpuDriver
 
+    for_device = partial(WgslGenerator, fxc=_uses_fxc(backend), is_gl=backend == "gl")
     listed = [
         Adapter(
             adapter.info["device"],
             _KINDS.get(adapter.info["adapter_type"], "integrated"),
-            partial(WgpuDriver, adapter, partial(WgslGenerator, fxc=_uses_fxc(backend))),
+            partial(WgpuDriver, adapter, for_device),
             f"{adapter.info['vendor']} {adapter.info['description']}".strip(),
         )
         for adapter in found

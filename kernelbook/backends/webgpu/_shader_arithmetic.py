@@ -14,7 +14,7 @@ from kernelbook.ir._nodes import Const, Let
 from kernelbook.ir._types import F16, I64, U64
 
 _SIGNS_ON_VULKAN = frozenset(("%", "%=", "i64", "u64"))
-_SIGNS_ON_GL = frozenset(("%", "%=", "/", "/="))
+_SIGNS_ON_GL = frozenset(("%", "%=", "/", "/=", "abs", "arrayLength"))
 _MOST_METAL_THREADS = 1024
 _WIDE = frozenset(("i64", "u64"))
 _DIVISIONS = ("quot", "rem", "floordiv", "mod")
@@ -38,6 +38,8 @@ def is_misread(shader: Shader, setup: Setup, faults: Faults, *, has_f16: bool) -
         return False
     if F16 in program.scalar_types and not has_f16:
         return False  # The translation of `pack2x16float` needs what the text does not.
+    if faults.is_gl and not set(program.buffers) <= set(program.accessed):
+        return True  # NVIDIA's gives no length for a buffer that is neither read nor written.
     return always or any(
         isinstance(each, Let) and _is_misread(each, faults) for each in program.statements
     )
@@ -48,6 +50,8 @@ def _is_misread(let: Let, faults: Faults) -> bool:
         return True  # Metal rejects naga's guard against a divisor of zero.
     if not (faults.is_gl or faults.is_vulkan):
         return False
+    if faults.is_gl and let.op == "abs":
+        return let.result.type.is_signed and let.result.type.is_integer  # See `misfolds_abs`.
     if faults.is_gl:
         # Nothing guards against a divisor of zero there.
         return let.op == "rem" or (let.op in _DIVISIONS and not isinstance(let.args[1], Const))
