@@ -20,8 +20,7 @@ _REMEDIES = {
     "vulkan": "Update the GPU's driver; `vulkaninfo --summary` tries it without kernelbook. One "
     "broken driver can take the others down: set VK_ICD_FILENAMES to a good one's JSON file.",
     "dx12": "Update the GPU's driver; `dxdiag` tries it without kernelbook.",
-    "gl": "Update the GPU's driver. wgpu loads Vulkan's drivers too, so mend `vulkan` first if it "
-    "is broken.",
+    "gl": "Update the GPU's driver; on Linux, `eglinfo` tries it without kernelbook.",
     "cpu": "Run `pip install --force-reinstall llvmlite`. The system has to allow compiling at run "
     "time, which SELinux can forbid.",
 }
@@ -96,7 +95,7 @@ def doctor(named: list[str] | None, timeout: float) -> int:
     show_system("doctor")
     children = {backend: Child(timeout) for backend in named or registry.NAMES}
     found = {}
-    # All at once, as a driver that hangs often hangs every backend of wgpu.
+    # All at once, as a GPU that hangs would cost each of its backends a timeout.
     with ThreadPoolExecutor(len(children)) as threads:
         try:
             examined = threads.map(_examine, children, children.values())

@@ -2,6 +2,7 @@
 
 import math
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -48,6 +49,20 @@ def test_the_restriction_is_wgpu_s_own(mac):
     nine = [{"binding": n, "visibility": 4, "buffer": {"type": "storage"}} for n in range(9)]
     with pytest.raises(wgpu.GPUValidationError):
         mac._driver._device.create_bind_group_layout(entries=nine)
+
+
+@pytest.mark.parametrize("name", ["vulkan", "gl"])
+@pytest.mark.parametrize(
+    ("system", "remedy"), [("darwin", "`metal`"), ("win32", "`dx12`"), ("linux", "`apt install")]
+)
+def test_the_remedy_for_a_missing_driver_suits_the_system(monkeypatch, name, system, remedy):
+    from kernelbook.backends._contract import Absent
+    from kernelbook.backends.webgpu import _backend
+
+    monkeypatch.setattr(_backend, "_adapters_of", lambda _: [])
+    monkeypatch.setattr(_backend, "sys", SimpleNamespace(platform=system))
+    with pytest.raises(Absent, match=f"was found; [^`]*{remedy}"):
+        _backend.adapters(name)
 
 
 SHADER = """@group(0) @binding(0) var<storage, read_write> a: array<i32>;

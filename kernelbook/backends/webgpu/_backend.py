@@ -25,10 +25,9 @@ from kernelbook.ir._types import F64
 _WGPU_NAMES = {"metal": "Metal", "vulkan": "Vulkan", "dx12": "D3D12", "gl": "OpenGL"}
 _ONLY_ON = {"metal": ("darwin", "macOS"), "dx12": ("win32", "Windows")}
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
-_NO_DRIVER = {
-    "vulkan": _loader.NO_DRIVER,
-    "gl": "no OpenGL driver with compute shaders was found; install your GPU's, or Mesa's "
-    "(`apt install libegl1 libgl1-mesa-dri`)",
+_DRIVERS = {
+    "vulkan": ("Vulkan driver", "mesa-vulkan-drivers libvulkan1"),
+    "gl": ("OpenGL driver with compute shaders", "libegl1 libgl1-mesa-dri"),
 }
 _LEFT_TO_THE_LIBRARY = ("expm1", "log1p", "cbrt", "erf", "erfc", "hypot", "fmod", "asinh", "atanh")
 
@@ -115,6 +114,15 @@ def _computes(adapter: Any) -> bool:
     return (int(version[2]), int(version[3])) >= ((3, 1) if version[1] else (4, 3))
 
 
+def _why_none(backend: str) -> str:
+    if backend not in _DRIVERS:
+        return f"wgpu found no {_WGPU_NAMES[backend]} adapter"
+    driver, packages = _DRIVERS[backend]
+    remedies = {"darwin": "on a Mac, use `metal`", "win32": "install your GPU's, or use `dx12`"}
+    usual = f"install your GPU's, or for a software one Mesa's (`apt install {packages}`)"
+    return f"no {driver} was found; {remedies.get(sys.platform, usual)}"
+
+
 def adapters(backend: str) -> list[Adapter]:
     if backend in _ONLY_ON and sys.platform != _ONLY_ON[backend][0]:
         raise Absent(f"{_WGPU_NAMES[backend]} exists only on {_ONLY_ON[backend][1]}")
@@ -124,7 +132,7 @@ def adapters(backend: str) -> list[Adapter]:
         raise Absent(f"wgpu could not be loaded ({error}); try `pip install wgpu`") from None
     found = [adapter for adapter in found if _computes(adapter)]
     if not found:
-        raise Absent(_NO_DRIVER.get(backend, f"wgpu found no {_WGPU_NAMES[backend]} adapter"))
+        raise Absent(_why_none(backend))
     from kernelbook.backends.webgpu._driver import WgpuDriver
 
     for_device = partial(WgslGenerator, fxc=_uses_fxc(backend), is_gl=backend == "gl")

@@ -13,10 +13,6 @@ from kernelbook.backends._contract import Absent
 from kernelbook.backends.webgpu._loader_child import LIBRARY
 
 PATIENCE_SECONDS = 20.0
-NO_DRIVER = (
-    "no Vulkan driver was found; install your GPU's, or for a software one Mesa's "
-    "(`apt install mesa-vulkan-drivers libvulkan1`)"
-)
 _REPAIR = (
     "reinstall your GPU's driver, or set VK_ICD_FILENAMES to the manifest of one that works; "
     "with VK_LOADER_DEBUG=all, `vulkaninfo` shows which is at fault"
@@ -47,9 +43,10 @@ def trial() -> Iterator[None]:
             ending = f"signal {-code}" if code < 0 else f"exit code {code:#x}"
             raise Absent(f"a Vulkan driver crashes when it is loaded ({ending}); {_REPAIR}")
         case [_, ["unloadable", reason]] if not _is_loadable_here():
+            reinstall = "`apt install --reinstall mesa-vulkan-drivers libvulkan1`"
             raise Absent(
                 f"the Vulkan loader is missing or damaged ({reason}); install your GPU's driver, "
-                "or `apt install --reinstall mesa-vulkan-drivers libvulkan1`"
+                f"or {'use `dx12`' if sys.platform == 'win32' else reinstall}"
             )
 
 
