@@ -92,6 +92,17 @@ def test_a_broken_vulkan_gets_a_remedy_and_leaves_the_other_backends(tmp_path, f
     assert words in output and "What works here" in output and output.endswith("[1 2]\n")
 
 
+def test_a_late_wait_does_without_a_thread_that_python_refuses(monkeypatch):
+    from kernelbook.backends.webgpu import _aborts
+
+    def refuse(*_):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    steps = []
+    monkeypatch.setattr(_aborts._thread, "start_new_thread", refuse)
+    assert not _aborts.aborts(lambda: steps.append("polled")) and steps == ["polled"]
+
+
 LOSSES = """
 device, lose = kb.device("vulkan"), ctypes.CDLL(os.environ["FICKLE_DRIVER"]).lose_device
 kb.use(device)

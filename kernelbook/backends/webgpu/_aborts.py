@@ -68,6 +68,8 @@ def aborts(step: Callable[[], object]) -> bool:
     except KeyboardInterrupt:
         call.is_over.wait(1)
         raise
+    except RuntimeError:  # Early releases of Python 3.12 start no thread once a script has ended.
+        step()
     if call.error is not None:
         raise call.error
     return call.has_aborted
