@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_void_p
@@ -52,7 +53,7 @@ def _context_maker(address: int) -> Any:
 
 def _imports_of(library: Path, function: int) -> Iterator[tuple[int, bool]]:
     """The words of a library's data that hold an address, and whether each can be written."""
-    for line in Path("/proc/self/maps").read_text().splitlines():
+    for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
         extent, access, *_, path = line.split(maxsplit=5)
         if path == str(library) and access in ("r--p", "rw-p"):
             start, end = (int(each, 16) for each in extent.split("-"))
