@@ -33,20 +33,18 @@ def _address(function: Any) -> int:
 def _context_maker(address: int) -> Any:
     create = _CreateContext(address)
 
-    def create_newer(display: int, config: int, shared: int | None, given: Any) -> int | None:
+    def create_newer(display: int, config: int, shared: int | None, given: Any) -> Any:
         asked: dict[int, int] = {}
         while given and (key := given[2 * len(asked)]) != _END and key not in asked:
             asked[key] = given[2 * len(asked) + 1]
-        context: int | None = None
         if (asked.get(_MAJOR), asked.get(_MINOR)) != _ASKED:
-            context = create(display, config, shared, given)
-            return context
+            return create(display, config, shared, given)
         for major, minor in _WITH_COMPUTE:
             pairs = (asked | {_MAJOR: major, _MINOR: minor}).items()
             words = [word for pair in pairs for word in pair]
             if context := create(display, config, shared, (c_int * 64)(*words, _END)):
-                break
-        return context  # If there is none, wgpu goes on to OpenGL ES.
+                return context
+        return None  # wgpu goes on to OpenGL ES.
 
     return _CreateContext(create_newer)
 
@@ -57,7 +55,7 @@ def _imports_of(library: Path, function: int) -> Iterator[tuple[int, bool]]:
         extent, access, *_, path = line.split(maxsplit=5)
         if path == str(library) and access in ("r--p", "rw-p"):
             start, end = (int(each, 16) for each in extent.split("-"))
-            words = np.frombuffer((ctypes.c_char * (end - start)).from_address(start), np.uintp)
+            words = np.frombuffer(ctypes.string_at(start, end - start), np.uintp)
             for number in np.flatnonzero(words == function).tolist():
                 yield start + number * words.itemsize, access == "rw-p"
 
