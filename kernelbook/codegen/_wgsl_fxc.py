@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kernelbook.ir._builder import Builder
 from kernelbook.ir._nodes import (
     Atomic,
     Barrier,
@@ -37,7 +38,27 @@ def body_for_fxc(program: Program) -> list[Statement]:
     label = Label()
     block = Block(label, _relabelled(program.body, program.label, label))
     body = single_level_exits([block], program.label)
-    return _with_agreed_conditions(body, program) if program.has_barriers else body
+    body = _with_agreed_conditions(body, program) if program.has_barriers else body
+    build = Builder()
+    always = build.op("lt", program.inputs.ticket, 1 << 31)
+    return build.body + _with_doubtful_exits(body, always, in_loop=False)
+
+
+def _with_doubtful_exits(
+    body: Sequence[Statement], always: Value, *, in_loop: bool
+) -> list[Statement]:
+    """FXC recurses without end on some loops with a branch that it can see always leaves."""
+    return [
+        If(always, [statement], [])
+        if in_loop and isinstance(statement, Exit)
+        else statement.with_bodies(
+            [
+                _with_doubtful_exits(nested, always, in_loop=in_loop or isinstance(statement, Loop))
+                for nested in statement.bodies
+            ]
+        )
+        for statement in body
+    ]
 
 
 def _with_agreed_conditions(body: list[Statement], program: Program) -> list[Statement]:

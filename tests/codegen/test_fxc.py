@@ -229,3 +229,25 @@ def test_an_index_out_of_range_that_no_thread_gets_to():
     out = ints(2)
     shader.main.groups[1](out)
     assert out.tolist() == [7, 7]
+
+
+def test_a_loop_that_ends_in_a_return_after_a_nested_continue():
+    def walk(i, n):
+        s = 1
+        for k in range(i, n, n):
+            if s < k:
+                s = (s * 4 + k) % 101
+            elif k & 2:  # noqa: SIM102
+                if n > i:
+                    s = (s * 3 + i) % 101
+                    continue
+            return s
+        return s + 200
+
+    @kb.kernel
+    def each(out: Array[i32], n: i32):
+        out[index()] = walk(index(), n)
+
+    out = ints(8)
+    each[8](out, 5)
+    assert out.tolist() == [walk(i, 5) for i in range(8)]
