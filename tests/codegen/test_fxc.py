@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import kernelbook as kb
 from kernelbook import Array, i32, u32
-from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu import _native, _understudy
 from kernelbook.lang import atomic_add, barrier, group_index, index, local_index, shared
 from tests.conformance.support import ints
 
@@ -251,3 +251,28 @@ def test_a_loop_that_ends_in_a_return_after_a_nested_continue():
     out = ints(8)
     each[8](out, 5)
     assert out.tolist() == [walk(i, 5) for i in range(8)]
+
+
+def test_a_crash_of_the_compiler_is_an_error(backend, monkeypatch):
+    driver = backend._driver
+    dying = (
+        "import os; from kernelbook.backends.webgpu import _native, _understudy_child as child\n"
+        "make = _native.shader_module\n"
+        "_native.shader_module = lambda device, text, **options: (\n"
+        "    os._exit(1) if '1234i' in text else make(device, text, **options))\n"
+        "child.main()"
+    )
+    monkeypatch.setattr(_understudy, "COMMAND", ("-c", dying))
+    understudy = _understudy.Understudy(backend.backend, driver._device.adapter.info["device"], [])
+    monkeypatch.setattr(driver, "_understudy", understudy)
+
+    @kb.kernel
+    def add(out: Array[i32], n: i32, amount: kb.Const[i32]):
+        for _ in range(n):
+            out[index()] += amount
+
+    out = ints(2)
+    with pytest.raises(kb.CompileError, match="`add`: Windows' shader compiler crashes"):
+        add[2](out, 3, 1234)
+    add[2](out, 3, 5)
+    assert out.tolist() == [15, 15]

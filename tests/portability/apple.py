@@ -54,7 +54,7 @@ def imitate(patch):
 
     from kernelbook.backends.webgpu import _backend, _driver, _native, _watchdog
 
-    adapters_of, faults_of = _backend._adapters_of, _driver.faults_of
+    adapters_of, faults_of = _backend.adapters_for, _driver.faults_of
 
     def zeroing(query_set, count, ticks):
         return lambda encoder: libf.wgpuCommandEncoderClearBuffer(
@@ -62,7 +62,7 @@ def imitate(patch):
         )
 
     zeroing.real = getattr(_native.resolving, "real", _native.resolving)
-    patch.setattr(_backend, "_adapters_of", lambda name: list(map(Restricted, adapters_of(name))))
+    patch.setattr(_backend, "adapters_for", lambda name: list(map(Restricted, adapters_of(name))))
     patch.setattr(_driver, "faults_of", lambda info: faults_of(info)._replace(is_metal=True))
     patch.setattr(_driver, "ration_of", lambda _: _watchdog.SMALL_GPU)
     patch.setattr(_native, "resolving", zeroing)

@@ -59,7 +59,7 @@ def test_the_remedy_for_a_missing_driver_suits_the_system(monkeypatch, name, sys
     from kernelbook.backends._contract import Absent
     from kernelbook.backends.webgpu import _backend
 
-    monkeypatch.setattr(_backend, "_adapters_of", lambda _: [])
+    monkeypatch.setattr(_backend, "adapters_for", lambda _: [])
     monkeypatch.setattr(_backend, "sys", SimpleNamespace(platform=system))
     with pytest.raises(Absent, match=f"was found; [^`]*{remedy}"):
         _backend.adapters(name)

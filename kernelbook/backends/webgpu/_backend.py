@@ -79,7 +79,7 @@ def _uses_fxc(backend: str) -> bool:
     return backend == "dx12" and not os.environ.get("KERNELBOOK_DXC")
 
 
-def _adapters_of(backend: str) -> list[Any]:
+def adapters_for(backend: str) -> list[Any]:
     if backend == "dx12":
         from kernelbook.backends.webgpu import _direct3d
 
@@ -127,7 +127,7 @@ def adapters(backend: str) -> list[Adapter]:
     if backend in _ONLY_ON and sys.platform != _ONLY_ON[backend][0]:
         raise Absent(f"{_WGPU_NAMES[backend]} exists only on {_ONLY_ON[backend][1]}")
     try:
-        found = _adapters_of(backend)
+        found = adapters_for(backend)
     except (ImportError, OSError, RuntimeError) as error:
         raise Absent(f"wgpu could not be loaded ({error}); try `pip install wgpu`") from None
     found = [adapter for adapter in found if _computes(adapter)]

@@ -30,10 +30,11 @@ from kernelbook.backends.webgpu._instances import open_device
 from kernelbook.backends.webgpu._queue import MappedReadback, Queue
 from kernelbook.backends.webgpu._quirks import LLVMPIPE_NESTING, faults_of, has_large_group
 from kernelbook.backends.webgpu._timer import QueryTimer
+from kernelbook.backends.webgpu._understudy import Understudy
 from kernelbook.backends.webgpu._watchdog import ration_of
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
-from kernelbook.ir._nodes import Buffer, If, Site, Statement, leaves
+from kernelbook.ir._nodes import Buffer, If, Loop, Site, Statement, leaves
 from kernelbook.ir._program import Program
 
 if TYPE_CHECKING:
@@ -119,6 +120,9 @@ class WgpuDriver(Driver):
             _FLOAT_ATOMICS in wanted, self._faults.cuts_loops_after, is_metal=self._faults.is_metal
         )
         self._shaders: Shaders | None = None
+        self._understudy = (
+            Understudy("dx12", adapter.info["device"], [*wanted]) if self._faults.is_dx12 else None
+        )
 
     def _loop_limit(self) -> int | None:
         """The iterations after which the driver ends a thread's loops, if it does."""
@@ -292,8 +296,9 @@ class WgpuDriver(Driver):
         layout = _native.group_layout(device, {n: {"buffer": kind} for n, kind in enumerate(kinds)})
         # FXC refuses an index that is sure to be out of range, even where no thread gets to it.
         clamp = not program.checked or can_fault(program) or self._faults.is_dx12
+        source = self.generator.source(program, unit)
+        self._try_elsewhere(program, source, clamp)
         try:
-            source = self.generator.source(program, unit)
             module = _native.shader_module(device, source, clamp_indices=clamp)
             return layout, _native.pipeline(device, [layout], {"module": module})
         except wgpu.GPUError as error:
@@ -303,6 +308,18 @@ class WgpuDriver(Driver):
             lines += [_FXC_REMEDY] if "FXC" in text else []
             message = "\n".join([f"kernel `{program.name}`: the driver refused its WGSL", *lines])
             raise CompileError(message) from None
+
+    def _try_elsewhere(self, program: Program, source: str, clamp: bool) -> None:
+        """That doubles the wait, so kernels without loops and kernelbook's own are spared it."""
+        has_loops = any(isinstance(each, Loop) for each in program.statements)
+        understudy = self._understudy if has_loops and not program.key else None
+        if understudy and not understudy.survives(source, clamp_indices=clamp):
+            raise CompileError(
+                f"kernel `{program.name}`: Windows' shader compiler crashes on it\n"
+                f"{program.span.excerpt()}\n"
+                "Give its loops fewer ways out (`return`, `break`, `continue`), or use `vulkan` or "
+                "`cpu`."
+            )
 
 
 def _nesting(body: list[Statement]) -> int:
