@@ -129,9 +129,14 @@ def test_an_interrupt_ends_an_endless_kernel(notebook, backend, heading, array):
         """)
         if array.startswith("np"):
             launches = "spin[64 * turns](a)"
+        # If the cell ended just as the interrupt came, ipykernel would lose its reply.
+        launches = (
+            f"try:\n    {launches}\n    kb.device().synchronize()\n"
+            "except kb.KernelError:\n    pass\ntime.sleep(60)"
+        )
     text = f"{heading}a = {array}\nspin[0](a)\nprint('go', flush=True)\n{launches}"
     reply = notebook.run(text, interrupt=True)
-    # A device that gets through its work before the interrupt arrives reports the budget.
+    # A device that cannot be stopped may report its budget.
     allowed = ["KeyboardInterrupt"] + ["KernelError"] * (not can_be_stopped(backend))
     assert reply.error in allowed and "File " not in reply.traceback, reply
 
