@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.contenders import Kernelbook
 from benchmarks.row import OURS, Row
-from benchmarks.timing import Effort, interleave, sustained
-from benchmarks.workload import Comparison, Contender, Workload
+from benchmarks.timing import Effort, Sampler, interleave, sustained
+from benchmarks.workload import Comparison, Contender, Prepared, Problem, Workload
 
 
 def compare(
@@ -24,8 +24,13 @@ def compare(
         for title, contender in contenders.items():
             with row.attempt(title):
                 prepared = contender.prepare(problem, comparison.fast_math)
-                prepared.run(1)
-                problem.check(prepared.output())
-                samplers[title] = sustained(prepared.run, effort)
+                samplers[title] = checked_sampler(prepared, problem, effort)
         row.samples = interleave(samplers, effort.rounds)
     return row
+
+
+def checked_sampler(prepared: Prepared, problem: Problem, effort: Effort) -> Sampler:
+    """Nothing is timed before it has given the right result."""
+    prepared.run(1)
+    problem.check(prepared.output())
+    return sustained(prepared.run, effort)

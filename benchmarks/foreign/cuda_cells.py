@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 import kernelbook as kb
+from benchmarks.compare import checked_sampler
 from benchmarks.contenders import CudaCpp
 from benchmarks.live.screen import device_for
 from benchmarks.row import OURS, Row
-from benchmarks.timing import QUICK, Effort, interleave, sustained
+from benchmarks.timing import QUICK, Effort, interleave
 from benchmarks.workload import Prepared, Problem, Workload
 from benchmarks.workloads import launch, mandelbrot, saxpy, tiled_matmul
 
@@ -43,14 +44,8 @@ def _compare(row: Row, workload: Workload, device: kb.Device, effort: Effort) ->
     row.size = " x ".join(f"{extent:,}" for extent in problem.grid)
     # A GPU's times are steady enough for shorter batches.
     effort = replace(effort, batch_seconds=effort.batch_seconds / 2)
-    samplers = {}
-    for title, prepared in (
-        (OURS, _ours(twin, problem, device)),
-        (_PEER, twin.prepare(problem, False)),
-    ):
-        prepared.run(1)
-        problem.check(prepared.output())
-        samplers[title] = sustained(prepared.run, effort)
+    contenders = {OURS: _ours(twin, problem, device), _PEER: twin.prepare(problem, False)}
+    samplers = {name: checked_sampler(each, problem, effort) for name, each in contenders.items()}
     row.samples = interleave(samplers, effort.rounds)
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 import kernelbook as kb
 from benchmarks import machine
+from benchmarks.compare import checked_sampler
 from benchmarks.foreign.shaders import Case, cases
 from benchmarks.live.screen import device_for
 from benchmarks.row import OURS, Figure, Row
-from benchmarks.timing import QUICK, Effort, interleave, sustained
+from benchmarks.timing import QUICK, Effort, interleave
 from benchmarks.workload import Prepared, Problem
 
 _TARGETS = {"cpu": 1 / 2, "cuda": 1.0}
@@ -40,14 +41,8 @@ def _compare(row: Row, case: Case, device: kb.Device, effort: Effort) -> None:
     size = sizes.small if effort == QUICK else sizes.cpu if device.kind == "cpu" else sizes.gpu
     problem = case.problem(size, np.random.default_rng())
     row.size = " x ".join(f"{extent:,}" for extent in problem.grid)
-    samplers = {}
-    for title, prepared in (
-        (OURS, _ours(case, problem, device)),
-        ("Vulkan", case.shader.prepare(problem, False)),
-    ):
-        prepared.run(1)
-        problem.check(prepared.output())
-        samplers[title] = sustained(prepared.run, effort)
+    contenders = {OURS: _ours(case, problem, device), "Vulkan": case.shader.prepare(problem, False)}
+    samplers = {name: checked_sampler(each, problem, effort) for name, each in contenders.items()}
     row.samples = interleave(samplers, effort.rounds)
 
 

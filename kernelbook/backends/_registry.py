@@ -28,6 +28,5 @@ def adapters(name: str) -> list[Adapter]:
 
 
 def generator(name: str) -> Generator:
-    make = _backend(name).generator
-    found: Generator = make(name) if _PACKAGES[name] == "webgpu" else make()
+    found: Generator = _backend(name).generator(name)
     return found

@@ -16,7 +16,7 @@ _LIBSYSTEM = _LIBC | {"bzero", "memset_pattern16"}
 
 def generator(test):
     # The random programs are long, and the rest of the suite has the same statements.
-    return None if test.startswith("tests/property/") else _backend.generator(NARROW)
+    return None if test.startswith("tests/property/") else _backend._Generator(NARROW)
 
 
 def _name(code, at):

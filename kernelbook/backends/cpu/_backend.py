@@ -75,7 +75,8 @@ class _Generator(Generator):
         return emit_llvm(program, unit, block, self.machine(program, unit)).text
 
 
-generator = _Generator
+def generator(_: str) -> Generator:
+    return _Generator()
 
 
 class _Driver(HostDriver):

@@ -49,7 +49,8 @@ def _compiler() -> Any:
     return _building
 
 
-generator = CudaGenerator
+def generator(_: str) -> Generator:
+    return CudaGenerator()
 
 
 def adapters(_: str) -> list[Adapter]:

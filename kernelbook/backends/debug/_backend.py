@@ -35,7 +35,8 @@ class _Generator(Generator):
         return emit_listing(program)
 
 
-generator = _Generator
+def generator(_: str) -> Generator:
+    return _Generator()
 
 
 class _Address(int):

@@ -40,7 +40,8 @@ class HipGenerator(Generator):
         return HipRtc(_USUAL_ARCHITECTURE).assembly(request)
 
 
-generator = HipGenerator
+def generator(_: str) -> Generator:
+    return HipGenerator()
 
 
 def adapters(_: str) -> list[Adapter]:

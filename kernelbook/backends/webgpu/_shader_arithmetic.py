@@ -21,16 +21,13 @@ _DIVISIONS = ("quot", "rem", "floordiv", "mod")
 
 
 def is_misread(shader: Shader, setup: Setup, faults: Faults, *, has_f16: bool) -> bool:
-    signs = _SIGNS_ON_VULKAN if faults.is_vulkan else _SIGNS_ON_GL if faults.is_gl else frozenset()
     # Only translated code answers the probe of a large group.
     threads = math.prod(shader.group_of(setup.entry, setup.overrides)) if faults.is_metal else 0
     is_large = METAL_THREADS < threads <= _MOST_METAL_THREADS
     # In HLSL, naga drops assignments to some matrices and gets several built-in functions wrong,
     # and FXC refuses or miscompiles much else.
     always = is_large or faults.is_dx12
-    if not always and (signs | _WIDE if faults.is_metal else signs).isdisjoint(
-        shader.module.tokens.texts
-    ):
+    if not always and _signs(faults).isdisjoint(shader.module.tokens.texts):
         return False
     try:
         program = translate(shader, setup, 3, Options()).program
@@ -45,18 +42,28 @@ def is_misread(shader: Shader, setup: Setup, faults: Faults, *, has_f16: bool) -
     )
 
 
-def _is_misread(let: Let, faults: Faults) -> bool:
-    if faults.is_metal and let.op in _DIVISIONS and let.result.type in (I64, U64):
-        return True  # Metal rejects naga's guard against a divisor of zero.
-    if not (faults.is_gl or faults.is_vulkan):
-        return False
-    if faults.is_gl and let.op == "abs":
-        return let.result.type.is_signed and let.result.type.is_integer  # See `misfolds_abs`.
+def _signs(faults: Faults) -> frozenset[str]:
+    """A text that has none of these tokens need not be translated to be judged."""
+    if faults.is_vulkan:
+        return _SIGNS_ON_VULKAN
     if faults.is_gl:
+        return _SIGNS_ON_GL
+    return _WIDE if faults.is_metal else frozenset()
+
+
+def _is_misread(let: Let, faults: Faults) -> bool:
+    scalar = let.result.type
+    if faults.is_metal and let.op in _DIVISIONS and scalar in (I64, U64):
+        return True  # Metal rejects naga's guard against a divisor of zero.
+    if faults.is_gl:
+        if let.op == "abs":
+            return scalar.is_signed and scalar.is_integer  # See `misfolds_abs`.
         # Nothing guards against a divisor of zero there.
         return let.op == "rem" or (let.op in _DIVISIONS and not isinstance(let.args[1], Const))
-    if let.op == "rem":
-        # Vulkan leaves negative operands to the driver, and NVIDIA's takes them for unsigned.
-        return not faults.is_llvmpipe
-    # It widens by the sign of the result, and does not mask a shift's count, which is cast too.
-    return let.op == "cast" and let.result.type in (I64, U64)
+    if faults.is_vulkan:
+        if let.op == "rem":
+            # Vulkan leaves negative operands to the driver, and NVIDIA's takes them for unsigned.
+            return not faults.is_llvmpipe
+        # It widens by the sign of the result, and does not mask a shift's count, which is cast too.
+        return let.op == "cast" and scalar in (I64, U64)
+    return False
