@@ -381,6 +381,8 @@ def test_every_view_of_a_name_follows_it_unless_it_is_reused(run_source):
     assert [view.snapshot()[0, 0, 0] for view in names["views"]] == [102, 102]
     run_source("def draw(): return np.ones((1, 1))\nkb.live(draw).close()")
     assert [view.snapshot()[0, 0, 0] for view in names["views"]] == [102, 102]
+    for view in names["views"]:
+        view.close()
 
 
 def test_a_function_sees_the_constants_that_it_sets_and_the_helpers_that_change(run_source):
@@ -406,6 +408,7 @@ def test_a_function_sees_the_constants_that_it_sets_and_the_helpers_that_change(
     run_source("def base(): return 0.4")
     assert view.snapshot()[0, 0, 0] == 204
     assert view.snapshot()[0, 0, 0] == 204 and view.stats.frames == 3
+    view.close()
 
 
 def test_the_callers_own_fault_is_not_the_views(backend):

@@ -180,6 +180,7 @@ class Page:
 @pytest.fixture
 def page(needs, cell, shell):
     needs("anywidget")
+    gc.collect()  # The views that earlier tests dropped are listed until then.
     cell("a = kb.zeros(256)\nfill[a](a, 0)")
     cell("%gpu dashboard")
     return Page(shell)
