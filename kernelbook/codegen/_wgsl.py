@@ -16,6 +16,7 @@ from kernelbook.codegen._wgsl_memory import Storage, choose_storage, spelled
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._nodes import (
     Access,
+    Address,
     Atomic,
     Buffer,
     Const,
@@ -39,6 +40,7 @@ _RENAMED = {
 _NEVER_WRAP = ("and", "or", "xor", "min", "max", "quot", "rem", "shift_right")
 _SUBGROUP = {"scan": "InclusiveAdd"}
 _ABS = "fn kb_abs(x: i32) -> i32 { let sign = u32(x >> 31u); return i32((u32(x) ^ sign) - sign); }"
+_NEAR = 4096
 _BARRIER_COST = 64
 """An iteration with a barrier takes far longer than one without, so it spends more budget."""
 
@@ -50,6 +52,8 @@ class Quirks:
     """Mesa 22.3 gets `i64(x) < 2` wrong for an i32 `x`, unless its origin is hidden."""
     misfolds_abs: bool = False
     """NVIDIA's OpenGL takes `abs(x) >= 0` for true, although the least i32 stays negative."""
+    hides_far: bool = False
+    """The time that NVIDIA's OpenGL takes to compile grows with the largest constant index."""
     fxc: bool = False
     """The text becomes HLSL for Windows' own compiler."""
     hides_infinity: bool = False
@@ -226,8 +230,7 @@ class _Wgsl(Printer):
                 and scalar.is_signed
                 and result.is_integer
             ):
-                hidden_zero = f"kb_arguments.{self.name(self.program.inputs.ticket)} >> 31u"
-                return f"({text} ^ {result}({hidden_zero}))"
+                return f"({text} ^ {result}({self._hidden_zero()}))"
             return text
         if definition := FLOAT_FUNCTIONS.get((op, scalar)):
             for text in definition:
@@ -269,9 +272,18 @@ class _Wgsl(Printer):
             text = f"{_RENAMED.get(op, op)}({', '.join(args)})"
         return text if op in _NEVER_WRAP else _wrapped(text, result)
 
+    def _index(self, at: Address) -> str:
+        text, is_far = self.text(at.index), isinstance(at.index, Const) and at.index.value > _NEAR
+        return (
+            f"({text} ^ i32({self._hidden_zero()}))" if is_far and self._quirks.hides_far else text
+        )
+
+    def _hidden_zero(self) -> str:
+        return f"kb_arguments.{self.name(self.program.inputs.ticket)} >> 31u"
+
     def load(self, load: Load) -> None:
         at, storage = load.at, self._storage[load.at.buffer]
-        index = self.text(at.index)
+        index = self._index(at)
         if storage.lanes > 1 and len(load.values) > 1:
             whole = f"{self.name(load.values[0])}_all"
             self.line(f"let {whole} = {storage.name}[{index}];")
@@ -284,7 +296,7 @@ class _Wgsl(Printer):
 
     def store(self, store: Store) -> None:
         at, storage = store.at, self._storage[store.at.buffer]
-        index, texts = self.text(at.index), [self.text(value) for value in store.values]
+        index, texts = self._index(at), [self.text(value) for value in store.values]
         if storage.lanes > 1 and at.offsets == tuple(range(0, at.step, 4)):
             lines = [f"{storage.name}[{index}] = {storage.element}({', '.join(texts)});"]
         else:
@@ -301,7 +313,7 @@ class _Wgsl(Printer):
     def atomic(self, atomic: Atomic) -> None:
         op, at, scalar = atomic.op, atomic.at, atomic.result.type
         storage = self._storage[at.buffer]
-        index = storage.cell_index(at, self.text(at.index), at.offsets[0])
+        index = storage.cell_index(at, self._index(at), at.offsets[0])
         args = ", ".join(self.text(arg) for arg in atomic.args)
         if storage.cell is scalar and op != "cas":
             text = f"atomic{op.title()}(&{storage.name}[{index}], {args})"

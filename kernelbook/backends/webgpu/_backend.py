@@ -62,6 +62,7 @@ class WgslGenerator(Generator):
             self.float_atomics,
             misfolds_widening=self.cuts_loops_after is not None,
             misfolds_abs=self.is_gl,
+            hides_far=self.is_gl,
             fxc=self.fxc,
             hides_infinity=self.is_metal,
             lacks_wide_division=self.is_metal,
