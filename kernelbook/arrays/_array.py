@@ -27,9 +27,14 @@ class Array(Resident, ArrayAnnotation):
 
     @classmethod
     def _holding(
-        cls, host: np.ndarray[Any, Any], element: Type, device: Device, given: Any = None
+        cls,
+        host: np.ndarray[Any, Any],
+        element: Type,
+        device: Device,
+        given: Any = None,
+        kind: str = "device",
     ) -> Array:
-        array = cls(device._connection, host.shape, element)
+        array = cls(device._connection, host.shape, element, kind=kind)
         array._write(host, given)
         return array
 
@@ -61,13 +66,14 @@ class Array(Resident, ArrayAnnotation):
         return np.asarray(self.numpy(), dtype)
 
     def copy(self) -> Array:
-        """Another array with the same values, on the same device."""
-        connection = self._layout.connection
+        """Another array with the same values, contiguous and on the same device."""
         self._live()
-        copy = Array(connection, self.shape, self._layout.element)
-        with connection.held() as driver:
-            driver.copy(copy._live(), self._live())
-        return copy
+        return super().copy()
+
+    def _assign(self, source: Array) -> None:
+        from kernelbook.arrays._assignment import assign
+
+        assign(self, source)
 
     __copy__ = copy
 
@@ -89,12 +95,14 @@ class Array(Resident, ArrayAnnotation):
 
     def free(self) -> None:
         """Gives back the memory once launches in flight are over. Any later use raises."""
-        if self._fate is None:
-            connection = self._layout.connection
-            with connection.held() as driver:
-                driver.finish()
-                self._lose("has been freed")
-                driver.finish()
+        if self._fate is not None:
+            return
+        if self.nbytes < self._memory.nbytes and self._layout.place is None:
+            raise ValueError("this is a view of part of an array; call `free()` of the whole")
+        with self._layout.connection.held() as driver:
+            driver.finish()
+            self._memory.end("has been freed")
+            driver.finish()
 
     def __repr__(self) -> str:
         owner = owner_of(self.dtype)

@@ -34,11 +34,12 @@ def _element(dtype: Any) -> Type:
 
 
 def _device(device: _Where, memory: str) -> Device:
-    if memory in ("pinned", "unified"):
-        raise Unsupported(f'kernelbook has no {memory} memory yet; use `memory="device"`')
-    if memory != "device":
+    if memory not in ("device", "pinned", "unified"):
         raise ValueError(f'`memory` is "device", "pinned" or "unified", not {memory!r}')
-    return find_device(device)
+    found = find_device(device)
+    if memory != "device" and memory not in found.features:
+        raise Unsupported(f'{found} has no {memory} memory; use `memory="device"`, or cuda or cpu')
+    return found
 
 
 def _shape(shape: Any, element: Type) -> tuple[int, ...]:
@@ -67,25 +68,37 @@ def _converted(host: np.ndarray[Any, Any], dtype: Any) -> np.ndarray[Any, Any]:
 def array(data: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
     """A copy of `data` on a device. Without `dtype`, 64-bit host data becomes 32-bit."""
     target = _device(device, memory)
-    if isinstance(data, Array) and dtype is None:
+    if isinstance(data, Array) and dtype is None and memory == "device":
         return data.copy() if data.device is target else data.to(target)
+    if isinstance(data, Array) and dtype is None:
+        dtype = data._layout.element.dtype
     host = _converted(as_host_array(data, "the data"), dtype)
-    return Array._holding(host, _element(host.dtype if dtype is None else dtype), target, data)
+    element = _element(host.dtype if dtype is None else dtype)
+    return Array._holding(host, element, target, data, memory)
 
 
-def _blank(shape: Any, dtype: Any, device: Device, zeroed: bool) -> Array:
+def as_array(data: Any, what: str = "the data", device: _Where = None) -> Array:
+    """A device array as it is; host data as `array` would make it."""
+    if isinstance(data, Array):
+        data._live(what)
+        return data
+    return array(as_host_array(data, what), device=device)
+
+
+def _blank(shape: Any, dtype: Any, device: _Where, memory: str, zeroed: bool) -> Array:
+    connection = _device(device, memory)._connection
     element = F32 if dtype is None else _element(dtype)
-    return Array(device._connection, _shape(shape, element), element, zeroed=zeroed)
+    return Array(connection, _shape(shape, element), element, zeroed=zeroed, kind=memory)
 
 
 def zeros(shape: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
     """An array of zeros; f32 without `dtype`. A vector type adds its axis to the shape."""
-    return _blank(shape, dtype, _device(device, memory), zeroed=True)
+    return _blank(shape, dtype, device, memory, zeroed=True)
 
 
 def empty(shape: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
     """Like `zeros`, with any contents."""
-    return _blank(shape, dtype, _device(device, memory), zeroed=False)
+    return _blank(shape, dtype, device, memory, zeroed=False)
 
 
 def full(

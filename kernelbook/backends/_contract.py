@@ -78,20 +78,21 @@ class Memory:
 
     _give_back: Callable[[Any], None] | None = None
     """None too if an interrupt ended `__init__`."""
+    kind = "device"
+    """Or `pinned` or `unified`, which the host and the device reach at the same address."""
+    host: Bytes | None = None
+    """Of a driver that runs on the host: its bytes."""
 
     def __init__(self, handle: Any, nbytes: int, give_back: Callable[[Any], None]) -> None:
         self.nbytes = nbytes
         self.handle = handle
         """Deleted on release, so that no launch can use it afterwards."""
-        self.on_release: Callable[[], None] | None = None
         self._give_back = give_back
 
     def release(self) -> None:
         give_back, self._give_back = self._give_back, None
         if give_back is not None:
             give_back(vars(self).pop("handle"))
-            if self.on_release is not None:
-                self.on_release()
 
     __del__ = release
 
@@ -193,6 +194,14 @@ class Driver(CudaCompiler, ABC):
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
         """Raises MemoryError. Zero bytes are allowed."""
 
+    def allocate_pinned(self, nbytes: int, *, zeroed: bool = False) -> Memory:
+        """With the feature `pinned`: the host's, which the device copies beside its kernels."""
+        raise NotImplementedError
+
+    def allocate_unified(self, nbytes: int, *, zeroed: bool = False) -> Memory:
+        """With the feature `unified`: pages that move to the host or the device, as each needs."""
+        raise NotImplementedError
+
     def allocate_mailbox(self, nbytes: int) -> Memory:
         """Zeroed, and within the reach of `stop`."""
         return self.allocate(nbytes, zeroed=True)
@@ -213,7 +222,13 @@ class Driver(CudaCompiler, ABC):
     def readback(self, memory: Memory) -> Readback: ...
 
     @abstractmethod
-    def copy(self, to: Memory, source: Memory) -> None: ...
+    def clear(self, memory: Memory) -> None: ...
+
+    @abstractmethod
+    def copy(
+        self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
+    ) -> None:
+        """Between two allocations. Each number is a multiple of 4, unless the bytes end `to`."""
 
     @abstractmethod
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:

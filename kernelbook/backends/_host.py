@@ -40,8 +40,11 @@ def return_freed_memory() -> None:
 
 class _HostMemory(Memory):
     def __init__(self, host: Bytes) -> None:
-        owners = self.owners = [host]
-        super().__init__(host.ctypes.data, len(host), lambda _: owners.clear())
+        self.handle, self.nbytes, self.host = host.ctypes.data, len(host), host
+
+    def release(self) -> None:
+        vars(self).pop("handle", None)
+        self.host = None
 
 
 class _InPlace(Readback):
@@ -56,10 +59,12 @@ class _InPlace(Readback):
 
 
 class HostDriver(Driver):
-    features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups"})
+    features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups", "pinned", "unified"})
 
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
         return self.borrow(aligned_bytes(nbytes, zeroed=zeroed))
+
+    allocate_pinned = allocate_unified = allocate
 
     def borrow(self, host: Bytes) -> Memory:
         return _HostMemory(host)
@@ -71,12 +76,17 @@ class HostDriver(Driver):
         ctypes.memmove(host.ctypes.data, memory.handle, len(host))
 
     def readback(self, memory: Memory) -> Readback:
-        assert isinstance(memory, _HostMemory)
-        return _InPlace(memory.owners[0])
+        assert memory.host is not None
+        return _InPlace(memory.host)
 
     def stop(self, mailbox: Memory) -> bool:
         ctypes.c_uint32.from_address(mailbox.handle + 4 * STOP).value = 1
         return True
 
-    def copy(self, to: Memory, source: Memory) -> None:
-        ctypes.memmove(to.handle, source.handle, source.nbytes)
+    def clear(self, memory: Memory) -> None:
+        ctypes.memset(memory.handle, 0, memory.nbytes)
+
+    def copy(
+        self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
+    ) -> None:
+        ctypes.memmove(to.handle + to_start, source.handle + source_start, nbytes)

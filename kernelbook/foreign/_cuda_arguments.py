@@ -16,7 +16,7 @@ from kernelbook.ir._types import U16, Scalar, Type
 from kernelbook.lang._annotations import ArrayType, Declared, type_of_dtype
 from kernelbook.runtime._binding import Binding
 from kernelbook.runtime._host_data import as_host_array
-from kernelbook.runtime._resident import Resident
+from kernelbook.runtime._resident import Resident, UnfitView
 from kernelbook.runtime._staging import Placement
 
 
@@ -101,17 +101,21 @@ class CudaArguments:
             raise TypeError(f"{name} takes the shape (…, {shape}), not {data.shape}")
         if isinstance(data, Resident) and data.dtype != element.dtype.base:
             raise TypeError(_not_converted(name, data, element))
-        if not type_.is_const and not isinstance(data, Resident):
+        if isinstance(data, Resident) and (layout := data._layout).view:
+            if not layout.is_contiguous or layout.offset * data.dtype.itemsize % element.size:
+                raise UnfitView(data, name)
+        elif not type_.is_const and not isinstance(data, Resident):
             _check_writable(name, value, element)
         return ArrayType(element, ndim)
 
     def _place(self, index: int) -> tuple[int, int]:
         array, buffer = self.binding.arrays[index], self.placement.forms[index].buffer
         shared = self.placement.buffers[buffer]
-        if not shared.views:
+        if array not in shared.views:
             return buffer, 0
-        assert not isinstance(array.data, Resident)
         offset = shared.views[array][0] * shared.dtype.itemsize
+        if isinstance(array.data, Resident):
+            return buffer, offset
         if not array.data.flags.c_contiguous or offset % array.element.size:
             raise TypeError(
                 f"{array.name} overlaps another argument, and is not a contiguous run of whole "

@@ -20,7 +20,7 @@ from kernelbook.ir._types import U8, Scalar
 from kernelbook.runtime._binding import MOST_EXTENT, ArrayArgument
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host, copy_values, without_misfits
-from kernelbook.runtime._resident import Resident, as_bytes
+from kernelbook.runtime._resident import Resident, UnfitView, as_bytes
 from kernelbook.runtime._scope import scoped
 from kernelbook.runtime._staging import Shared, overlap
 
@@ -104,7 +104,7 @@ class Packed(Shared):
 def pack(resource: Resource, value: Any, kernel: str, *, written: bool, copied: bool) -> Packed:
     """With `copied`, the buffer shares no memory with `value`."""
     if isinstance(value, Packed):
-        return value.held_by(copy_of(value.resident)) if copied and value.resident else value
+        return value.held_by(value.resident.copy()) if copied and value.resident else value
     if isinstance(value, Resident):
         return _from_device(resource, value, kernel, written, copied)
     fields = Fields(resource.type, value, resource.name, kernel)
@@ -198,13 +198,19 @@ def _fit(
     return outline, None if _is_laid_out(stand_in, fields) else moves
 
 
+def check_whole(array: Resident, name: str) -> None:
+    """A shader may be bound to whole rows of 16 bytes, and write all of them."""
+    if array._live(name).nbytes != array.nbytes or array._layout.view:
+        raise UnfitView(array, name)
+
+
 def _from_device(
     resource: Resource, array: Resident, kernel: str, written: bool, copied: bool
 ) -> Packed:
-    array._live(argument_name(resource.name, kernel))
+    check_whole(array, argument_name(resource.name, kernel))
     outline, moves = _fit(resource, array.dtype, array.shape, kernel)
     if moves is None:
-        packed = outline.held_by(copy_of(array) if copied else array)
+        packed = outline.held_by(array.copy() if copied else array)
         packed.is_a_copy = copied
         return packed
     twin = Resident(array._layout.connection, (outline.items,), U8, zeroed=True)
@@ -215,14 +221,6 @@ def _from_device(
         back = [move._replace(in_array=move.in_twin, in_twin=move.in_array) for move in moves]
         packed.afterwards.append(partial(_run, back, array, twin))
     return packed
-
-
-def copy_of(array: Resident) -> Resident:
-    connection = array._layout.connection
-    twin = Resident(connection, array.shape, array._layout.element)
-    with connection.held() as driver:
-        driver.copy(twin._live(), array._live())
-    return twin
 
 
 def _run(moves: list[_Move], to: Resident, source: Resident) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelbook.backends._contract import Shape
-from kernelbook.foreign._wgsl_buffers import copy_of
+from kernelbook.foreign._wgsl_buffers import check_whole
 from kernelbook.foreign._wgsl_fields import argument_name
 from kernelbook.frontends.wgsl._interface import Resource, Sampling
 from kernelbook.frontends.wgsl._types import TEXEL_FORMATS, Opaque, Texture
@@ -60,7 +60,7 @@ def picture_of(
     given, afterwards = value, list[Callable[[], None]]()
     data: Host | Resident
     if isinstance(value, Resident):
-        value._live(name)
+        check_whole(value, name)
         if value.dtype != texture.scalar.dtype:
             is_levels = _is_normalised(texture, value.dtype)
             scaled = f", from values divided by {np.iinfo(value.dtype).max}" if is_levels else ""
@@ -68,7 +68,7 @@ def picture_of(
                 f"{name} is {texture}, but the device array holds {value.dtype}, and device "
                 f"arrays are not converted; create it with `dtype={texture.scalar}`{scaled}"
             )
-        data = copy_of(value) if copied else value
+        data = value.copy() if copied else value
     else:
         data = as_host_array(value, name)
         if _is_normalised(texture, data.dtype) and (

@@ -10,7 +10,8 @@ from typing import Any
 
 from kernelbook._errors import KernelError
 from kernelbook.notebook._cells import Shell
-from kernelbook.runtime._device import interrupt_launches, wait_for_launches
+from kernelbook.runtime._device import connections, interrupt_launches, wait_for_launches
+from kernelbook.runtime._pool import KEPT_BETWEEN_CELLS
 from kernelbook.runtime._resident import Resident
 
 _MOST_ITEMS_SEARCHED = 100
@@ -37,6 +38,12 @@ def settle_launches(shell: Shell, result: Any) -> None:
             return
         result.error_in_exec, shell.last_execution_succeeded = error, False
         shell.showtraceback((type(error), error.with_traceback(None), None))
+
+
+def trim_pools() -> None:
+    """An idle notebook should not sit on memory that other libraries and processes could use."""
+    for connection in connections():
+        connection.trim(KEPT_BETWEEN_CELLS)
 
 
 class _NotKept:

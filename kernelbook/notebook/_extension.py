@@ -14,7 +14,7 @@ from kernelbook.display._view import hosts
 from kernelbook.frontends._places import cell_namers
 from kernelbook.lang._types import TYPE_NAMES
 from kernelbook.notebook import _completion, _dashboard, _lab, _preview, _profile_display, _viewer
-from kernelbook.notebook._after_cell import forget_displayed_arrays, settle_launches
+from kernelbook.notebook._after_cell import forget_displayed_arrays, settle_launches, trim_pools
 from kernelbook.notebook._cell_views import CellViews
 from kernelbook.notebook._cells import Cells, Shell
 from kernelbook.notebook._magics import magics_for
@@ -46,6 +46,7 @@ def attach(shell: Shell) -> None:
         cells.after(result)
         views.after(result)
         forget_displayed_arrays(shell, result)
+        trim_pools()
 
     add(hosts, views)
     add(cell_namers, cells.name)

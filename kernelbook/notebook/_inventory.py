@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import heapq
 import os
-from collections import defaultdict
-from contextlib import suppress
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable
@@ -14,8 +11,9 @@ from kernelbook.notebook._output import size_in_bytes
 from kernelbook.runtime import _discovery as discovery
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device, opened
-from kernelbook.runtime._resident import Resident
+from kernelbook.runtime._pool import Lease
 from kernelbook.runtime._scope import default_device, latest_use
+from kernelbook.runtime._shortage import names_by_memory
 
 _MOST_ARRAYS = 20
 
@@ -61,36 +59,28 @@ def _described(device: Device) -> dict[str, Any]:
 
 
 def memory(variables: dict[str, Any]) -> list[dict[str, Any]]:
-    names = defaultdict(list)
-    for name, value in list(variables.items()):
-        names[id(value)].append(str(name))
+    names = names_by_memory(variables)
     connections = (device._open for device in sorted(opened.copy(), key=repr))
     return [_usage(connection, names) for connection in connections if connection is not None]
 
 
-def _usage(connection: Connection, names: dict[int, list[str]]) -> dict[str, Any]:
-    arrays = _live_arrays(connection)
+def _usage(connection: Connection, names: dict[Lease, list[str]]) -> dict[str, Any]:
+    arrays = connection.pool.arrays()
     return {
         "device": _described(connection.device),
         "arrays": len(arrays),
-        "size": size_in_bytes(sum(array.nbytes for array in arrays)),
+        "size": size_in_bytes(sum(memory.nbytes for memory, _ in arrays)),
         "capacity": _capacity(connection),
         "largest": [
             {
-                "names": names[id(array)],
-                "shape": str(array.shape),
-                "dtype": "struct" if array.dtype.names else str(array.dtype),
-                "size": size_in_bytes(array.nbytes),
+                "names": names[memory],
+                "shape": str(layout.shape),
+                "dtype": "struct" if layout.dtype.names else str(layout.dtype),
+                "size": size_in_bytes(memory.nbytes),
             }
-            for array in heapq.nlargest(_MOST_ARRAYS, arrays, key=lambda array: array.nbytes)
+            for memory, layout in arrays[:_MOST_ARRAYS]
         ],
     }
-
-
-def _live_arrays(connection: Connection) -> list[Resident]:
-    while True:
-        with suppress(RuntimeError):  # Another thread made an array meanwhile.
-            return list(connection.arrays)
 
 
 def _capacity(connection: Connection) -> dict[str, Any] | None:

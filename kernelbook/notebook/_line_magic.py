@@ -147,7 +147,7 @@ def _reset(connections: list[Connection]) -> None:
     if not connections:
         print("There is nothing to reset.")
     for connection in connections:
-        sizes = [array.nbytes for array in list(connection.arrays)]
+        sizes = [memory.nbytes for memory, _ in connection.pool.arrays()]
         connection.device.reset()
         arrays = "1 array" if len(sizes) == 1 else f"{len(sizes):,} arrays"
         print(f"Reset {connection.device}, which freed {arrays} ({size_in_bytes(sum(sizes))})")

@@ -47,7 +47,7 @@ class Recorder(Tap):
 
     def start(self) -> None:
         for connection in connections():
-            self._in_use[connection.device] = sum(a.nbytes for a in list(connection.arrays))
+            self._in_use[connection.device] = sum(each.nbytes for each in connection.pool.leases())
         self.began = self._taken_at = perf_counter()
         taps.append(self)
 

@@ -40,7 +40,7 @@ from kernelbook.runtime._host_data import (
     numbers_of,
     type_of_value,
 )
-from kernelbook.runtime._resident import Resident
+from kernelbook.runtime._resident import Resident, UnfitView
 
 if TYPE_CHECKING:
     from kernelbook.runtime._specialisation import Specialisation
@@ -180,7 +180,7 @@ class Binding(Arguments):
         shape = data.shape
         if declared is None and isinstance(data, Resident):
             element = data._layout.element
-            declared = ArrayType(element, min(max(len(shape) - element.dtype.ndim, 1), MOST_AXES))
+            declared = ArrayType(element, max(len(shape) - element.dtype.ndim, 1))
         declared = declared or ArrayType(type_of_dtype(dtype), min(max(len(shape), 1), MOST_AXES))
         wanted, components = declared.element.dtype.base, declared.element.dtype.shape
         if isinstance(value, list | tuple) and not value:
@@ -193,6 +193,8 @@ class Binding(Arguments):
             raise ValueError(f"{name} has the shape {shape}; one axis can have at most 2**31 - 1")
         if not isinstance(data, Resident):
             check_kinds(data.dtype, wanted, name)
+        elif dtype == wanted and data.nbytes and not data._layout.has_whole(declared.element):
+            raise UnfitView(data, name)
         elif dtype != wanted:
             what = declared.element if isinstance(declared.element, Scalar | Struct) else wanted
             held = (

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from time import perf_counter, sleep
 from typing import TYPE_CHECKING, Any
 
 from kernelbook._errors import KernelError, Unsupported
 from kernelbook.backends._contract import Bytes, DeviceLost, DeviceTaken, Driver, Memory
 from kernelbook.backends._host import physical_memory
-from kernelbook.runtime._recording import here, note, note_memory, taps, token_of
+from kernelbook.runtime._pool import Lease, Pool
+from kernelbook.runtime._recording import here, note, taps, token_of
 from kernelbook.runtime._session import Session, Ticket, background
+from kernelbook.runtime._shortage import explain_shortage
 from kernelbook.runtime._unstoppable import explain_loss, explain_taking, still_running
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Connection:
         self.loop_budget = device._loop_budget
         self.local = threading.local()
         """Its `session` is the calling thread's."""
-        self.arrays: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.pool = Pool(device, self._most_spare())
         self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
         self.timer = self.driver.timer()
         self._reported_at = 0.0
@@ -257,28 +258,72 @@ class Connection:
         kind = self.device.kind
         return kind in ("cpu", "software") or (self.device.backend, kind) == ("metal", "integrated")
 
-    def allocate(self, nbytes: int, what: str, *, zeroed: bool = False) -> Memory:
+    def _most_spare(self) -> int:
+        """A tenth of the memory, as far as that is known."""
+        most = self.driver.limits.array_bytes
+        if self._shares_host_memory:
+            return min(physical_memory(), 1 << 36) // 10
+        return max(most // 10, min(most, 1 << 31))
+
+    def allocate(
+        self, nbytes: int, what: object, *, zeroed: bool = False, kind: str = "device"
+    ) -> Lease:
+        """`what` is an array's layout, or else words that say what the memory is for."""
         most = self.driver.limits.array_bytes
         if nbytes > most:
             raise ArrayTooLarge(
                 f"{what} needs {nbytes:,} bytes, but one array on {self.device} can have at most "
                 f"{most:,}\nSplit it, use a narrower type, or choose another device."
             )
+        layout, shelf = None if isinstance(what, str) else what, self.pool.shelf(nbytes, kind)
         with self.held() as driver:
+            with suppress(IndexError):
+                lease = shelf.lease(layout)
+                if zeroed:
+                    self.clear(lease)
+                return lease
+            self.pool.make_way()
+            with suppress(MemoryError):
+                return self.pool.admit(self._from_the_driver(nbytes, zeroed, kind), layout, shelf)
+            gc.collect()
+            self.pool.trim()
+            driver.finish()
+            driver.trim()
+            with suppress(MemoryError):
+                return self.pool.admit(self._from_the_driver(nbytes, zeroed, kind), layout, shelf)
+            raise MemoryError(explain_shortage(self.pool, nbytes, what, driver.capacity()))
+
+    def _from_the_driver(self, nbytes: int, zeroed: bool, kind: str) -> Memory:
+        driver = self.driver
+        if nbytes >= _LARGE and (self._shares_host_memory or kind == "pinned"):
+            blocks = self.pool.blocks.copy()
+            held = sum(each.memory.nbytes for each in blocks if each.memory.kind == kind)
+            if held + nbytes > physical_memory():
+                raise MemoryError
+        allocate = {"pinned": driver.allocate_pinned, "unified": driver.allocate_unified}
+        return allocate.get(kind, driver.allocate)(nbytes, zeroed=zeroed)
+
+    def clear(self, memory: Memory) -> None:
+        with self.held() as driver:
+            driver.clear(memory)
+
+    def copy(
+        self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
+    ) -> None:
+        """See `Driver.copy`."""
+        with self.held() as driver:
+            driver.copy(to, source, nbytes, to_start, source_start)
+
+    def trim(self, keep: int = 0) -> None:
+        """Gives back spare memory, unless another thread is using the device."""
+        if self.pool.spare_bytes > keep and self.lock.acquire(blocking=False):
             try:
-                on_host = nbytes >= _LARGE and self._shares_host_memory
-                if on_host and self.device.memory().bytes + nbytes > physical_memory():
-                    raise MemoryError
-                memory = driver.allocate(nbytes, zeroed=zeroed)
-                memory.on_release = partial(note_memory, self.device, -nbytes)
-                note_memory(self.device, nbytes)
-                return memory
-            except MemoryError:
-                use = self.device.memory()
-                raise MemoryError(
-                    f"{self.device} has no room for the {nbytes:,} bytes of {what}; {use.arrays} "
-                    f"arrays hold {use.bytes:,} bytes there. `free()` those that are not needed."
-                ) from None
+                self.pool.trim(keep)
+                with suppress(KernelError):
+                    if self.is_open and not self.driver.loss and self.driver.is_idle():
+                        self.driver.trim()
+            finally:
+                self.lock.release()
 
     def stop_all(self) -> None:
         """Needs no lock, which a thread in an endless launch would be holding."""
@@ -296,8 +341,9 @@ class Connection:
 
     def close(self) -> None:
         self.is_open = False
-        for array in list(self.arrays):
-            array._lose("was lost when its device was reset")
+        for lease in self.pool.leases():
+            lease.end("was lost when its device was reset")
+        self.pool.trim()
         with suppress(KernelError):  # A broken device has nothing left to wait for.
             self.driver.finish()
             self._report_times()

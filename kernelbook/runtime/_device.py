@@ -67,7 +67,7 @@ class Device:
 
     @property
     def features(self) -> frozenset[str]:
-        """Those of `f16`, `f64`, `i64`, `atomics64` and `subgroups` that it has."""
+        """Those of `f16`, `f64`, `i64`, `atomics64`, `subgroups`, `pinned` and `unified` it has."""
         return self._connection.driver.features
 
     @property
@@ -88,8 +88,15 @@ class Device:
 
     def memory(self) -> MemoryUse:
         with self._connection.held() as driver:
-            sizes = [array.nbytes for array in list(self._connection.arrays)]
+            sizes = [memory.nbytes for memory, _ in self._connection.pool.arrays()]
             return MemoryUse(sum(sizes), len(sizes), *(driver.capacity() or (None, None)))
+
+    def trim(self) -> None:
+        """Waits, and gives back the memory that is kept for reuse, as another library may need."""
+        self.synchronize()
+        with self._connection.held() as driver:
+            self._connection.pool.trim()
+            driver.trim()
 
     def synchronize(self) -> None:
         """Waits for all launches. Shows what this thread's printed, and raises their fault."""

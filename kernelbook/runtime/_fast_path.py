@@ -115,7 +115,8 @@ class FastPath:
         for parameter, form in zip(parameters, forms, strict=True):
             self._take(parameter, form)
         self._key += [self._scalars[number] for number in watched]
-        self._key += [f"{a} is {b}" for (a, _), (b, _) in itertools.combinations(self._arrays, 2)]
+        pairs = itertools.combinations(self._arrays, 2)
+        self._key += [f"{a}._memory is {b}._memory" for (a, _), (b, _) in pairs]
         buffers = dict(sorted((buffer, array) for array, buffer in self._arrays))
         text = _TEMPLATE.format(
             parameters=", ".join(parameters),
@@ -139,6 +140,12 @@ class FastPath:
     def take_over(self, grid: Any, args: Sequence[Any], kwargs: Any, caller: FrameType) -> None:
         __tracebackhide__ = True
         self.launch(grid, *args, **kwargs, **{"__caller": caller})
+
+    def knows(self, grid: Any, args: Sequence[Any]) -> bool:
+        try:
+            return self._names["key_of"](grid, *args) in self._plans
+        except _UNFAMILIAR:
+            return False
 
     def learn(self, grid: Any, values: Sequence[Any], plan: Plan, binding: Arguments) -> None:
         if not all(kept.connection.is_open for kept in itertools.islice(self._plans.values(), 1)):

@@ -24,7 +24,7 @@ from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
 from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._launch import Launch, home_of
-from kernelbook.runtime._resident import Resident
+from kernelbook.runtime._resident import Resident, UnfitView
 from kernelbook.runtime._scope import default_device, latest_use, scoped, state
 from kernelbook.runtime._specialisation import Plan, remember
 from kernelbook.runtime._tuning import Choice, Tuning, kind_of_launch, tune
@@ -163,7 +163,23 @@ class Kernel(ABC):
     def _route(self, tried: FastPath | None) -> Callable[..., None]:
         """A `kernel[grid]` that was kept in a variable may be older than the fast path."""
         path = self._fast_path
-        return self._launch if path is None or path is tried else path.take_over
+        return self._switch if path is None or path is tried else path.take_over
+
+    def _switch(
+        self, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
+    ) -> None:
+        """To the fast path of another specialisation, if one has made this launch before."""
+        __tracebackhide__ = True
+        latest, compiled = self._fast_path, self._compilations
+        if latest and compiled and not kwargs and not latest.knows(grid, args):
+            for path in reversed(list(compiled.fast_paths.values())):
+                if path.knows(grid, args):
+                    with self._lock:
+                        if self._fast_path is not latest:
+                            break
+                        self._fast_path, self._launcher = path, path.launch
+                    return path.take_over(grid, args, kwargs, caller)
+        self._launch(grid, args, kwargs, caller)
 
     def _launch(
         self, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
@@ -172,7 +188,7 @@ class Kernel(ABC):
         try:
             compiled, scope = self._current(), state.scope
             values = self._values(compiled, args, kwargs)
-            launch, forms = self._prepare(compiled, grid, values, caller, None)
+            launch, forms = self._prepare_any(compiled, grid, values, caller)
             if scope.observer is not None:
                 scope.observer(launch)
             plan = launch.run()
@@ -180,6 +196,29 @@ class Kernel(ABC):
             raise error.with_traceback(None) from None
         if forms and launch.is_asynchronous and scope.observer is None:
             self._learn(compiled, launch, forms, grid, values, plan)
+
+    def _prepare_any(
+        self, compiled: Compilations, grid: Any, values: Sequence[Any], caller: FrameType
+    ) -> tuple[Launch, tuple[Form, ...]]:
+        """A copy stands in for each view that the kernel cannot address."""
+        try:
+            return self._prepare(compiled, grid, values, caller, None)
+        except UnfitView as unfit:
+            view = unfit.view
+            given = dict(zip(compiled.signature.parameters, values, strict=True))
+            if not (names := [name for name, value in given.items() if value is view]):
+                raise
+            copy = view.copy()
+            grid, *values = (copy if each is view else each for each in (grid, *values))
+            launch, _ = self._prepare_any(compiled, grid, values, caller)
+            written = {member.path.partition(".")[0] for member in launch.written}
+            for name, other in given.items():
+                conflicts = name not in names and not written.isdisjoint([name, *names])
+                if conflicts and isinstance(other, Resident) and view._may_overlap(other):
+                    raise
+            if not written.isdisjoint(names):
+                launch.afterwards.append(lambda: view._assign(copy))
+            return launch, ()
 
     def _tune(self, grid: Any, /, *args: Any, **kwargs: Any) -> Tuning:
         __tracebackhide__ = True

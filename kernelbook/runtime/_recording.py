@@ -111,14 +111,21 @@ def muted() -> Iterator[None]:
         here.origin = origin
 
 
-def callers_place() -> Place | None:
+def callers_frame() -> Any:
+    """The innermost that is not kernelbook's."""
     frame: Any = sys._getframe(1)
-    while frame is not None:
+    while frame.f_back is not None:
         module = str(frame.f_globals.get("__name__")).partition(".")[0]
         if module not in ("kernelbook", "contextlib", "numpy") and "__plans" not in frame.f_globals:
-            return None if module in _RUNNERS else (frame.f_code, frame.f_lasti)
+            break
         frame = frame.f_back
-    return None
+    return frame
+
+
+def callers_place() -> Place | None:
+    frame = callers_frame()
+    module = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return None if module in _RUNNERS else (frame.f_code, frame.f_lasti)
 
 
 _RUNNERS = ("IPython", "threading")

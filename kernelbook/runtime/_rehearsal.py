@@ -49,7 +49,7 @@ def time_launch(launch: Launch) -> Timing:
         for number, each in enumerate(staged):
             if number in updated:
                 originals.append((each.memory, connection.allocate(each.memory.nbytes, "a copy")))
-                driver.copy(*reversed(originals[-1]))
+                driver.copy(originals[-1][1], each.memory, each.memory.nbytes)
         start = launch.starter(plan, staged)
 
         def sample(count: int) -> tuple[float, str]:
@@ -58,7 +58,7 @@ def time_launch(launch: Launch) -> Timing:
                     start()
 
             for memory, original in originals:
-                driver.copy(memory, original)
+                driver.copy(memory, original, memory.nbytes)
             seconds, clock = driver.measure(launches)
             connection.session.collect()
             connection.session.raise_fault()

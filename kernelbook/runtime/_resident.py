@@ -2,48 +2,66 @@
 
 from __future__ import annotations
 
-import math
-import weakref
-from dataclasses import dataclass
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
 
-from kernelbook.backends._contract import Memory, Shape
+from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Type
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._layout import Layout, layout_of
+from kernelbook.runtime._pool import Lease
+
+_new = object.__new__
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Equal layouts are one object, as each launch looks its arrays' up by identity."""
+class UnfitView(TypeError):
+    """A kernel cannot address this view, so a launch gives it a copy."""
 
-    connection: Connection
-    element: Type
-    shape: Shape
-
-
-_layouts: weakref.WeakValueDictionary[tuple[Any, ...], Layout] = weakref.WeakValueDictionary()
-
-
-def _layout(connection: Connection, element: Type, shape: Shape) -> Layout:
-    return _layouts.setdefault((connection, element, shape), Layout(connection, element, shape))
+    def __init__(self, view: Resident, name: str) -> None:
+        super().__init__(f"{name} is a view that this kernel cannot address; pass its `.copy()`")
+        self.view = view
 
 
 class Resident:
-    """A contiguous array in a device's memory."""
+    """An array in a device's memory, which it shares with its views."""
+
+    _layout: Layout
+    _memory: Lease
 
     def __init__(
-        self, connection: Connection, shape: Shape, element: Type, *, zeroed: bool = False
+        self,
+        connection: Connection,
+        shape: Shape,
+        element: Type,
+        *,
+        zeroed: bool = False,
+        kind: str = "device",
     ) -> None:
         """`shape` includes the axes of the element."""
-        self._layout = _layout(connection, element, shape)
-        self._fate: str | None = None
-        with connection.lock:
-            what = f"an array of shape {shape} and type {self.dtype}"
-            self._memory = connection.allocate(self.nbytes, what, zeroed=zeroed)
-            connection.arrays.add(self)
+        layout = self._layout = layout_of(connection, element, shape)
+        self._memory = connection.allocate(layout.nbytes, layout, zeroed=zeroed, kind=kind)
+
+    @classmethod
+    def _new(cls, layout: Layout) -> Self:
+        """With any contents. The layout has to fill its memory."""
+        array = _new(cls)
+        array._layout = layout
+        try:
+            array._memory = layout.shelf.lease(layout)
+            return array
+        except IndexError:
+            pass
+        array._memory = layout.connection.allocate(layout.nbytes, layout)
+        return array
+
+    @classmethod
+    def _over(cls, memory: Lease, layout: Layout) -> Self:
+        array = _new(cls)
+        array._layout, array._memory = layout, memory
+        return array
 
     @property
     def shape(self) -> Shape:
@@ -51,7 +69,7 @@ class Resident:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._layout.element.dtype.base
+        return self._layout.dtype
 
     @property
     def device(self) -> Device:
@@ -59,33 +77,55 @@ class Resident:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return self._layout.nbytes
+
+    @property
+    def _fate(self) -> str | None:
+        return self._memory.fate
 
     def _regarded_as(self, shape: Shape, element: Type) -> Self:
-        """The same memory under another layout. It must not outlive a check of `_live`."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _layout=_layout(self._layout.connection, element, shape))
+        """The start of the same memory under another layout. Of a view, it is of a copy."""
+        dense = self._dense()
+        place: Hashable = dense._layout.place
+        return self._over(dense._memory, layout_of(self._layout.connection, element, shape, place))
+
+    def _dense(self) -> Self:
+        """This array if it is contiguous from the start of its memory, or else a copy."""
+        return self.copy() if self._layout.view else self
+
+    def copy(self) -> Self:
+        twin = self._new(layout_of(self._layout.connection, self._layout.element, self.shape))
+        twin._assign(self)
         return twin
 
-    def _live(self, name: str = "this array") -> Memory:
-        if self._fate is not None:
-            raise ValueError(f"{name} {self._fate}; create it again")
+    def _assign(self, source: Self) -> None:
+        """From one of the same shape and type. `Array` extends it to views."""
+        self._layout.connection.copy(self._live(), source._live(), self.nbytes)
+
+    def _may_overlap(self, other: Resident) -> bool:
+        mine, theirs = self._layout, other._layout
+        if self._memory is other._memory:
+            return mine.may_overlap(theirs)
+        if mine.place is None or theirs.place is None:
+            return False
+        a, b = self._live(), other._live()
+        return bool(max(a.handle, b.handle) < min(a.handle + a.nbytes, b.handle + b.nbytes))
+
+    def _live(self, name: str = "this array") -> Lease:
+        if (fate := self._memory.fate) is not None:
+            raise ValueError(f"{name} {fate}; create it again")
         return self._memory
 
-    def _lose(self, fate: str) -> None:
-        self._fate = self._fate or fate
-        self._layout.connection.arrays.discard(self)
-        self._memory.release()
-
     def _read(self) -> np.ndarray[Any, Any]:
-        connection, host = self._layout.connection, np.empty(self.shape, self.dtype)
         self._live()
+        connection, host = self._layout.connection, np.empty(self.shape, self.dtype)
+        dense = self._dense()
         with connection.held():
-            connection.transfer("download", self._live(), as_bytes(host), "numpy()", None)
+            connection.transfer("download", dense._live(), as_bytes(host), "numpy()", None)
         return host
 
     def _write(self, contiguous: np.ndarray[Any, Any], given: Any = None) -> None:
-        """`given` is the user's array that this was converted from."""
+        """To all of its memory. `given` is the user's array that this was converted from."""
         connection = self._layout.connection
         with connection.held():
             connection.transfer("upload", self._live(), as_bytes(contiguous), "kb.array", given)

@@ -57,6 +57,16 @@ def _changed(**changes: Any) -> Scope:
     return scope if scope.observer else _interned(**vars(scope))
 
 
+def own_scope(device: Device) -> Scope:
+    """For kernelbook's own launches, which `--compare` and `--timeit` should not repeat."""
+    return _own(device, state.scope.threads)
+
+
+@lru_cache(maxsize=64)
+def _own(device: Device, threads: int | None) -> Scope:
+    return Scope(device, threads=threads)
+
+
 def scoped(**changes: Any) -> AbstractContextManager[None]:
     return entered(_changed(**changes))
 

@@ -13,6 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from kernelbook.backends._contract import Memory
 from kernelbook.frontends.python._signature import ArrayForm
+from kernelbook.lang._annotations import type_of_dtype
 from kernelbook.runtime._binding import ArrayArgument
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._host_data import (
@@ -23,6 +24,7 @@ from kernelbook.runtime._host_data import (
     store_changes,
     without_misfits,
 )
+from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._resident import Resident, as_bytes
 
 _OVERLAP_EFFORT: Any = 10_000
@@ -34,7 +36,7 @@ class Shared:
 
     members: list[ArrayArgument]
     views: dict[ArrayArgument, tuple[int, ...]] = field(default_factory=dict)
-    """The offset and strides of each, in items, unless each is all of the buffer in C order."""
+    """The offset and strides of each, in items, unless it is in C order from the start."""
     items: int = 0
 
     @property
@@ -51,8 +53,8 @@ class Shared:
         return data if isinstance(data, Resident) else None
 
     def view(self, flat: Host, member: ArrayArgument) -> Host:
-        if not self.views:
-            return flat.reshape(member.data.shape)
+        if member not in self.views:
+            return flat[: math.prod(member.data.shape)].reshape(member.data.shape)
         offset, *strides = (n * flat.itemsize for n in self.views[member])
         return np.ndarray(member.data.shape, flat.dtype, flat, offset, strides)
 
@@ -60,7 +62,9 @@ class Shared:
         """The contents, flat and of the kernel's type; `in_place`, the user's own memory if fit."""
         first = self.members[0].data
         if isinstance(first, Resident):
-            return first._read().reshape(-1)
+            item = type_of_dtype(self.dtype)
+            whole = layout_of(first._layout.connection, item, (self.items,))
+            return Resident._over(first._memory, whole)._read()
         if in_place and self.is_direct:
             return first.reshape(-1)
         flat = (np.zeros if self.views or self.dtype.names else np.empty)(self.items, self.dtype)
@@ -92,20 +96,23 @@ class Placement:
                 self.buffers.append(shared)
             else:
                 self._clashes.append(members)
-                self.buffers += [Shared([m], items=math.prod(m.data.shape)) for m in members]
+                self.buffers += [shared for m in members if (shared := _as_one([m]))]
         self._number = {m: n for n, shared in enumerate(self.buffers) for m in shared.members}
         self.forms: list[ArrayForm] = []
         self.geometry: list[int] = []
         for array in arrays:
             shared = self.buffers[self._number[array]]
             view, wide = shared.views.get(array, ()), shared.nbytes >= 1 << 31
+            usual = (0, math.prod(array.element.dtype.shape))
+            step = view[array.ndim] if view and view[array.ndim] in usual else None
             self.forms.append(
-                ArrayForm(array.element, array.ndim, self._number[array], bool(view), wide)
+                ArrayForm(array.element, array.ndim, self._number[array], bool(view), wide, step)
             )
             self.geometry += (*array.shape, *view[: 1 + array.ndim])
 
     def check_outputs(self, written: Sequence[ArrayArgument]) -> None:
         for array in written:
+            self._check_clashes(array)
             if isinstance(array.data, Resident):
                 continue
             if not isinstance(array.given, np.ndarray):
@@ -118,18 +125,20 @@ class Placement:
                     f"{array.name} is written by the kernel, but it is read-only; pass a copy"
                 )
             check_kinds(array.element.dtype.base, array.data.dtype, f"the result for {array.name}")
-            for members in self._clashes:
-                if array in members:
-                    other = next(member for member in members if member is not array)
-                    raise TypeError(
-                        f"{array.name} is written, and overlaps {other.name} as another type or "
-                        "with its components in another order; pass a copy of one"
-                    )
+
+    def _check_clashes(self, written: ArrayArgument) -> None:
+        for members in self._clashes:
+            if written in members:
+                other = next(member for member in members if member is not written)
+                raise TypeError(
+                    f"{written.name} is written, and overlaps {other.name} as another type or "
+                    "with its components in another order; pass a copy of one"
+                )
 
 
 def overlap(a: Host | Resident, b: Host | Resident) -> bool:
     if isinstance(a, Resident) or isinstance(b, Resident):
-        return a is b
+        return isinstance(a, Resident) and isinstance(b, Resident) and a._memory is b._memory
     try:
         return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)
     except np.exceptions.TooHardError:
@@ -149,12 +158,15 @@ def _as_one(members: list[ArrayArgument]) -> Shared | None:
     first = members[0]
     shared = Shared(members, items=math.prod(first.data.shape))
     hosts = [m.data for m in members if not isinstance(m.data, Resident)]
-    if len(hosts) <= 1:
-        return shared
     if any(
         m.data.dtype != first.data.dtype or m.element.dtype.base != shared.dtype for m in members
     ):
         return None
+    if layouts := {m: m.data._layout for m in members if isinstance(m.data, Resident)}:
+        shared.views = {member: layout.view for member, layout in layouts.items() if layout.view}
+        shared.items = max(layout.reach.stop for layout in layouts.values())
+    if len(hosts) <= 1:
+        return shared
     size = hosts[0].itemsize
     if (
         len({(h.ctypes.data, h.size, h.flags.c_contiguous or (h.shape, h.strides)) for h in hosts})
@@ -188,7 +200,7 @@ class Staged:
             self.memory = resident._live(name)
             if scratch and written:
                 self.memory = connection.allocate(shared.nbytes, f"a copy of {name}")
-                driver.copy(self.memory, resident._live(name))
+                driver.copy(self.memory, resident._live(name), shared.nbytes)
             return
         began, first = connection.begin_transfer("upload"), shared.members[0]
         self._before = shared.gather(in_place=not (scratch and written), read=read)

@@ -97,7 +97,7 @@ def test_a_driver_describes_itself(driver):
     assert isinstance(driver, Driver)
     assert isinstance(driver.generator, Generator)
     assert driver.generator.language
-    assert driver.features <= {"f16", "f64", "i64", "atomics64", "subgroups"}
+    assert driver.features <= {"f16", "f64", "i64", "atomics64", "subgroups", "pinned", "unified"}
     assert all(type(limit) is int and limit > 0 for limit in dataclasses.astuple(driver.limits))
     if capacity := driver.capacity():
         free, total = capacity
@@ -108,7 +108,7 @@ def test_a_driver_describes_itself(driver):
 def test_bytes_survive_an_upload_a_copy_and_a_download(driver, nbytes):
     source, to = holding(driver, noise(nbytes)), driver.allocate(nbytes)
     assert source.nbytes == to.nbytes == nbytes
-    driver.copy(to, source)
+    driver.copy(to, source, source.nbytes)
     np.testing.assert_array_equal(read(driver, source), noise(nbytes))
     driver.upload(source, noise(nbytes, seed=1))
     np.testing.assert_array_equal(read(driver, to), noise(nbytes))
@@ -177,7 +177,7 @@ def test_launches_copies_and_uploads_run_in_the_order_given(driver):
     digits, snapshot = Digits(driver), driver.allocate(4 * COUNT)
     digits.append(1)
     digits.append(2)
-    driver.copy(snapshot, digits.numbers)
+    driver.copy(snapshot, digits.numbers, digits.numbers.nbytes)
     digits.append(3)
     driver.upload(digits.numbers, (-digits.start).view(np.uint8))
     digits.append(4)
@@ -188,7 +188,7 @@ def test_launches_copies_and_uploads_run_in_the_order_given(driver):
 def test_queued_work_outlives_the_release_of_its_memory(driver):
     digits, result = Digits(driver), driver.allocate(4 * COUNT)
     digits.append(7)
-    driver.copy(result, digits.numbers)
+    driver.copy(result, digits.numbers, digits.numbers.nbytes)
     digits.numbers.release()
     holding(driver, noise(4 * COUNT))
     np.testing.assert_array_equal(read(driver, result, np.int32), 10 * digits.start + 7)

@@ -33,10 +33,10 @@ def test_it_is_cleared_and_copied_like_any_other(driver, kind, nbytes):
     memory, plain = getattr(driver, kind)(nbytes, zeroed=True), driver.allocate(nbytes)
     assert not read(driver, memory).any()
     driver.upload(memory, noise(nbytes))
-    driver.copy(plain, memory)
+    driver.copy(plain, memory, memory.nbytes)
     np.testing.assert_array_equal(read(driver, plain), noise(nbytes))
     driver.upload(plain, noise(nbytes, seed=1))
-    driver.copy(memory, plain)
+    driver.copy(memory, plain, plain.nbytes)
     np.testing.assert_array_equal(read(driver, memory), noise(nbytes, seed=1))
 
 
@@ -57,7 +57,7 @@ def test_freeing_waits_for_the_launches_that_use_it(driver, kind):
     memory = digits.numbers = allocate(4 * COUNT)
     driver.upload(memory, np.zeros(4 * COUNT, np.uint8))
     digits.append(7)
-    driver.copy(copy, memory)
+    driver.copy(copy, memory, memory.nbytes)
     memory.release()
     assert driver._clean_ups
     assert read(driver, copy, np.int32).tolist() == [7] * COUNT

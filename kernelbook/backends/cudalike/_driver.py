@@ -46,11 +46,15 @@ LEAST_BYTES = 16
 
 
 class PinnedMemory(Memory):
-    """The host's, which kernels reach at the same address."""
+    kind = "pinned"
+
+
+class UnifiedMemory(Memory):
+    kind = "unified"
 
 
 class StreamDriver(Driver):
-    features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups"})
+    features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups", "pinned", "unified"})
     uploads_wait = True
     _takes_blocks: bool
     _most_threads_along_x: int
@@ -89,7 +93,7 @@ class StreamDriver(Driver):
         self._enter()
         memory = self._reserve(nbytes)
         if zeroed:
-            self._clear(memory)
+            self.clear(memory)
         return memory
 
     def _reserve(self, nbytes: int) -> Memory:
@@ -104,12 +108,11 @@ class StreamDriver(Driver):
         return PinnedMemory(address, nbytes, partial(self._free_later, self._api.free_pinned))
 
     def allocate_unified(self, nbytes: int, *, zeroed: bool = False) -> Memory:
-        """One address for the host and the device, whose pages move to whichever uses them."""
         self._enter()
         address = self._address_from(self._api.allocate_unified, nbytes, ATTACH_GLOBALLY)
-        memory = Memory(address, nbytes, partial(self._free_later, self._api.free))
+        memory = UnifiedMemory(address, nbytes, partial(self._free_later, self._api.free))
         if zeroed:
-            self._clear(memory)
+            self.clear(memory)
         return memory
 
     def _address_from(self, allocate: Call, nbytes: int, *flags: int) -> int:
@@ -128,17 +131,18 @@ class StreamDriver(Driver):
             while self._clean_ups:
                 self._clean_ups.pop()()
 
-    def _clear(self, memory: Memory) -> None:
+    def clear(self, memory: Memory) -> None:
+        self._enter()
         self._timer.returned_at = -math.inf
         size = max(memory.nbytes, LEAST_BYTES)
         self._api.call(self._api.fill, memory.handle, 0, size, self._stream)
 
     def upload(self, memory: Memory, host: Bytes) -> None:
-        copy = None if isinstance(memory, PinnedMemory) else self._api.upload
+        copy = None if memory.kind == "pinned" else self._api.upload
         self._transfer(copy, memory.handle, host.ctypes.data, len(host))
 
     def download(self, memory: Memory, host: Bytes) -> None:
-        copy = None if isinstance(memory, PinnedMemory) else self._api.download
+        copy = None if memory.kind == "pinned" else self._api.download
         self._transfer(copy, host.ctypes.data, memory.handle, len(host))
 
     def _transfer(self, copy: Call | None, to: int, source: int, nbytes: int) -> None:
@@ -156,11 +160,14 @@ class StreamDriver(Driver):
         weakref.finalize(readback, self._clean_ups.append, readback.clean_up)
         return readback
 
-    def copy(self, to: Memory, source: Memory) -> None:
+    def copy(
+        self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
+    ) -> None:
         self._enter()
-        if source.nbytes:
+        if nbytes:
             self._timer.returned_at = -math.inf
-            self._api.call(self._api.copy, to.handle, source.handle, source.nbytes, self._stream)
+            addresses = to.handle + to_start, source.handle + source_start
+            self._api.call(self._api.copy, *addresses, nbytes, self._stream)
 
     def _is_idle(self) -> bool:
         (status,) = self._api.query_stream(self._stream)

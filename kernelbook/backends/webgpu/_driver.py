@@ -27,7 +27,7 @@ from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _metal, _native
 from kernelbook.backends.webgpu._instances import open_device
-from kernelbook.backends.webgpu._queue import MappedReadback, Queue
+from kernelbook.backends.webgpu._queue import MappedReadback, Queue, padded
 from kernelbook.backends.webgpu._quirks import LLVMPIPE_NESTING, faults_of, has_large_group
 from kernelbook.backends.webgpu._timer import QueryTimer
 from kernelbook.backends.webgpu._understudy import Understudy
@@ -178,9 +178,14 @@ class WgpuDriver(Driver):
     def readback(self, memory: Memory) -> Readback:
         return MappedReadback(self._queue, lambda: self._buffers[memory.handle], memory.nbytes)
 
-    def copy(self, to: Memory, source: Memory) -> None:
+    def clear(self, memory: Memory) -> None:
+        self._queue.flush(_native.clearing(self._buffers[memory.handle]))
+
+    def copy(
+        self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
+    ) -> None:
         a, b = self._buffers[source.handle], self._buffers[to.handle]
-        self._queue.flush(_native.copying(a, 0, b, a.size))
+        self._queue.flush(_native.copying(a, source_start, b, padded(nbytes), to_start))
 
     def is_idle(self) -> bool:
         try:

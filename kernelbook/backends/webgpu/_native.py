@@ -148,6 +148,11 @@ def copying(source: Any, start: int, to: Any, size: int, at: int = 0) -> Encode:
     return lambda encoder: copy(encoder, source._internal, start, to._internal, at, size)
 
 
+def clearing(buffer: Any) -> Encode:
+    clear = libf.wgpuCommandEncoderClearBuffer
+    return lambda encoder: clear(encoder, buffer._internal, 0, buffer.size)
+
+
 def resolving(query_set: Any, count: int, ticks: Any) -> Encode:
     resolve = libf.wgpuCommandEncoderResolveQuerySet
     return lambda encoder: resolve(encoder, query_set._internal, 0, count, ticks._internal, 0)

@@ -41,6 +41,8 @@ class ArrayForm:
     """Arrays that overlap share a number."""
     strided: bool = False
     wide: bool = False
+    step: int | None = None
+    """The stride of a strided array's last axis, if that is one element or none."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from types import FunctionType
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from kernelbook.frontends.python._signature import (
     ValueForm,
 )
 from kernelbook.frontends.python._statements import execute
-from kernelbook.frontends.python._terms import Array, Data, Term, Tuple, data
+from kernelbook.frontends.python._terms import Array, Data, Static, Term, Tuple, data
 from kernelbook.ir._nodes import Atomic, Block, Buffer, Label, Store, Value, Yield
 from kernelbook.ir._ops import ELEMENTARY
 from kernelbook.ir._program import Inputs, Program, Routine
@@ -80,6 +80,23 @@ def translate(
     return Translation(program, written, ctx.group_builtin)
 
 
+def inspect_result(
+    name: str,
+    caller: Any,
+    function: Any,
+    types: Sequence[Type],
+    look: Callable[[Context, Term], T],
+) -> T:
+    """What `look` makes of `caller(function, values)`, for values of these types."""
+
+    def attempt(ctx: Context) -> T:
+        values = tuple(_argument(ctx, "x", ValueForm(type_), {}) for type_ in types)
+        arguments: dict[str, Term] = {"function": Static(function), "values": Tuple(values)}
+        return look(ctx, inline(ctx, caller, definition_of(caller), arguments, {}))
+
+    return _settle(name, 1, None, Dependencies(), attempt, is_kernel=False)[1]
+
+
 def _settle(
     name: str,
     rank: int,
@@ -132,7 +149,8 @@ def _argument(ctx: Context, name: str, form: Form, buffers: dict[int, Buffer]) -
     if form.strided:
         steps = [Value(I64 if form.wide else I32, f"{name}_step") for _ in range(form.ndim + 1)]
         inputs.geometry.extend(steps)
-        array.offset, array.strides = steps[0], tuple(steps[1:])
+        last = steps[-1] if form.step is None else ctx.build.const(steps[-1].type, form.step)
+        array.offset, array.strides = steps[0], (*steps[1:-1], last)
     ctx.arrays.append(array)
     return array
 
