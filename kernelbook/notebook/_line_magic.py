@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable
@@ -18,6 +17,7 @@ from kernelbook.runtime._device import Device, opened
 from kernelbook.runtime._discovery import find_device, survey
 from kernelbook.runtime._scope import default_device, use
 from kernelbook.runtime._session import shown
+from kernelbook.runtime._shortage import names_by_memory
 
 _COMMANDS = ("use", "memory", "log", "reset", "dashboard")
 _MOST_ARRAYS = 20
@@ -106,19 +106,17 @@ def _show_memory(connections: list[Connection], variables: dict[str, Any]) -> No
         totals.append([repr(connection.device), f"{usage.arrays:,}", f"{usage.bytes:,}", *figures])
     numeric = ["arrays", "bytes", "free", "total"]
     show_table("Device memory", ["device", *numeric], totals, numeric=numeric)
-    names = defaultdict(list)
-    for name, value in list(variables.items()):
-        names[id(value)].append(name)
-    arrays = sorted((a for c in connections for a in list(c.arrays)), key=lambda a: -a.nbytes)
+    names = names_by_memory(variables)
+    arrays = sorted((a for c in connections for a in c.pool.arrays()), key=lambda a: -a[0].nbytes)
     rows = [
         [
-            ", ".join(names[id(array)]) or "(none)",
-            array.device.backend,
-            str(array.shape),
-            "struct" if array.dtype.names else str(array.dtype),
-            size_in_bytes(array.nbytes),
+            ", ".join(names[memory]) or "(none)",
+            layout.connection.device.backend,
+            str(layout.shape),
+            "struct" if layout.dtype.names else str(layout.dtype),
+            size_in_bytes(memory.nbytes),
         ]
-        for array in arrays[:_MOST_ARRAYS]
+        for memory, layout in arrays[:_MOST_ARRAYS]
     ]
     if rows:
         rest = len(arrays) - len(rows)
