@@ -82,6 +82,8 @@ if _TYPE_CHECKING:
     from kernelbook.render.materials._dielectric import Dielectric
     from kernelbook.render.materials._diffuse import Diffuse
     from kernelbook.render.materials._principled import Principled
+    from kernelbook.runtime._graphs import graph
+    from kernelbook.runtime._streams import event, stream
 
 _ON_FIRST_USE = {
     "foreign._cuda": ["cuda"],
@@ -101,6 +103,8 @@ _ON_FIRST_USE = {
     "render.materials._dielectric": ["Dielectric"],
     "render.materials._diffuse": ["Diffuse"],
     "render.materials._principled": ["Principled"],
+    "runtime._graphs": ["graph"],
+    "runtime._streams": ["event", "stream"],
 }
 
 __version__ = "0.1.0"
@@ -142,11 +146,13 @@ __all__ = [
     "devices",
     "empty",
     "empty_like",
+    "event",
     "f16",
     "f32",
     "f64",
     "full",
     "full_like",
+    "graph",
     "i8",
     "i16",
     "i32",
@@ -171,6 +177,7 @@ __all__ = [
     "show",
     "slider",
     "span",
+    "stream",
     "struct",
     "translate",
     "u8",

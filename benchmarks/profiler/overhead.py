@@ -13,7 +13,7 @@ from benchmarks.timing import Effort, interleave, sustained
 from kernelbook.runtime import _fast_path
 
 _CASES = (("off", 0, 1.02), ("on", 0, 2.0), ("on", 1e-3, 1.03))
-_HOOK = re.compile(r" *if __taps:\n.*\n.*\n")
+_HOOK = re.compile(r" *if __hooks:\n.*\n.*\n")
 
 
 def measure(effort: Effort) -> Iterator[Row]:

@@ -11,6 +11,7 @@ from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import owner_of
 from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._recording import refuse_in_graph
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import device as find_device
 
@@ -99,6 +100,7 @@ class Array(Resident, ArrayAnnotation):
             return
         if self.nbytes < self._memory.nbytes and self._layout.place is None:
             raise ValueError("this is a view of part of an array; call `free()` of the whole")
+        refuse_in_graph("`free()`, which waits,")
         with self._layout.connection.held() as driver:
             driver.finish()
             self._memory.end("has been freed")

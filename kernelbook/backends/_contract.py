@@ -1,7 +1,7 @@
 """What every backend provides. Nothing above this package knows more about one.
 
 The runtime holds a device's lock around every call, except `stop` and `Memory`'s finaliser. Work
-runs in the order in which it was given. An interrupt can end any call that waits.
+in one stream runs in the order in which it was given. An interrupt can end any call that waits.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kernelbook._errors import KernelError
+from kernelbook.backends._streams import Streams
 from kernelbook.backends._timing import Timer
 from kernelbook.ir._lowering import Target
 from kernelbook.ir._nodes import Site
@@ -34,6 +35,8 @@ Run = Callable[..., None]
 """Queues a launch. It takes the handles of the mailbox and of the program's buffers, the ticket,
 and the scalars. It raises `struct.error` or `OverflowError`, having done nothing, if one of those
 does not fit its type."""
+Step = tuple[Callable[..., None], Sequence[Any]]
+"""A `Run`, or a driver's `copy` or `clear`, and its arguments."""
 
 
 class Absent(Exception):
@@ -187,6 +190,8 @@ class Driver(CudaCompiler, ABC):
     """Its kernels can call C functions of this process."""
     uploads_wait = False
     """An upload first waits for earlier work."""
+    native_stream: int | None = None
+    """The handle of its main stream, if other libraries can use that."""
     loss = ""
     """Once the runtime has met `DeviceLost`: what it told the user."""
 
@@ -218,6 +223,14 @@ class Driver(CudaCompiler, ABC):
     def download(self, memory: Memory, host: Bytes) -> None:
         """Waits for earlier work, and reads from the start."""
 
+    def peek(self, memory: Memory, host: Bytes) -> None:
+        """Where streams are parallel: a `download` that waits for no work."""
+        raise NotImplementedError
+
+    def poke(self, memory: Memory, host: Bytes) -> None:
+        """Likewise an `upload`."""
+        raise NotImplementedError
+
     @abstractmethod
     def readback(self, memory: Memory) -> Readback: ...
 
@@ -233,6 +246,15 @@ class Driver(CudaCompiler, ABC):
     @abstractmethod
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         """Returns the function that prepares launches of this program."""
+
+    def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
+        """What queues these at each call. The caller keeps them, and what they use, meanwhile."""
+
+        def replay() -> None:
+            for work, arguments in steps:
+                work(*arguments)
+
+        return replay
 
     def check_wgsl(self, shader: Shader) -> None:
         """If its generator's language is WGSL: raises what it has against the text."""
@@ -279,6 +301,9 @@ class Driver(CudaCompiler, ABC):
         work()
         self.finish()
         return time.perf_counter() - start, "host"
+
+    def streams(self) -> Streams:
+        return Streams(self.finish)
 
     def timer(self) -> Timer:
         return Timer()

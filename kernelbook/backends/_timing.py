@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from time import perf_counter
 from typing import Any
 
@@ -19,6 +21,8 @@ class Timer:
         """An entry for each launch that has not been read."""
         self.remark = ""
         """Why it is not the device's clock that is used, if that is worth saying."""
+        self.returned_at = -math.inf
+        """When the latest launch did, if a timer cares. Other work or another stream resets it."""
 
     def launch(self, label: Any, run: Callable[..., None], values: Sequence[Any]) -> None:
         start = perf_counter()
@@ -37,7 +41,8 @@ def on_the_host_clock(stamps: Sequence[tuple[Any, float, float, float]]) -> list
     No launch starts before it is given, and one that finds the device idle starts at once; so the
     largest difference is the clocks' offset. It is found anew after a pause, as they drift.
     """
-    cuts = [n for n in range(1, len(stamps)) if stamps[n][2] - stamps[n - 1][3] > _IDLE_SECONDS]
+    ends = list(accumulate([stamp[3] for stamp in stamps], max))  # Streams overlap.
+    cuts = [n for n in range(1, len(stamps)) if stamps[n][2] - ends[n - 1] > _IDLE_SECONDS]
     timed: list[Timed] = []
     for first, last in zip([0, *cuts], [*cuts, len(stamps)], strict=True):
         run = stamps[first:last]

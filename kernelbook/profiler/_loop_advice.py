@@ -75,6 +75,7 @@ def waits(evidence: Evidence) -> Iterator[Advice]:
         event
         for event in evidence.of("wait") + evidence.of("download")
         if place_of(event) not in explained
+        and event.name != "copy"  # One to pinned memory holds nothing up.
         and event.name != "full queue"  # The host is ahead of the device, as it should be.
         and not event.thread.startswith("view of ")  # It has to fetch each frame.
     )

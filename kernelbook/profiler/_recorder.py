@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import Counter
-from pathlib import Path
 from time import perf_counter
 from types import CodeType
 from typing import Any
@@ -24,11 +22,10 @@ from kernelbook.profiler._data import (
 from kernelbook.runtime._device import Device, connections
 from kernelbook.runtime._discovery import survey
 from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._recording import Tap, here, muted, note, taps
+from kernelbook.runtime._recording import PACKAGE, Tap, here, hooks, muted, note, taps
 from kernelbook.runtime._session import place_of
-from kernelbook.runtime._workings import Workings
+from kernelbook.runtime._workings import Errand, Workings
 
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _MOST_SOURCE = 200_000
 _COUNTS = ("executions", "bytes", "flops", "lane_slots")
 
@@ -50,6 +47,7 @@ class Recorder(Tap):
             self._in_use[connection.device] = sum(each.nbytes for each in connection.pool.leases())
         self.began = self._taken_at = perf_counter()
         taps.append(self)
+        hooks.append(self)
 
     def stop(self) -> None:
         """Waits for the launches in flight, but leaves their faults to be raised."""
@@ -59,6 +57,7 @@ class Recorder(Tap):
             self._ended = self._ended or perf_counter()
             if self in taps:
                 taps.remove(self)
+                hooks.remove(self)
 
     def catch_up(self, *, wait: bool) -> None:
         for connection in connections():
@@ -139,7 +138,7 @@ class _Writer:
         source = source.whole or source
         cell = source.label.removeprefix("Cell ")
         cell = cell[6:-1] if cell.startswith('File "') else cell
-        if cell.startswith(_PACKAGE):
+        if cell.startswith(PACKAGE):
             return ""
         if cell not in self.data.sources and 0 < sum(map(len, source.lines)) <= _MOST_SOURCE:
             lines = [
@@ -192,20 +191,25 @@ class _Writer:
         for each in happenings:
             place = self._place(*each.place) if each.place else ("", 0)
             event = Event(
-                each.name, each.kind, self._label(each.device), 0, 0, us(each.start - began),
-                us(each.end - each.start), "host", each.nbytes, (), *place, each.origin.thread, -1,
-                each.detail,
+                each.name, each.kind, self._label(each.device), each.origin.stream, 0,
+                us(each.start - began), us(each.end - each.start), "host", each.nbytes, (), *place,
+                each.origin.thread, -1, each.detail,
             )  # fmt: skip
             (data.overheads if each.kind in OVERHEADS else data.events).append(event)
         without_clock: dict[Device, None] = {}
-        for (workings, (_, code, instruction), origin), start, end, clock in launches:
-            device = workings.device
+        for (subject, where, origin), start, end, clock in launches:
+            device = subject.device
             if clock == "host":
                 without_clock[device] = None
+            kind, nbytes, grid, kernel = (
+                (subject.kind, subject.nbytes, (), -1)
+                if isinstance(subject, Errand)
+                else ("launch", subject.cost.bytes, subject.grid, self._kernel(subject))
+            )
+            place = self._place(*where) if where else ("", 0)
             event = Event(
-                workings.name, "launch", self._label(device), 0, 0, us(start - began),
-                us(end - start), clock, workings.cost.bytes, workings.grid,
-                *self._place(code, instruction), origin.thread, self._kernel(workings),
+                subject.name, kind, self._label(device), origin.stream, 0, us(start - began),
+                us(end - start), clock, nbytes, grid, *place, origin.thread, kernel,
             )  # fmt: skip
             data.events.append(event)
         for events in (data.events, data.overheads):
@@ -238,7 +242,7 @@ class _Writer:
             LineCounts(*key, *numbers, launches=counted[key[0]])  # type: ignore[misc]
             for key, numbers in sorted(totals.items())
         ]
-        launched = Counter(event.kernel for event in self.data.events if event.kind == "launch")
+        launched = Counter(event.kernel for event in self.data.events if event.kernel >= 0)
         if missed := (launched - counted).total():
             self.data.notes.append(
                 f"The counts of lines leave out {missed:,} of {launched.total():,} launches: those "

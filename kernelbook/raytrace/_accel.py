@@ -17,6 +17,7 @@ from kernelbook.raytrace._transforms import (
     transformed_bounds,
 )
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._recording import outside_the_graph
 
 if TYPE_CHECKING:
     from kernelbook.raytrace._replica import Replica
@@ -190,7 +191,7 @@ class Accel:
         if device not in self._ready:
             for mesh in list(self._uses):
                 mesh._vertices_for(device)
-        with connection.held():
+        with connection.held(), outside_the_graph():
             with self._lock:
                 edition, instances = self._edition, dict(self._instances)
             replica = self._replicas.get(device)

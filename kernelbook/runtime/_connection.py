@@ -15,10 +15,23 @@ from kernelbook._errors import KernelError, Unsupported
 from kernelbook.backends._contract import Bytes, DeviceLost, DeviceTaken, Driver, Memory
 from kernelbook.backends._host import physical_memory
 from kernelbook.runtime._pool import Lease, Pool
-from kernelbook.runtime._recording import here, note, taps, token_of
+from kernelbook.runtime._recording import (
+    Place,
+    callers_place,
+    here,
+    note,
+    outside_the_graph,
+    refuse_in_graph,
+    refuse_wait,
+    taps,
+    token_of,
+    users_place,
+)
 from kernelbook.runtime._session import Session, Ticket, background
 from kernelbook.runtime._shortage import explain_shortage
+from kernelbook.runtime._traffic import Traffic, Uses, key_of
 from kernelbook.runtime._unstoppable import explain_loss, explain_taking, still_running
+from kernelbook.runtime._workings import Errand, Workings, errand_of_copy
 
 if TYPE_CHECKING:
     from kernelbook.runtime._device import Device
@@ -44,6 +57,7 @@ class Connection:
         self.pool = Pool(device, self._most_spare())
         self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
         self.timer = self.driver.timer()
+        self.traffic = Traffic(self.driver, self.timer)
         self._reported_at = 0.0
         self.is_open = True
         self._sessions: dict[Session, threading.Thread] = {}
@@ -58,6 +72,11 @@ class Connection:
             session = self.local.session = Session(self.driver)
             self._sessions[session] = threading.current_thread()
         return session
+
+    @property
+    def is_capturing(self) -> bool:
+        """Whether this thread's launches, copies and clears go into a graph, and are not run."""
+        return here.capture is not None
 
     @property
     def has_work(self) -> bool:
@@ -96,7 +115,7 @@ class Connection:
     def _lost(self, loss: DeviceLost) -> KernelError:
         """The lock must be held."""
         sessions = [*self._interrupted, *self._sessions]
-        queues = [[Ticket(*launch) for launch in session.pending] for session in sessions]
+        queues = [session.tickets() for session in sessions]
         self.driver.loss = (
             explain_taking(loss, self.device, queues)
             if isinstance(loss, DeviceTaken)
@@ -105,6 +124,7 @@ class Connection:
         for session in sessions:
             session.abandon()
         self.timer.backlog.clear()
+        self.traffic.forget()
         return KernelError(self.driver.loss)
 
     def _outwait(self) -> None:
@@ -121,6 +141,7 @@ class Connection:
 
     @contextmanager
     def separate_session(self) -> Iterator[None]:
+        refuse_in_graph("timing or tuning a kernel", "Do that before the block.")
         usual, self.local.session = self.session, None
         separate = self.session
         try:
@@ -164,21 +185,48 @@ class Connection:
             sleep(_GRACE_SECONDS / 50)
         return False
 
-    def run_recorded(self, plan: Any, ticket: Any, values: Sequence[Any]) -> None:
-        """The lock must be held."""
-        if (origin := here.origin) is None:
-            plan.run(*values)
-        else:
-            try:
-                self.timer.launch((plan.workings, ticket, origin), plan.run, values)
-            except DeviceLost as loss:
-                raise self._lost(loss) from None
+    def run_hooked(
+        self,
+        plan: Any,
+        ticket: Any,
+        values: Sequence[Any],
+        memories: Sequence[Memory],
+        writes: Sequence[bool],
+    ) -> None:
+        """A launch while there are hooks. The lock must be held."""
+        if here.capture is not None:
+            raise LookupError  # That sends it to the general path, which records it.
+        is_tracked = self.traffic.is_on or here.streams
+        uses = plan.launched.uses(memories, writes) if is_tracked else ()
+        self.send(plan.workings, users_place(ticket[1:]) if taps else None, uses, plan.run, values)
+
+    def send(
+        self,
+        subject: Workings | Errand | None,
+        place: Place | None,
+        uses: Uses,
+        work: Callable[..., None],
+        values: Sequence[Any],
+    ) -> None:
+        """To this thread's stream, and timed if it has a subject. The lock must be held."""
+        stream, origin = here.streams.get(self.device, 0), here.origin
+        if taps and subject and origin:
+            label = subject, place, origin._replace(stream=stream) if stream else origin
+            work, values = self.timer.launch, (label, work, values)
+        try:
+            if stream or self.traffic.is_on:
+                self.traffic.run(stream, uses, work, *values)
+            else:
+                work(*values)
+        except DeviceLost as loss:
+            raise self._lost(loss) from None
 
     def _report_times(self) -> None:
         """The lock must be held, and the device idle."""
         timed, self._reported_at = self.timer.read(), perf_counter()
-        for workings in {label[0] for label, _, _, _ in timed}:
-            _ = workings.cost  # From now on it keeps no program alive.
+        for subject in {label[0] for label, _, _, _ in timed}:
+            if isinstance(subject, Workings):
+                _ = subject.cost  # From now on it keeps no program alive.
         for tap in tuple(taps):
             tap.add_launches(timed)
 
@@ -196,9 +244,29 @@ class Connection:
 
     def transfer(self, kind: str, memory: Memory, host: Bytes, name: str, given: Any) -> None:
         """An `upload` or a `download`, for the user's array `given`. The lock must be held."""
-        began = self.begin_transfer(kind)
-        getattr(self.driver, kind)(memory, host)
+        if self.is_capturing:
+            return self._record_transfer(kind, memory, host, given)
+        if kind == "upload" and self.traffic.is_on:
+            self.traffic.make_way(memory)
+            began, move = perf_counter(), self.driver.poke
+        else:
+            began, move = self.begin_transfer(kind), getattr(self.driver, kind)
+        move(memory, host)
         self.end_transfer(kind, began, len(host), name, given)
+
+    def _record_transfer(self, kind: str, memory: Memory, host: Bytes, given: Any) -> None:
+        """Numbers and lists become constants. An array would be mistaken for an input."""
+        if kind == "download":
+            refuse_wait()
+        if getattr(given, "ndim", 0):
+            refuse_in_graph(
+                "an upload of a host array",
+                'Assign it to a device array before each replay, or copy from a "pinned" one.',
+            )
+        with outside_the_graph():
+            kept = self.allocate(len(host), "a constant of a graph")
+            self.transfer(kind, kept, host, "a graph", None)
+        self.copy(memory, kept, len(host))
 
     def begin_transfer(self, kind: str) -> float:
         """A wait that the driver would make anyway is told apart from the copy."""
@@ -213,11 +281,14 @@ class Connection:
             note(kind, name, self.device, began, nbytes=nbytes, detail=token_of(given))
 
     def collect(self, *, is_full: bool = False) -> None:
+        if not is_full:
+            refuse_wait()
         with self.held():
             began = perf_counter()
             session, ended = self.session, len(self._interrupted)
             launches = session.pending[-_LOG_LENGTH:]
             session.collect()
+            self.traffic.forget()
             if taps and launches:
                 note("wait", "full queue" if is_full else "wait", self.device, began)
             unread = len(self.timer.backlog)
@@ -276,22 +347,29 @@ class Connection:
                 f"{most:,}\nSplit it, use a narrower type, or choose another device."
             )
         layout, shelf = None if isinstance(what, str) else what, self.pool.shelf(nbytes, kind)
-        with self.held() as driver:
+        with self.held():
+            lease = None
             with suppress(IndexError):
                 lease = shelf.lease(layout)
-                if zeroed:
-                    self.clear(lease)
-                return lease
-            self.pool.make_way()
-            with suppress(MemoryError):
-                return self.pool.admit(self._from_the_driver(nbytes, zeroed, kind), layout, shelf)
-            gc.collect()
-            self.pool.trim()
-            driver.finish()
-            driver.trim()
-            with suppress(MemoryError):
-                return self.pool.admit(self._from_the_driver(nbytes, zeroed, kind), layout, shelf)
-            raise MemoryError(explain_shortage(self.pool, nbytes, what, driver.capacity()))
+            if lease is None:
+                lease = self.pool.admit(self._new_memory(nbytes, what, zeroed, kind), layout, shelf)
+                self.traffic.note_allocation(lease)
+                zeroed &= self.is_capturing  # Each replay has to start from zeros too.
+            if zeroed:
+                self.clear(lease)
+            return lease
+
+    def _new_memory(self, nbytes: int, what: object, zeroed: bool, kind: str) -> Memory:
+        self.pool.make_way()
+        with suppress(MemoryError):
+            return self._from_the_driver(nbytes, zeroed, kind)
+        gc.collect()
+        self.pool.trim()
+        self.driver.finish()
+        self.driver.trim()
+        with suppress(MemoryError):
+            return self._from_the_driver(nbytes, zeroed, kind)
+        raise MemoryError(explain_shortage(self.pool, nbytes, what, self.driver.capacity()))
 
     def _from_the_driver(self, nbytes: int, zeroed: bool, kind: str) -> Memory:
         driver = self.driver
@@ -304,15 +382,29 @@ class Connection:
         return allocate.get(kind, driver.allocate)(nbytes, zeroed=zeroed)
 
     def clear(self, memory: Memory) -> None:
-        with self.held() as driver:
-            driver.clear(memory)
+        self._move(None, self.driver.clear, (memory,), [(key_of(memory), True)], memory.nbytes)
 
     def copy(
         self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
     ) -> None:
         """See `Driver.copy`."""
-        with self.held() as driver:
-            driver.copy(to, source, nbytes, to_start, source_start)
+        errand = errand_of_copy(self.device, to, source, nbytes) if taps and nbytes else None
+        uses = (key_of(source), False), (key_of(to), True)
+        arguments = to, source, nbytes, to_start, source_start
+        self._move(errand, self.driver.copy, arguments, uses, 2 * nbytes)
+
+    def _move(
+        self,
+        errand: Errand | None,
+        work: Callable[..., None],
+        arguments: Sequence[Any],
+        uses: Uses,
+        nbytes: int,
+    ) -> None:
+        if here.capture is not None:
+            return here.capture.add_move(self, work, arguments, uses, nbytes)
+        with self.held():
+            self.send(errand, errand and callers_place(), uses, work, arguments)
 
     def trim(self, keep: int = 0) -> None:
         """Gives back spare memory, unless another thread is using the device."""
@@ -341,6 +433,7 @@ class Connection:
 
     def close(self) -> None:
         self.is_open = False
+        self.traffic.forget()
         for lease in self.pool.leases():
             lease.end("was lost when its device was reset")
         self.pool.trim()

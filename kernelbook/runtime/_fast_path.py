@@ -26,7 +26,7 @@ from kernelbook.frontends.python._signature import (
 from kernelbook.ir._types import F32, F64, I32, I64, U32, U64
 from kernelbook.runtime._binding import Arguments, static_key
 from kernelbook.runtime._host_data import numbers_of
-from kernelbook.runtime._recording import taps
+from kernelbook.runtime._recording import hooks
 from kernelbook.runtime._scope import state
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, remember
@@ -59,9 +59,9 @@ def launch(__grid, /, {positional}*__more, {keyword_only}__caller=None, **__othe
                 __caller = __caller or __frame(1)
                 __pending.append((__plan.launched, __caller.f_code, __caller.f_lasti))
                 try:
-                    if __taps:
+                    if __hooks:
                         __values = __session.mailbox.handle, {handles}, __ticket, {scalars}
-                        return __on.run_recorded(__plan, __pending[-1], __values)
+                        return __on.run_hooked(__plan, __pending[-1], __values, {uses})
                     __run = __plan.run
                     return __run(__session.mailbox.handle, {handles}, __ticket, {scalars})
                 except __KeyboardInterrupt:
@@ -91,6 +91,7 @@ class FastPath:
         name: str,
         signature: Signature,
         forms: Sequence[Form],
+        writes: tuple[bool, ...],
         watched: Sequence[int],
         dependencies: Sequence[Dependency],
         route: Callable[[FastPath], Callable[..., None]],
@@ -104,7 +105,7 @@ class FastPath:
             "__route": partial(route, self), "__as_given": partial(_as_given, signature),
             "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
             "__KeyboardInterrupt": KeyboardInterrupt, "__RuntimeError": RuntimeError,
-            "__Exception": Exception, "__taps": taps, "__device": device,
+            "__Exception": Exception, "__hooks": hooks, "__device": device,
             "__tracebackhide__": True,
         }  # fmt: skip
         self._prelude = ["pass"]
@@ -124,8 +125,9 @@ class FastPath:
             keyword_only=self._with_defaults(signature, keyword_only=True),
             prelude="; ".join(self._prelude),
             key=", ".join(self._key),
-            unchanged="".join(map(self._unchanged, dependencies)),
+            unchanged="".join(_unchanged(each, self._constant) for each in dependencies),
             handles=", ".join(f"{array}._memory.handle" for array in buffers.values()),
+            uses=f"({''.join(f'{array}._memory, ' for array in buffers.values())}), {writes}",
             scalars=", ".join(self._scalars),
             most_in_flight=MOST_IN_FLIGHT,
         )
@@ -165,26 +167,7 @@ class FastPath:
         )
 
     def _constant(self, value: Any) -> str:
-        name = f"__c{len(self._names)}"
-        self._names[name] = value
-        return name
-
-    def _unchanged(self, dependency: Dependency) -> str:
-        owner, name = self._constant(dependency.owner), dependency.name
-        value, is_missing = self._constant(dependency.value), dependency.value is MISSING
-        if dependency.kind == "contents":
-            return f" and {owner}.tobytes() == {value}"
-        if dependency.kind == "name":
-            return (
-                f" and {name!r} not in {owner}"
-                if is_missing
-                else f" and {owner}[{name!r}] is {value}"
-            )
-        return (
-            f" and {self._constant(dependency.read)}() is {value}"
-            if is_missing
-            else f" and {owner}.{name} is {value}"
-        )
+        return _constant(self._names, value)
 
     def _take(self, argument: str, form: Form) -> None:
         if isinstance(form, ArrayForm):
@@ -222,6 +205,35 @@ class FastPath:
         numbers = f"__n{len(self._prelude)}"
         self._prelude.append(f"{numbers} = {self._constant(convert)}({argument})")
         return numbers
+
+
+def _constant(names: dict[str, Any], value: Any) -> str:
+    name = f"__c{len(names)}"
+    names[name] = value
+    return name
+
+
+def _unchanged(dependency: Dependency, constant: Callable[[Any], str]) -> str:
+    owner, name, value = constant(dependency.owner), dependency.name, constant(dependency.value)
+    is_missing = dependency.value is MISSING
+    if dependency.kind == "contents":
+        return f" and {owner}.tobytes() == {value}"
+    if dependency.kind == "name":
+        return (
+            f" and {name!r} not in {owner}" if is_missing else f" and {owner}[{name!r}] is {value}"
+        )
+    if is_missing:
+        return f" and {constant(dependency.read)}() is {value}"
+    return f" and {owner}.{name} is {value}"
+
+
+def quick_test_of(dependencies: Sequence[Dependency]) -> Callable[[], bool]:
+    """Whether each is the very object that it was. Otherwise it may still be an equal one."""
+    names: dict[str, Any] = {"unfamiliar": _UNFAMILIAR}
+    tests = "".join(_unchanged(each, partial(_constant, names)) for each in dependencies)
+    exec(f"def test():\n try: return True{tests}\n except unfamiliar: return False", names)
+    test: Callable[[], bool] = names["test"]
+    return test
 
 
 def _as_given(

@@ -24,6 +24,7 @@ from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
 from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._launch import Launch, home_of
+from kernelbook.runtime._recording import here
 from kernelbook.runtime._resident import Resident, UnfitView
 from kernelbook.runtime._scope import default_device, latest_use, scoped, state
 from kernelbook.runtime._specialisation import Plan, remember
@@ -189,6 +190,8 @@ class Kernel(ABC):
             compiled, scope = self._current(), state.scope
             values = self._values(compiled, args, kwargs)
             launch, forms = self._prepare_any(compiled, grid, values, caller)
+            if here.capture is not None:
+                return here.capture.add_launch(launch, self, compiled)
             if scope.observer is not None:
                 scope.observer(launch)
             plan = launch.run()
@@ -264,6 +267,7 @@ class Kernel(ABC):
                     self.__name__,
                     compiled.signature,
                     forms,
+                    launch.writes,
                     plan.watched,
                     compiled.dependencies.all,
                     self._route,
@@ -271,7 +275,7 @@ class Kernel(ABC):
                     device,
                 )
                 remember(compiled.fast_paths, key, path, MOST_SPECIALISATIONS)
-            path.learn(grid, values, plan, launch._binding)
+            path.learn(grid, values, plan, launch.binding)
             if compiled is self._compilations:
                 self._fast_path, self._launcher = path, path.launch
 

@@ -14,7 +14,7 @@ from kernelbook.runtime._binding import MOST_EXTENT, Arguments, ArrayArgument, B
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import integers_of
-from kernelbook.runtime._recording import taps
+from kernelbook.runtime._recording import hooks
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, Specialisation
@@ -93,7 +93,7 @@ class Launch:
         self.device = device
         self.placement = placement
         self.caller = caller
-        self._binding = binding
+        self.binding = binding
         self.threads = threads
         self.on: Callable[[Device], Launch] | None = None
         """Makes it anew for another device, if an argument differs there."""
@@ -106,14 +106,14 @@ class Launch:
 
     @property
     def is_asynchronous(self) -> bool:
-        return any(not array.is_provided for array in self._binding.arrays) and all(
+        return any(not array.is_provided for array in self.binding.arrays) and all(
             s.resident is not None for s in self.placement.buffers
         )
 
     def source(self, target: str) -> str:
         if self.source_elsewhere and target not in ("ir", self.device.backend):
             return self.source_elsewhere(target)
-        geometry, scalars = self.placement.geometry, self._binding.scalars
+        geometry, scalars = self.placement.geometry, self.binding.scalars
         return self.specialisation.source(target, self.grid, geometry, scalars)
 
     def written_in(self, buffer: int) -> list[ArrayArgument]:
@@ -122,8 +122,13 @@ class Launch:
         ]
 
     @property
+    def writes(self) -> tuple[bool, ...]:
+        """For each buffer, whether the launch may."""
+        return tuple(bool(self.written_in(n)) for n in range(len(self.placement.buffers)))
+
+    @property
     def scalars(self) -> Sequence[Number]:
-        return self._binding.scalars
+        return self.binding.scalars
 
     def plan(self, connection: Connection, specialisation: Specialisation | None = None) -> Plan:
         sizes = [shared.nbytes for shared in self.placement.buffers]
@@ -158,14 +163,15 @@ class Launch:
             session.pending.append(ticket)
             handles = (each.memory.handle for each in staged)
             values = session.mailbox.handle, *handles, len(session.pending), *self.scalars
-            if recorded and taps:
-                connection.run_recorded(plan, ticket, values)
+            if recorded and hooks:
+                memories = [each.memory for each in staged]
+                connection.run_hooked(plan, ticket, values, memories, self.writes)
             else:
                 plan.run(*values)
 
         return start
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         for step in self.afterwards:
             step()
 
@@ -176,7 +182,7 @@ class Launch:
             staged = self.stage(connection)
             self.starter(plan, staged, recorded=True)()
             if self.is_asynchronous:
-                self._finish()
+                self.finish()
                 return plan
             connection.collect()
             try:
@@ -185,7 +191,7 @@ class Launch:
                     for number, each in enumerate(staged):
                         if written := self.written_in(number):
                             each.write_back(written)
-                    self._finish()
+                    self.finish()
             finally:
                 connection.session.deliver()
         return plan

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import itertools
+import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from time import perf_counter
-from types import CodeType
-from typing import Any, NamedTuple
+from types import CodeType, MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from kernelbook.backends._timing import Timed
+
+if TYPE_CHECKING:
+    from kernelbook.runtime._capture import Capture
 
 Place = tuple[CodeType, int]
 """A function, and an instruction in it."""
@@ -23,6 +28,7 @@ Place = tuple[CodeType, int]
 class Origin(NamedTuple):
     thread: str
     is_view: bool = False
+    stream: int = 0
 
 
 class Happening(NamedTuple):
@@ -40,6 +46,11 @@ class Happening(NamedTuple):
 
 
 class _Here(threading.local):
+    capture: Capture | None = None
+    """While this thread records a graph."""
+    streams: Mapping[Any, int] = MappingProxyType({})
+    """By device, the number of this thread's stream. The innermost comes last."""
+
     def __init__(self) -> None:
         self.origin: Origin | None = Origin(threading.current_thread().name)
         """None while this thread is muted."""
@@ -57,7 +68,7 @@ class Tap:
         self.lock = threading.RLock()  # A finaliser may free memory in the middle of anything.
         self.happenings: list[Happening] = []
         self.launches: list[Timed] = []
-        """Each one's label is its `Workings`, its `Ticket` and its `Origin`."""
+        """Each one's label is its `Workings` or `Errand`, its `Place` and its `Origin`."""
         self.memory: list[tuple[float, Any, int]] = []
         self.dropped = 0
 
@@ -100,6 +111,28 @@ class Tap:
 
 taps: list[Tap] = []
 """While it is empty, nothing is recorded. Hot paths test it before they call anything here."""
+hooks: list[object] = []
+"""The taps, and the streams and graphs that are in use. While it is empty, a launch just runs."""
+
+
+def refuse_in_graph(what: str, fix: str = "Do that after `replay()`.") -> None:
+    if here.capture is not None:
+        raise RuntimeError(
+            f"{what} cannot be part of a graph, whose block only records its work\n{fix}"
+        )
+
+
+def refuse_wait() -> None:
+    refuse_in_graph("a wait for the device, as by `numpy()`, `sum()` or `synchronize()`,")
+
+
+@contextmanager
+def outside_the_graph() -> Iterator[None]:
+    capture, here.capture = here.capture, None
+    try:
+        yield
+    finally:
+        here.capture = capture
 
 
 @contextmanager
@@ -128,6 +161,12 @@ def callers_place() -> Place | None:
     return None if module in _RUNNERS else (frame.f_code, frame.f_lasti)
 
 
+def users_place(place: Place) -> Place:
+    """For a launch that kernelbook makes, the line that asked for it."""
+    return (callers_place() or place) if place[0].co_filename.startswith(PACKAGE) else place
+
+
+PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _RUNNERS = ("IPython", "threading")
 """What calls kernelbook when no line of the user's does."""
 
@@ -146,6 +185,8 @@ def note(
     end = perf_counter()
     if taps and (origin := here.origin) is not None:
         where = place or callers_place()
+        if here.streams:
+            origin = origin._replace(stream=here.streams.get(device, 0))
         happening = Happening(kind, name, device, start, end, nbytes, where, origin, detail)
         for tap in tuple(taps):
             tap.add(happening)

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelbook._errors import KernelError, KernelIndexError
-from kernelbook.backends._contract import Driver, Shape
+from kernelbook.backends._contract import Driver, Memory, Shape
 from kernelbook.frontends._places import read_source
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._nodes import Site
 from kernelbook.ir._source import Span
+from kernelbook.runtime._traffic import Uses, key_of
 
 MOST_IN_FLIGHT = 500
 """A driver whose queue is full blocks beyond an interrupt's reach; CUDA's holds 1,024."""
@@ -36,6 +37,14 @@ class Launched:
     """The grid is (x, y, z), the reverse of the threads' indices in the mailbox."""
     note: int = 0
     """Of CUDA C++, which cannot be stopped: what it leaves for `Driver.latest_note`."""
+    steps: Sequence[Ticket] = ()
+    """Of a graph: its launches, whose tickets count from `first_ticket`."""
+    first_ticket: int = 0
+
+    def uses(self, memories: Sequence[Memory], writes: Sequence[bool]) -> Uses:
+        uses = [*zip(map(key_of, memories), writes, strict=True)]
+        # CUDA C++ finds its mailbox in a global variable, which each launch sets.
+        return [*uses, ("reports", True)] if self.note and self.sites else uses
 
 
 class Ticket(NamedTuple):
@@ -85,10 +94,26 @@ class Session:
     def prints(self) -> bool:
         return any(site.kind == "print" for each, _, _ in self.pending for site in each.sites)
 
+    def tickets(self) -> list[Ticket]:
+        """Of the pending launches, those in graphs too."""
+        tickets = (Ticket(*launch) for launch in self.pending)
+        return [step for each in tickets for step in each.launched.steps or [each]]
+
+    def has_news(self) -> bool:
+        """Whether there is a line or a fault by now. Streams must be parallel."""
+        words = np.zeros(mailbox.FAULT, np.uint32)
+        if self._can_report:
+            self.driver.peek(self.mailbox, words.view(np.uint8))
+        return bool(words.any() or self._lines or self._dropped or self._fault)
+
+    @property
+    def _can_report(self) -> bool:
+        return any(map(_sites_of, map(_launched_of, self.pending)))
+
     def collect(self) -> None:
         """Waits for the device, and keeps what the pending launches reported."""
         self.last_faulted = False
-        if not any(map(_sites_of, map(_launched_of, self.pending))):
+        if not self._can_report:
             self.driver.finish()
         elif (header := self._read(mailbox.HEADER_WORDS))[: mailbox.FAULT].any():
             if header[mailbox.FAULTED] and self._fault is None:
@@ -129,8 +154,18 @@ class Session:
         self.driver.download(self.mailbox, words.view(np.uint8))
         return words
 
+    def _find(self, number: int) -> tuple[int, Ticket]:
+        """The launch with that ticket, and where it or its graph is in `pending`."""
+        if number <= len(self.pending):
+            return number - 1, Ticket(*self.pending[number - 1])
+        return next(
+            (place, graph.steps[number - graph.first_ticket])
+            for place, (graph, _, _) in enumerate(self.pending)
+            if 0 <= number - graph.first_ticket < len(graph.steps)
+        )
+
     def _decode(self, record: list[int]) -> tuple[Ticket, Site, str]:
-        ticket = Ticket(*self.pending[record[mailbox.TICKET] - 1])
+        _, ticket = self._find(record[mailbox.TICKET])
         site = ticket.launched.sites[record[mailbox.SITE]]
         return ticket, site, site.describe(mailbox.from_words(record[mailbox.VALUES :], site.types))
 
@@ -153,8 +188,9 @@ class Session:
             records = words[mailbox.HEADER_WORDS :].reshape(count, -1).tolist()
 
             def order(record: list[int]) -> list[int]:
-                rank = len(self.pending[record[mailbox.TICKET] - 1][0].grid)
-                return [record[mailbox.TICKET], *record[mailbox.THREAD :][:rank]]
+                place, ticket = self._find(record[mailbox.TICKET])
+                thread = record[mailbox.THREAD :][: len(ticket.launched.grid)]
+                return [place, record[mailbox.TICKET], *thread]
 
             self._lines += [self._decode(record)[2] for record in sorted(records, key=order)]
 

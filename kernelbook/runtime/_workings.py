@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kernelbook.backends._contract import Shape
+from kernelbook.backends._contract import Memory, Shape
 from kernelbook.ir._cost import Cost
 from kernelbook.ir._source import Source
 
@@ -33,3 +33,18 @@ class Workings:
         cost = self._assess()
         del self._assess  # It holds the program.
         return cost
+
+
+class Errand(NamedTuple):
+    """What stands in a profile for a copy or a replay."""
+
+    name: str
+    kind: str
+    device: Any
+    nbytes: int
+
+
+def errand_of_copy(device: Any, to: Memory, source: Memory, nbytes: int) -> Errand:
+    if (to.kind == "pinned") == (source.kind == "pinned"):
+        return Errand("copy", "launch", device, 2 * nbytes)
+    return Errand("copy", "download" if to.kind == "pinned" else "upload", device, nbytes)

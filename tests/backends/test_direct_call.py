@@ -29,11 +29,13 @@ class Call:
             return status
 
         self.function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)(driver)
+        self.streams = ctypes.c_void_p(7), ctypes.c_void_p()
         fields, start = [(0, U32), (8, scalar)], ctypes.addressof(self.block)
         self.run = direct_call(
             self.function,
             (1, 2, 0, 4),
             start,
+            tuple(map(ctypes.addressof, self.streams)),
             fields,
             lambda *values: self.fallen_back.append(values),
         )

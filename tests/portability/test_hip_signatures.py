@@ -19,9 +19,12 @@ NUMBERS = {
     "float": ctypes.c_float, "unsigned char": ctypes.c_ubyte, "char": ctypes.c_char,
     "hipDeviceAttribute_t": ctypes.c_int, "hipFunction_attribute": ctypes.c_int,
     "hipUUID_t": ctypes.c_char * 16, "hipDeviceArch_t": ctypes.c_uint,
-    "hipDeviceProp_t": _api.Properties,
+    "hipDeviceProp_t": _api.Properties, "hipStreamCaptureMode": ctypes.c_int,
 }  # fmt: skip
-HANDLES = {"hipStream_t", "hipEvent_t", "hipModule_t", "hipFunction_t", "hiprtcProgram"}
+HANDLES = {
+    "hipStream_t", "hipEvent_t", "hipModule_t", "hipFunction_t", "hiprtcProgram", "hipGraph_t",
+    "hipGraphExec_t",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +95,10 @@ def test_the_constants_have_amds_values(hip):
         "hipEventBlockingSync": shared.BLOCKING_EVENT,
         "hipEventDisableTiming": shared.UNTIMED_EVENT,
         "hipMemAttachGlobal": shared.ATTACH_GLOBALLY,
+        "hipStreamCaptureModeRelaxed": shared.RELAXED_CAPTURE,
     }
     enums = hip.hipDeviceAttribute_t, hip.hipFunction_attribute, hip.hipError_t
+    enums += (hip.hipStreamCaptureMode,)
     theirs = vars(hip) | {name: n.value for each in enums for name, n in each.__members__.items()}
     assert ours == {name: theirs[name] for name in ours}
     faults = {each.name for each in hip.hipError_t if each.value in shared._FAULTS}

@@ -7,9 +7,10 @@ import math
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from kernelbook.backends._contract import (
@@ -18,6 +19,7 @@ from kernelbook.backends._contract import (
     Limits,
     Run,
     Shape,
+    Step,
     Work,
 )
 from kernelbook.backends._host import HostDriver, aligned_bytes, physical_memory
@@ -124,10 +126,27 @@ class _Driver(HostDriver):
                 pack(*values)
                 launch(pointer)
 
-            vars(run)["keeps_alive"] = library, self._scratch
+            def job_for(*values: object) -> ctypes.Array[ctypes.c_char]:
+                pack(*values)
+                own = type(job).from_buffer_copy(job)
+                pool, kernel, _, *rest = JOB.unpack_from(own)
+                JOB.pack_into(own, 0, pool, kernel, ctypes.addressof(own) + JOB.size, *rest)
+                return own
+
+            vars(run).update(keeps_alive=(library, self._scratch), job_for=job_for)
             return run
 
         return prepare
+
+    def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
+        parts: list[Step] = []
+        for are_launches, some in groupby(steps, lambda step: hasattr(step[0], "job_for")):
+            if are_launches:
+                jobs = [vars(run)["job_for"](*values) for run, values in some]
+                parts.append((self._pool.list_of(jobs), ()))
+            else:
+                parts += some
+        return super().graph(parts)
 
 
 def _processor_name() -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from string import Template
 
@@ -77,12 +77,20 @@ class Pool:
         self._state = aligned_bytes(_FIRST_WORKER + MOST_THREADS * _LINE, zeroed=True)
         self.address = self._state.ctypes.data
         self.launch: Callable[..., None] = ctypes.PYFUNCTYPE(None)(self._library.address("launch"))
+        self._launch_all = ctypes.PYFUNCTYPE(None)(self._library.address("launch_all"))
         self._workers = 0
         self.grow(1)
         # Workers never end, so their code and state must outlive the interpreter's clean-up.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
+
+    def list_of(self, jobs: Sequence[ctypes.Array[ctypes.c_char]]) -> Callable[[], None]:
+        """What runs these one after another, without a return to Python."""
+        addresses = (ctypes.c_void_p * (len(jobs) + 1))(*map(ctypes.addressof, jobs))
+        launch = partial(self._launch_all, addresses)
+        vars(launch)["keeps_alive"] = jobs
+        return launch
 
     def grow(self, threads: int) -> None:
         pointer = ctypes.c_void_p

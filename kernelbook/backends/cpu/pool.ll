@@ -48,7 +48,7 @@ look:
   %raised = icmp ne i32 %signalled, 0
   br i1 %raised, label %interrupt, label %answer
 interrupt:
-  ; The exception stays set, and ctypes raises it when @launch returns.
+  ; The exception stays set, and ctypes raises it when @launch_all returns.
   store i64 1, ptr %interrupted.p
   store atomic i32 1, ptr %stop.p monotonic, align 4
   br label %answer
@@ -100,7 +100,7 @@ done:
   ret void
 }
 
-define void @launch(ptr %job) {
+define internal void @run(ptr %job) {
 entry:
   %pool = load ptr, ptr %job
   %threads.p = getelementptr %Job, ptr %job, i32 0, i32 5
@@ -109,8 +109,6 @@ entry:
   %next.p = getelementptr %Pool, ptr %pool, i32 0, i32 2
   %busy.p = getelementptr %Pool, ptr %pool, i32 0, i32 3
   %stop.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
-  %state.p = getelementptr %Pool, ptr %pool, i32 0, i32 5
-  %interrupted.p = getelementptr %Pool, ptr %pool, i32 0, i32 7
   %leader = getelementptr %Pool, ptr %pool, i32 0, i32 8, i64 0
   %arguments.p = getelementptr %Job, ptr %job, i32 0, i32 2
   %arguments = load ptr, ptr %arguments.p
@@ -119,9 +117,6 @@ entry:
   store ptr %mailbox, ptr %mailbox.p
   store i64 0, ptr %next.p
   store i32 0, ptr %stop.p
-  store i64 0, ptr %interrupted.p
-  %state = call ptr @$PyEval_SaveThread()
-  store ptr %state, ptr %state.p
   %alone = icmp eq i64 %threads, 1
   br i1 %alone, label %work, label %publish
 publish:
@@ -167,7 +162,48 @@ nap:
   call i32 @poll(ptr %leader)
   br label %wait
 done:
+  ret void
+}
+
+; Runs the jobs of a list that a null ends, unless it is interrupted or its mailbox says to stop.
+define void @launch_all(ptr %jobs) {
+entry:
+  %first = load ptr, ptr %jobs
+  %pool = load ptr, ptr %first
+  %stop.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
+  %state.p = getelementptr %Pool, ptr %pool, i32 0, i32 5
+  %interrupted.p = getelementptr %Pool, ptr %pool, i32 0, i32 7
+  %leader = getelementptr %Pool, ptr %pool, i32 0, i32 8, i64 0
+  store i64 0, ptr %interrupted.p
+  %state = call ptr @$PyEval_SaveThread()
+  store ptr %state, ptr %state.p
+  br label %run
+run:
+  %at = phi ptr [ %jobs, %entry ], [ %after, %ask ]
+  %job = load ptr, ptr %at
+  call void @run(ptr %job)
+  %after = getelementptr ptr, ptr %at, i64 1
+  %next = load ptr, ptr %after
+  %is_last = icmp eq ptr %next, null
+  br i1 %is_last, label %done, label %ask
+ask:
+  ; A fault ends only its own launch.
+  %interrupted = load i64, ptr %interrupted.p
+  %flag = trunc i64 %interrupted to i32
+  store i32 %flag, ptr %stop.p
+  %stop = call i32 @poll(ptr %leader)
+  %stopped = icmp ne i32 %stop, 0
+  br i1 %stopped, label %done, label %run
+done:
   call void @$PyEval_RestoreThread(ptr %state)
+  ret void
+}
+
+define void @launch(ptr %job) {
+  %jobs = alloca [2 x ptr]
+  %list = insertvalue [2 x ptr] zeroinitializer, ptr %job, 0
+  store [2 x ptr] %list, ptr %jobs
+  call void @launch_all(ptr %jobs)
   ret void
 }
 

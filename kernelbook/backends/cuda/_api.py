@@ -43,6 +43,7 @@ def api() -> Api:
         wait_for_event=cu.cuStreamWaitEvent,
         create_event=cu.cuEventCreate,
         record_event=cu.cuEventRecord,
+        query_event=cu.cuEventQuery,
         synchronize_event=cu.cuEventSynchronize,
         time_between=cu.cuEventElapsedTime,
         destroy_event=cu.cuEventDestroy,
@@ -61,6 +62,14 @@ def api() -> Api:
         get_function=cu.cuModuleGetFunction,
         get_global=cu.cuModuleGetGlobal,
         occupancy=cu.cuOccupancyMaxActiveBlocksPerMultiprocessor,
+        begin_capture=lambda stream, mode: cu.cuStreamBeginCapture(
+            stream, cu.CUstreamCaptureMode(mode)
+        ),
+        end_capture=cu.cuStreamEndCapture,
+        instantiate=lambda graph: cu.cuGraphInstantiate(graph, 0),
+        destroy_graph=cu.cuGraphDestroy,
+        launch_graph=cu.cuGraphLaunch,
+        destroy_executable=cu.cuGraphExecDestroy,
         bare_launch=_library().cuLaunchKernelEx,
         bare_record_event=_library().cuEventRecord,
         bare_time_between=_library().cuEventElapsedTime,

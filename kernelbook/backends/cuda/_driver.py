@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from functools import partial
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -12,7 +13,6 @@ from kernelbook.backends._contract import Generator, Limits, Memory
 from kernelbook.backends.cuda._api import api, architecture_of, attribute, call
 from kernelbook.backends.cuda._building import Nvrtc
 from kernelbook.backends.cuda._nvrtc import compile_cuda
-from kernelbook.backends.cudalike._api import NON_BLOCKING_STREAM
 from kernelbook.backends.cudalike._driver import LEAST_BYTES, StreamDriver
 from kernelbook.backends.cudalike._launcher import Launcher
 from kernelbook.backends.cudalike._modules import Function, Module
@@ -32,7 +32,7 @@ class CudaDriver(StreamDriver):
         self._context = call(cu.cuDevicePrimaryCtxRetain, device)
         super().__init__(api())
         self._architecture = architecture_of(device)
-        self._side_stream = call(cu.cuStreamCreate, NON_BLOCKING_STREAM)
+        self._side_stream = self._streams.create()
         self._one = call(cu.cuMemAllocHost, 4)
         ctypes.c_uint32.from_address(self._one).value = 1
         self._pool = self._new_pool() if attribute(device, "MEMORY_POOLS_SUPPORTED") else None
@@ -62,6 +62,8 @@ class CudaDriver(StreamDriver):
     def _return_to_the_pool(self, pointer: int) -> None:
         if sys.is_finalizing():
             return
+        if self._streams.busy:  # The main stream's order says nothing of theirs.
+            return self._clean_ups.append(partial(cu.cuMemFreeAsync, pointer, self._stream))
         # A finaliser may run on any thread, in the middle of another library's work.
         cu.cuCtxPushCurrent(self._context)
         cu.cuMemFreeAsync(pointer, self._stream)

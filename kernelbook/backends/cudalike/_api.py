@@ -16,6 +16,7 @@ NOT_READY = 600
 NON_BLOCKING_STREAM = 1
 BLOCKING_EVENT, UNTIMED_EVENT = 1, 2
 ATTACH_GLOBALLY = 1
+RELAXED_CAPTURE = 2
 _FAULTS = {
     700: "it used an address outside its arrays",
     702: "it ran for longer than the system allows a GPU with a display",
@@ -53,6 +54,7 @@ class Api:
     wait_for_event: Call
     create_event: Call
     record_event: Call
+    query_event: Call
     synchronize_event: Call
     time_between: Call
     destroy_event: Call
@@ -71,6 +73,12 @@ class Api:
     get_function: Call
     get_global: Call
     occupancy: Call
+    begin_capture: Call
+    end_capture: Call
+    instantiate: Call
+    destroy_graph: Call
+    launch_graph: Call
+    destroy_executable: Call
     # These three are bare ctypes functions, as each launch pays for them.
     bare_launch: Any
     """Takes what `cuLaunchKernelEx` does."""

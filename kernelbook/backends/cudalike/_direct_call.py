@@ -47,16 +47,18 @@ def direct_call(
     function: Any,
     arguments: Sequence[int],
     block: int,
+    stream: tuple[int, int],
     fields: Sequence[tuple[int, Scalar]],
     fallback: Run,
 ) -> Run:
     """Stores its values at their offsets in `block`, then calls `function` with four addresses.
 
+    Before the call, a handle is copied from the first address of `stream` to the second.
     If a value does not plainly fit or the status is not 0, `fallback` gets the values instead.
     The result keeps `fallback`, which has to keep all that those addresses point to.
     """
     address = ctypes.cast(function, ctypes.c_void_p).value
-    description = struct.pack("7Pq", address, *arguments, id(fallback), block, len(fields))
+    description = struct.pack("9Pq", address, *arguments, id(fallback), block, *stream, len(fields))
     for offset, scalar in fields:
         limits = (0, 0) if scalar.is_float else (scalar.min, min(scalar.max, I64.max))
         description += struct.pack("5q", offset, scalar.is_float, scalar.bits == 64, *limits)

@@ -1,4 +1,4 @@
-"""An open GPU of either vendor: one stream for its work, and one for downloads beside that."""
+"""An open GPU of either vendor: its memory, its transfers and its compiled kernels."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import struct
 import weakref
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -20,21 +20,17 @@ from kernelbook.backends._contract import (
     Readback,
     Run,
     Shape,
+    Step,
     Work,
 )
 from kernelbook.backends._stages import staged
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import wait_until
-from kernelbook.backends.cudalike._api import (
-    ATTACH_GLOBALLY,
-    NON_BLOCKING_STREAM,
-    NOT_READY,
-    Api,
-    Call,
-)
+from kernelbook.backends.cudalike._api import ATTACH_GLOBALLY, Api, Call
 from kernelbook.backends.cudalike._launcher import Launcher, Start
 from kernelbook.backends.cudalike._modules import Function, Module
 from kernelbook.backends.cudalike._readback import PinnedReadback
+from kernelbook.backends.cudalike._streams import GpuStreams
 from kernelbook.backends.cudalike._timer import EventTimer
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import entry_name
@@ -63,8 +59,9 @@ class StreamDriver(Driver):
     def __init__(self, api: Api) -> None:
         self._api = api
         self._enter()
-        self._stream = api.call(api.create_stream, NON_BLOCKING_STREAM)
-        self._copy_stream = api.call(api.create_stream, NON_BLOCKING_STREAM)
+        self._streams = GpuStreams(api, self._enter)
+        self._stream = self.native_stream = self._streams.main
+        self._copy_stream, self._selected = self._streams.create(), self._streams.selected
         self._events = [api.call(api.create_event, 0) for _ in range(2)]
         self._note = ctypes.c_uint32.from_address(api.call(api.allocate_pinned, 4))
         self._note.value, self._notes_given = 0, 1
@@ -72,9 +69,9 @@ class StreamDriver(Driver):
         self._clean_ups: list[Callable[[], Any]] = []
         """They would block behind running work, so they wait for the next `finish`."""
         self._launcher = Launcher(
-            api, int(self._stream), self._enter, self._takes_blocks, self._most_threads_along_x
+            api, self._selected, self._enter, self._takes_blocks, self._most_threads_along_x
         )
-        self._timer = EventTimer(api, self._stream, self._enter)
+        self._timer = EventTimer(api, self._selected, self._enter)
 
     @abstractmethod
     def _enter(self) -> None:
@@ -85,6 +82,9 @@ class StreamDriver(Driver):
 
     @abstractmethod
     def _function(self, module: Module, entry: Entry) -> Function: ...
+
+    def streams(self) -> GpuStreams:
+        return self._streams
 
     def timer(self) -> EventTimer:
         return self._timer
@@ -127,7 +127,7 @@ class StreamDriver(Driver):
         self._clean_ups.append(partial(free, address))
 
     def _clean_up_if_idle(self) -> None:
-        if self._clean_ups and self._is_idle():
+        if self._clean_ups and self._streams.are_idle():
             while self._clean_ups:
                 self._clean_ups.pop()()
 
@@ -135,28 +135,35 @@ class StreamDriver(Driver):
         self._enter()
         self._timer.returned_at = -math.inf
         size = max(memory.nbytes, LEAST_BYTES)
-        self._api.call(self._api.fill, memory.handle, 0, size, self._stream)
+        self._api.call(self._api.fill, memory.handle, 0, size, self._selected.value)
 
     def upload(self, memory: Memory, host: Bytes) -> None:
+        self.finish()  # A copy of pageable memory would block, beyond an interrupt's reach.
+        self.poke(memory, host)
+
+    def download(self, memory: Memory, host: Bytes) -> None:
+        self.finish()
+        self.peek(memory, host)
+
+    def poke(self, memory: Memory, host: Bytes) -> None:
         copy = None if memory.kind == "pinned" else self._api.upload
         self._transfer(copy, memory.handle, host.ctypes.data, len(host))
 
-    def download(self, memory: Memory, host: Bytes) -> None:
+    def peek(self, memory: Memory, host: Bytes) -> None:
         copy = None if memory.kind == "pinned" else self._api.download
         self._transfer(copy, host.ctypes.data, memory.handle, len(host))
 
     def _transfer(self, copy: Call | None, to: int, source: int, nbytes: int) -> None:
-        # A copy of pageable memory blocks behind earlier work, beyond an interrupt's reach.
-        self.finish()
         if copy is None:
             ctypes.memmove(to, source, nbytes)
         elif nbytes:
-            self._api.call(copy, to, source, nbytes, self._stream)
-            self._api.call(self._api.synchronize_stream, self._stream)
+            self._enter()
+            self._api.call(copy, to, source, nbytes, self._streams.aside)
+            self._api.call(self._api.synchronize_stream, self._streams.aside)
 
     def readback(self, memory: Memory) -> Readback:
         self.finish()
-        readback = PinnedReadback(self._api, memory, self._enter, self._stream, self._copy_stream)
+        readback = PinnedReadback(self._streams, memory, self._copy_stream)
         weakref.finalize(readback, self._clean_ups.append, readback.clean_up)
         return readback
 
@@ -167,22 +174,20 @@ class StreamDriver(Driver):
         if nbytes:
             self._timer.returned_at = -math.inf
             addresses = to.handle + to_start, source.handle + source_start
-            self._api.call(self._api.copy, *addresses, nbytes, self._stream)
+            self._api.call(self._api.copy, *addresses, nbytes, self._selected.value)
 
-    def _is_idle(self) -> bool:
-        (status,) = self._api.query_stream(self._stream)
-        if status == NOT_READY:
-            return False
-        self._api.raise_for(int(status))
-        return True
+    def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
+        launch, destroy = self._streams.capture(steps)
+        weakref.finalize(launch, self._clean_ups.append, destroy)
+        return launch
 
     def is_idle(self) -> bool:
         self._enter()
-        return self._is_idle()
+        return self._streams.are_idle()
 
     def finish(self) -> None:
         self._enter()
-        wait_until(self._is_idle)
+        wait_until(self._streams.are_idle)
         self._note.value = 0
         while self._clean_ups:
             self._clean_ups.pop()()
@@ -192,6 +197,7 @@ class StreamDriver(Driver):
         start, end = self._events
         self._api.call(self._api.record_event, start, self._stream)
         work()
+        self._streams.precede(None)
         self._api.call(self._api.record_event, end, self._stream)
         self.finish()
         return self._api.call(self._api.time_between, start, end) / 1000, "device"

@@ -53,7 +53,8 @@ class Parameters:
 @dataclass(frozen=True)
 class Launcher:
     api: Api
-    stream: int
+    stream: ctypes.c_void_p
+    """It holds the handle of the one that is selected."""
     enter: Callable[[], None]
     takes_blocks: bool
     """Parameters can go as one block, and not only as a pointer to each."""
@@ -84,7 +85,7 @@ class Start:
         """`function` is a module, which this keeps loaded, and the handle of a function in it."""
         self._launcher, self._parameters, self._module = launcher, parameters, function[0]
         groups, group = (*groups, 1, 1)[:3], (*group, 1, 1)[:3]
-        self._config = config = _Config(groups, group, shared_bytes, launcher.stream)
+        self._config = config = _Config(groups, group, shared_bytes)
         if is_cooperative:
             config.attributes = ctypes.pointer(_Attribute(_COOPERATIVE, 0, (1,)))
             config.attribute_count = 1
@@ -94,10 +95,11 @@ class Start:
     def __call__(self) -> None:
         with suppress(DeviceLost):  # That is an earlier kernel's fault, which the next wait names.
             self._launcher.enter()  # This thread may have no context yet, or another library's.
-            api = self._launcher.api
+            api, self._config.stream = self._launcher.api, self._launcher.stream
             api.raise_for(api.bare_launch(*self._arguments))
 
     def direct(self, fields: Sequence[tuple[int, Scalar]], fallback: Run) -> Run:
         """Stores its values at these offsets, and launches. `fallback` has to keep this."""
-        block = self._parameters.address
-        return direct_call(self._launcher.api.bare_launch, self._addresses, block, fields, fallback)
+        launch, block = self._launcher.api.bare_launch, self._parameters.address
+        stream = ctypes.addressof(self._launcher.stream), self._addresses[0] + _Config.stream.offset
+        return direct_call(launch, self._addresses, block, stream, fields, fallback)

@@ -81,7 +81,9 @@ class Function(CudaFunction):
             (n, 0) for n in range(launch.buffers)
         ]
         nulls = [offsets[n] for n, each in enumerate(self._entry.parameters) if each.is_pointer]
-        if self._entry.reports or not is_one_each or not _can_store_words(numbers, nulls):
+        vars(run)["is_cooperative"] = self._entry.is_cooperative
+        is_plain = is_one_each and not (self._entry.reports or self._entry.is_cooperative)
+        if not (is_plain and _can_store_words(numbers, nulls)):
             return run
         return start.direct([(spare, U64), *addresses, (spare + 8, U32), *numbers], run)
 

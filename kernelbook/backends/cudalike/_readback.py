@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,30 +10,27 @@ import numpy as np
 
 from kernelbook.backends._contract import Bytes, Memory, Readback
 from kernelbook.backends.cudalike._api import BLOCKING_EVENT, UNTIMED_EVENT, Api
+from kernelbook.backends.cudalike._streams import GpuStreams
 
 
 class PinnedReadback(Readback):
-    def __init__(
-        self, api: Api, memory: Memory, enter: Callable[[], None], work: Any, copies: Any
-    ) -> None:
-        self._memory, self._enter, self._work, self._copies = memory, enter, work, copies
-        self._api, size = api, max(memory.nbytes, 1)
+    def __init__(self, streams: GpuStreams, memory: Memory, copies: int) -> None:
+        self._memory, self._streams, self._copies = memory, streams, copies
+        self._api, size = streams.api, max(memory.nbytes, 1)
         self._address = self._api.call(self._api.allocate_pinned, size)
         block = (ctypes.c_uint8 * size).from_address(self._address)
         self._host: Bytes = np.frombuffer(memoryview(block), np.uint8, memory.nbytes)
         self._event = self._api.call(self._api.create_event, BLOCKING_EVENT | UNTIMED_EVENT)
-        self.clean_up = partial(_clean_up, api, self._event, self._address, memory)
+        self.clean_up = partial(_clean_up, self._api, self._event, self._address, memory)
 
     def start(self) -> None:
-        self._enter()
-        self._api.call(self._api.record_event, self._event, self._work)
-        self._api.call(self._api.wait_for_event, self._copies, self._event, 0)
+        self._streams.precede(self._copies)
         source = self._memory.handle
         self._api.call(self._api.download, self._address, source, len(self._host), self._copies)
         self._api.call(self._api.record_event, self._event, self._copies)
 
     def wait(self) -> Bytes:
-        self._enter()
+        self._streams.enter()
         self._api.call(self._api.synchronize_event, self._event)
         return self._host
 

@@ -17,14 +17,13 @@ _BACK_TO_BACK_SECONDS = 5e-6
 
 
 class EventTimer(Timer):
-    def __init__(self, api: Api, stream: Any, enter: Callable[[], None]) -> None:
+    def __init__(self, api: Api, stream: ctypes.c_void_p, enter: Callable[[], None]) -> None:
+        """`stream` holds the handle of the one that is selected."""
         super().__init__()
-        self._enter, self._stream = enter, ctypes.c_void_p.from_param(int(stream))
+        self._enter, self._stream = enter, stream
         self._api, self._record, self._elapsed = api, api.bare_record_event, api.bare_time_between
         self._events: list[Any] = []
         self._used = 0
-        self.returned_at = -math.inf
-        """When the latest launch did. Other work on the stream resets it."""
 
     def _stamp(self) -> None:
         if self._used == len(self._events):

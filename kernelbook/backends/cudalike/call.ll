@@ -1,8 +1,9 @@
 ; A Python built-in function that stores its arguments in a block, and then calls a C function.
 ; Anything out of the ordinary goes to a fallback in Python, which can raise the right error.
 
-; The C function and its four arguments, the fallback, the block, and how many fields follow.
-%Call = type { ptr, [4 x ptr], ptr, ptr, i64, [0 x %Field] }
+; The C function and its four arguments, the fallback, the block, where the stream's handle is
+; and where it goes, and how many fields follow.
+%Call = type { ptr, [4 x ptr], ptr, ptr, [2 x ptr], i64, [0 x %Field] }
 ; Its offset, whether it is a float, whether it has 64 bits, and an integer's least and greatest.
 %Field = type { i64, i64, i64, i64, i64 }
 
@@ -77,7 +78,7 @@ start:
   %description = call ptr @$PyBytes_AsString(ptr %self)
   %call = load %Call, ptr %description
   %block = extractvalue %Call %call, 3
-  %count = extractvalue %Call %call, 4
+  %count = extractvalue %Call %call, 5
   %as_many = icmp eq i64 %given, %count
   br i1 %as_many, label %next, label %fall_back
 next:
@@ -85,7 +86,7 @@ next:
   %is_done = icmp eq i64 %n, %count
   br i1 %is_done, label %launch, label %pack
 pack:
-  %field_at = getelementptr %Call, ptr %description, i64 0, i32 5, i64 %n
+  %field_at = getelementptr %Call, ptr %description, i64 0, i32 6, i64 %n
   %field = load %Field, ptr %field_at
   %object_at = getelementptr ptr, ptr %values, i64 %n
   %object = load ptr, ptr %object_at
@@ -93,6 +94,10 @@ pack:
   %following = add i64 %n, 1
   br i1 %ok, label %next, label %fall_back
 launch:
+  %selected = extractvalue %Call %call, 4, 0
+  %configured = extractvalue %Call %call, 4, 1
+  %stream = load ptr, ptr %selected
+  store ptr %stream, ptr %configured
   %function = extractvalue %Call %call, 0
   %a = extractvalue %Call %call, 1, 0
   %b = extractvalue %Call %call, 1, 1

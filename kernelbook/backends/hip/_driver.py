@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable, Sequence
 
-from kernelbook.backends._contract import Generator, Limits, Memory
+from kernelbook.backends._contract import Driver, Generator, Limits, Memory, Step
 from kernelbook.backends.cudalike._driver import StreamDriver
 from kernelbook.backends.cudalike._launcher import Launcher
 from kernelbook.backends.cudalike._modules import Function, Module
@@ -39,6 +40,11 @@ class HipDriver(StreamDriver):
     def stop(self, box: Memory) -> bool:
         ctypes.c_uint32.from_address(box.handle + 4 * mailbox.STOP).value = 1
         return True
+
+    def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
+        if any(getattr(work, "is_cooperative", False) for work, _ in steps):
+            return Driver.graph(self, steps)  # Not every ROCm 6 can capture such a launch.
+        return super().graph(steps)
 
     def _machine_code(self, source: str, *, fast_math: bool) -> bytes:
         return compile_hip(source, self._gpu.architecture, fast_math=fast_math)

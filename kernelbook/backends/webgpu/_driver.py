@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,11 +22,13 @@ from kernelbook.backends._contract import (
     Readback,
     Run,
     Shape,
+    Step,
     Work,
 )
 from kernelbook.backends._tiling import dispatches
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _metal, _native
+from kernelbook.backends.webgpu._graph import commands_of
 from kernelbook.backends.webgpu._instances import open_device
 from kernelbook.backends.webgpu._queue import MappedReadback, Queue, padded
 from kernelbook.backends.webgpu._quirks import LLVMPIPE_NESTING, faults_of, has_large_group
@@ -185,7 +188,11 @@ class WgpuDriver(Driver):
         self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
     ) -> None:
         a, b = self._buffers[source.handle], self._buffers[to.handle]
-        self._queue.flush(_native.copying(a, source_start, b, padded(nbytes), to_start))
+        self._timer.submit_whole([_native.copying(a, source_start, b, padded(nbytes), to_start)])
+
+    def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
+        commands = commands_of(self._device, self._queue, steps, self._ration.statements)
+        return partial(self._timer.submit_whole, commands)
 
     def is_idle(self) -> bool:
         try:

@@ -22,7 +22,8 @@ Dispatch = tuple[Any, Any, tuple[int, ...]]
 The bindings are one bind group with one dynamic offset, or a tuple that has each bind group with
 the number of its dynamic offsets. All of those are the offset of the dispatch's arguments.
 """
-Encode = Callable[[Any], None]
+Encode = Callable[[Any], int | None]
+"""Takes a command encoder, and gives the number of passes that it has added, if any."""
 
 
 Entry = tuple[Dispatch, int, Any]
@@ -81,9 +82,9 @@ class Submitter:
     def _submit(self, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
         queue = self._device.queue._internal
         encoder = lib.wgpuDeviceCreateCommandEncoder(self._device._internal, ffi.NULL)
-        passes = self._encode(encoder, batch, stamps) if batch else 0
+        passes = self.encode(encoder, batch, stamps) if batch else 0
         if more is not None:
-            more(encoder)
+            passes += more(encoder) or 0
         # Checked, as submitting an invalid command buffer aborts the process.
         finished = libf.wgpuCommandEncoderFinish(encoder, ffi.NULL)
         commands = ffi.new("WGPUCommandBuffer[1]", [finished])
@@ -93,7 +94,7 @@ class Submitter:
         lib.wgpuCommandBufferRelease(commands[0])
         lib.wgpuCommandEncoderRelease(encoder)
 
-    def _encode(self, encoder: Any, batch: list[Entry], stamps: Stamps | None) -> int:
+    def encode(self, encoder: Any, batch: list[Entry], stamps: Stamps | None) -> int:
         """Returns the number of passes."""
         if stamps is None or stamps.inside_passes:
             _encode_pass(encoder, batch + self._ending, ffi.NULL, stamps)

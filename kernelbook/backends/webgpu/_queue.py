@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import wgpu
 
-from kernelbook.backends._contract import Bytes, Readback
+from kernelbook.backends._contract import Bytes, Readback, Step
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._lifeline import Lifeline
 from kernelbook.backends.webgpu._receipts import Receipts
@@ -20,7 +20,7 @@ RING_BYTES = 1 << 16
 _CHUNK = 32 << 20
 _FIRST_BATCH = 1 << 24
 """In statements over all threads. An idle device gets work early; a busy one, in large batches."""
-_MOST_PASSES = 512
+MOST_PASSES = 512
 """In flight. Metal blocks at 4,096 command buffers, and wgpu makes several for each pass."""
 _TIMED_BATCH = 64
 """Timestamps slow the device, so it works on these while the host prepares more."""
@@ -31,6 +31,15 @@ _label_of = itemgetter(2)
 
 def padded(nbytes: int) -> int:
     return nbytes + -nbytes % 4
+
+
+class Held(NamedTuple):
+    """What a flush would have submitted."""
+
+    batch: list[_native.Entry]
+    arguments: bytes
+    more: _native.Encode | None
+    work: int
 
 
 class Queue:
@@ -66,6 +75,7 @@ class Queue:
         )
         """Stands in for the plain submit of a batch that has timed dispatches."""
         self._staging: Any = None
+        self._held: list[Held] | None = None
 
     def slot_bytes(self, nbytes: int) -> int:
         return nbytes + -nbytes % max(self._alignment, 16)
@@ -96,6 +106,11 @@ class Queue:
         """Submits the batch, and then what `more` encodes."""
         if not self._batch and more is None:
             return
+        if self._held is not None:
+            arguments, work = bytes(self._arguments), self._most_work - self._room
+            self._held.append(Held(self._batch, arguments if self._batch else b"", more, work))
+            self._batch, self._room = [], self._most_work
+            return
         self._make_way()
         if self._batch and self._arguments:
             self._device.queue.write_buffer(self.ring, 0, self._arguments)
@@ -107,7 +122,7 @@ class Queue:
         self._room = self._most_work
 
     def _make_way(self) -> None:
-        if self._submit_blocks or self.submitter.passes - self._passes_done > _MOST_PASSES:
+        if self._submit_blocks or self.submitter.passes - self._passes_done > MOST_PASSES:
             self._wait()
 
     def _wait(self) -> None:
@@ -125,6 +140,20 @@ class Queue:
             self.flush()
         finally:
             self._holds_back = False
+
+    def hold(self, steps: Sequence[Step]) -> list[Held]:
+        """Gives what the steps would submit, in place of submitting it."""
+        self.flush()
+        held: list[Held] = []
+        room = self._room
+        try:
+            self._held, self._room = held, self._most_work
+            for work, arguments in steps:
+                work(*arguments)
+            self.flush()
+        finally:
+            self._held, self._batch, self._room = None, [], room
+        return held
 
     def is_idle(self) -> bool:
         """An idle device is given the batch, and a moment for it, or it would never be idle."""

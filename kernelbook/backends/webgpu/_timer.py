@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -14,6 +15,7 @@ from kernelbook.backends.webgpu._queue import Queue
 
 _QUERIES = 4096
 """The most that Metal has in one set."""
+_NOTHING = "@compute @workgroup_size(1) fn main() {}"
 _UNWRITTEN = (0, 2**64 - 1)
 _NO_CLOCK = (
     "gives no timestamps, so its launches were timed on the host's clock, with a wait after each"
@@ -66,6 +68,23 @@ class QueryTimer(Timer):
         else:
             self.remark = self.remark or (_NO_CLOCK if stamped else "")
             self._done.append((label, start, end, "host"))
+
+    def submit_whole(self, commands: Sequence[_native.Encode]) -> None:
+        """Submits each. If they are being timed, that is by an empty dispatch at either end."""
+        queue, is_timed = self._queue, self._queue.label is not None
+        queue.flush()
+        if is_timed:
+            queue.dispatch(self._nothing, b"", 0)
+        for each in commands:
+            queue.flush(each)
+        if is_timed:
+            queue.dispatch(self._nothing, b"", 0)
+            queue.flush()
+
+    @cached_property
+    def _nothing(self) -> _native.Dispatch:
+        module = _native.shader_module(self._device, _NOTHING, clamp_indices=False)
+        return _native.pipeline(self._device, [], {"module": module}), (), (1, 1, 1)
 
     def _submit(self, batch: list[_native.Entry], more: _native.Encode | None) -> None:
         if self._query_set is None:

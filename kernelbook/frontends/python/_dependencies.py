@@ -65,6 +65,11 @@ class Dependencies:
             self._found[key] = dependency._replace(value=dependency.read())
         return self._found[key].value
 
+    def add_present(self, others: Dependencies) -> None:
+        """What those watch, with the values that it has now."""
+        for dependency in others.all:
+            self._note(dependency)
+
     def name(self, namespace: dict[str, Any], name: str) -> Any:
         return self._note(Dependency("name", namespace, name))
 

@@ -1,5 +1,6 @@
 // Stands in for libamdhip64 and one GPU. A module is the path of a library that `retarget.py` made.
-// Work runs later, in order, on one thread. Device memory is closed to calls that misplace it.
+// Work runs later on one thread, which favours the newest stream, so that a missing wait shows.
+// Device memory is closed to calls that misplace it.
 #include <dlfcn.h>
 #include <ucontext.h>
 
@@ -15,9 +16,11 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 enum { INVALID = 1, NO_MEMORY = 2, BAD_GRID = 9, NO_DEVICE = 100, NOT_FOUND = 500, NOT_READY = 600 };
@@ -32,9 +35,16 @@ struct Thread {
     uint64_t given, peers[64], active;
 };
 
+// `at` stays 0 until the point is reached.
+using Point = std::shared_ptr<std::atomic<double>>;
+struct Event { Point at; unsigned flags; };
+struct Job { std::function<void()> work; Point after; };
+using Graph = std::vector<Job>;
+struct Stream { std::deque<Job> jobs; Graph* captured; };
+
 static std::mutex& guard = *new std::mutex;
 static std::condition_variable& changed = *new std::condition_variable;
-static auto& jobs = *new std::deque<std::function<void()>>;
+static auto& streams = *new std::deque<Stream>;
 static auto& blocks = *new std::map<char*, std::pair<size_t, Kind>>;
 static std::atomic<int> fault;
 static thread_local bool entered;
@@ -42,25 +52,36 @@ static thread_local bool entered;
 static std::string architecture() { return getenv("KERNELBOOK_MOCK_GPU"); }
 static unsigned wave() { return architecture().compare(0, 4, "gfx9") ? 32 : 64; }
 
-static int later(std::function<void()> job) {
+static Stream* next_stream() {
+    for (auto each = streams.rbegin(); each != streams.rend(); each++)
+        if (!each->jobs.empty() && (!each->jobs[0].after || *each->jobs[0].after)) return &*each;
+    return nullptr;
+}
+
+static int later(Stream* stream, std::function<void()> work, Point after = nullptr) {
     static std::once_flag once;
     std::call_once(once, [] {
         std::thread([] {
-            for (std::unique_lock lock(guard);; jobs.pop_front(), changed.notify_all()) {
-                changed.wait(lock, [] { return !jobs.empty(); });
-                auto job = jobs.front();
-                lock.unlock(), job(), lock.lock();
+            for (std::unique_lock lock(guard);; changed.notify_all()) {
+                changed.wait(lock, next_stream);
+                auto& jobs = next_stream()->jobs;
+                auto work = jobs[0].work;
+                lock.unlock(), work(), lock.lock();
+                jobs.pop_front();
             }
         }).detach();
     });
     std::lock_guard lock(guard);
-    jobs.push_back(job), changed.notify_all();
+    if (!stream) return INVALID;
+    if (stream->captured) stream->captured->push_back({work, after});
+    else stream->jobs.push_back({work, after}), changed.notify_all();
     return fault;
 }
 
-static int drain() {
+static int drain(Stream* only = nullptr) {
     std::unique_lock lock(guard);
-    changed.wait(lock, [] { return jobs.empty(); });
+    auto is_over = [=](Stream& each) { return each.jobs.empty() || (only && only != &each); };
+    changed.wait(lock, [&] { return std::all_of(streams.begin(), streams.end(), is_over); });
     return fault;
 }
 
@@ -96,10 +117,10 @@ static int release(void* at, bool is_pinned) {
     return 0;
 }
 
-static int copy(void* to, void* from, size_t size, void* on_device, void* on_host) {
+static int copy(void* to, void* from, size_t size, void* on_device, void* on_host, Stream* stream) {
     if (!kind_of(on_device, size) || kind_of(on_host, size) == DEVICE) return INVALID;
-    later([=] { memcpy(to, from, size); });
-    return kind_of(on_host, size) ? fault.load() : drain();
+    later(stream, [=] { memcpy(to, from, size); });
+    return kind_of(on_host, size) ? fault.load() : drain(stream);
 }
 
 // The launch that is running.
@@ -176,14 +197,14 @@ static void run_grid(std::vector<uint32_t> shape, bool together) {
     free(stacks);
 }
 
-static int launch(Kernel* f, std::vector<uint32_t> shape, unsigned shared, void* stream, char** given, bool together) {
-    if (!entered || !stream || shared > 65536 || (f->count && !given)) return INVALID;
+static int launch(Kernel* f, std::vector<uint32_t> shape, unsigned shared, Stream* stream, char** given, bool together) {
+    if (!entered || !stream || (together && stream->captured) || shared > 65536 || (f->count && !given)) return INVALID;
     if (std::count(shape.begin(), shape.end(), 0) || shape[1] > 65536 || shape[2] > 65536) return INVALID;
     if (uint64_t(shape[0]) * shape[3] > UINT32_MAX) return BAD_GRID;
     if (shape[3] * shape[4] * shape[5] > uint32_t(f->most_threads)) return 719;
     std::vector<std::string> values;
     for (int n = 0; n < f->count; n++) values.emplace_back(given[n], f->sizes[n]);
-    return later([=] {
+    return later(stream, [=] {
         std::vector<char*> copies;
         for (auto& value : values) copies.push_back((char*)memcpy(aligned_alloc(64, 4096), value.data(), value.size()));
         kernel = f, arguments = copies.data();
@@ -193,7 +214,6 @@ static int launch(Kernel* f, std::vector<uint32_t> shape, unsigned shared, void*
 }
 
 static double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
-struct Event { std::atomic<double> at; unsigned flags; };
 
 extern "C" {
 const char* hipGetErrorName(int status) {
@@ -211,31 +231,44 @@ int hipDeviceGetAttribute(int* value, int key, int) {
 }
 int hipDeviceTotalMem(size_t* bytes, int) { return *bytes = MEMORY, 0; }
 int hipSetDevice(int device) { return entered = true, device ? INVALID : 0; }
-int hipStreamCreateWithFlags(void** stream, unsigned) { return *stream = new char, 0; }
-int hipStreamQuery(void*) { std::lock_guard lock(guard); return jobs.empty() ? fault.load() : NOT_READY; }
-int hipStreamSynchronize(void*) { return drain(); }
-int hipStreamWaitEvent(void*, Event*, unsigned) { return fault; }
-int hipEventCreateWithFlags(Event** event, unsigned flags) { return *event = new Event{0, flags}, 0; }
-int hipEventRecord(Event* event, void*) { return event->at = 0, later([=] { event->at = now(); }); }
-int hipEventSynchronize(Event*) { return drain(); }
-int hipEventElapsedTime(float* milliseconds, Event* start, Event* end) {
-    if ((start->flags | end->flags) & 2) return INVALID;
-    return *milliseconds = 1e3 * (end->at - start->at), start->at && end->at ? 0 : NOT_READY;
+int hipStreamCreateWithFlags(Stream** stream, unsigned) { std::lock_guard lock(guard); return *stream = &streams.emplace_back(), 0; }
+int hipStreamQuery(Stream* stream) { std::lock_guard lock(guard); return stream->jobs.empty() ? fault.load() : NOT_READY; }
+int hipStreamSynchronize(Stream* stream) { return drain(stream); }
+int hipStreamWaitEvent(Stream* stream, Event* event, unsigned) { return later(stream, [] {}, event->at); }
+int hipEventCreateWithFlags(Event** event, unsigned flags) { return *event = new Event{nullptr, flags}, 0; }
+int hipEventRecord(Event* event, Stream* stream) {
+    Point at = event->at = std::make_shared<std::atomic<double>>(0);
+    return later(stream, [=] { *at = now(); });
 }
-int hipEventDestroy(Event* event) { return drain(), delete event, 0; }
+int hipEventQuery(Event* event) { return !event->at || *event->at ? fault.load() : NOT_READY; }
+int hipEventSynchronize(Event* event) {
+    std::unique_lock lock(guard);
+    return changed.wait(lock, [=] { return hipEventQuery(event) != NOT_READY; }), fault;
+}
+int hipEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+    if ((start->flags | end->flags) & 2 || !start->at || !end->at) return INVALID;
+    return *milliseconds = 1e3 * (*end->at - *start->at), *start->at && *end->at ? 0 : NOT_READY;
+}
+int hipEventDestroy(Event* event) { return delete event, 0; }
+int hipStreamBeginCapture(Stream* stream, int mode) { return mode == 2 ? stream->captured = new Graph, 0 : INVALID; }
+int hipStreamEndCapture(Stream* stream, Graph** graph) { return (*graph = std::exchange(stream->captured, nullptr)) ? 0 : INVALID; }
+int hipGraphInstantiate(Graph** executable, Graph* graph, void*, char*, size_t) { return *executable = new Graph(*graph), 0; }
+int hipGraphDestroy(Graph* graph) { return delete graph, 0; }
+int hipGraphLaunch(Graph* graph, Stream* stream) { return later(stream, [=] { for (Job& job : *graph) job.work(); }); }
+int hipGraphExecDestroy(Graph* graph) { return delete graph, 0; }
 int hipMalloc(void** to, size_t size) { return allocate(to, size, DEVICE); }
 int hipHostMalloc(void** to, size_t size, unsigned) { return allocate(to, size, PINNED); }
 int hipMallocManaged(void** to, size_t size, unsigned flags) { return flags == 1 ? allocate(to, size, MANAGED) : INVALID; }
 int hipFree(void* at) { return release(at, false); }
 int hipHostFree(void* at) { return release(at, true); }
 int hipMemGetInfo(size_t* free, size_t* total) { std::lock_guard lock(guard); return *free = MEMORY - used(), *total = MEMORY, 0; }
-int hipMemsetD8Async(void* to, unsigned char value, size_t size, void*) {
-    return kind_of(to, size) ? later([=] { memset(to, value, size); }) : INVALID;
+int hipMemsetD8Async(void* to, unsigned char value, size_t size, Stream* stream) {
+    return kind_of(to, size) ? later(stream, [=] { memset(to, value, size); }) : INVALID;
 }
-int hipMemcpyHtoDAsync(void* to, void* from, size_t size, void*) { return copy(to, from, size, to, from); }
-int hipMemcpyDtoHAsync(void* to, void* from, size_t size, void*) { return copy(to, from, size, from, to); }
-int hipMemcpyDtoDAsync(void* to, void* from, size_t size, void*) {
-    return kind_of(to, size) && kind_of(from, size) ? later([=] { memcpy(to, from, size); }) : INVALID;
+int hipMemcpyHtoDAsync(void* to, void* from, size_t size, Stream* stream) { return copy(to, from, size, to, from, stream); }
+int hipMemcpyDtoHAsync(void* to, void* from, size_t size, Stream* stream) { return copy(to, from, size, from, to, stream); }
+int hipMemcpyDtoDAsync(void* to, void* from, size_t size, Stream* stream) {
+    return kind_of(to, size) && kind_of(from, size) ? later(stream, [=] { memcpy(to, from, size); }) : INVALID;
 }
 int hipModuleLoadData(void** module, const char* path) { return (*module = dlopen(path, RTLD_NOW)) ? 0 : INVALID; }
 int hipModuleUnload(void* module) { return drain(), dlclose(module); }
@@ -250,10 +283,10 @@ int hipModuleGetGlobal(void** at, size_t* size, void* module, const char* name) 
 int hipFuncGetAttribute(int* value, int key, Kernel* f) { return *value = key ? 0 : f->most_threads, key > 1; }
 int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* count, Kernel*, int threads, size_t) { return *count = 1024 / threads, 0; }
 #define SHAPE unsigned x, unsigned y, unsigned z, unsigned width, unsigned height, unsigned depth
-int hipModuleLaunchKernel(Kernel* f, SHAPE, unsigned shared, void* stream, char** given, void** extra) {
+int hipModuleLaunchKernel(Kernel* f, SHAPE, unsigned shared, Stream* stream, char** given, void** extra) {
     return extra ? INVALID : launch(f, {x, y, z, width, height, depth}, shared, stream, given, false);
 }
-int hipModuleLaunchCooperativeKernel(Kernel* f, SHAPE, unsigned shared, void* stream, char** given) {
+int hipModuleLaunchCooperativeKernel(Kernel* f, SHAPE, unsigned shared, Stream* stream, char** given) {
     return launch(f, {x, y, z, width, height, depth}, shared, stream, given, true);
 }
 
