@@ -18,6 +18,7 @@ from kernelbook.raytrace._transforms import checked_transform, scale, translate
 from kernelbook.render._appearance import Appearance, appearance
 from kernelbook.render._lights import DistantLight, Environment, PointLight, Sphere
 from kernelbook.render._optics import framing
+from kernelbook.runtime._recording import refuse_wait
 
 if TYPE_CHECKING:
     from kernelbook.render._tables import Tables
@@ -209,6 +210,7 @@ class Scene:
         """
         from kernelbook.render._film import render
 
+        refuse_wait()
         _checked_lights(self.lights)
         return render(self, size, spp, max_depth, seed, output, progress)
 

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
 
-from kernelbook.backends._contract import Memory
+from kernelbook.backends._contract import Bytes, Memory
 from kernelbook.runtime._connection import Connection
-from kernelbook.runtime._recording import Place, refuse_in_graph, users_place
+from kernelbook.runtime._recording import (
+    Place,
+    outside_the_graph,
+    refuse_in_graph,
+    refuse_wait,
+    users_place,
+)
 from kernelbook.runtime._specialisation import Plan
 from kernelbook.runtime._traffic import Uses
 
@@ -39,6 +46,8 @@ class Capture:
         self.uses: dict[Hashable, bool] = {}
         self.memories: dict[Memory, str] = {}
         """It keeps them from the pool. Each has what to call it."""
+        self.made: WeakSet[Memory] = WeakSet()
+        """It gets its first contents at once too, as a table may be kept for other uses."""
         self.kernels: dict[Compilations, Kernel] = {}
         self.provisions: dict[Callable[[], bool], str] = {}
         """Each says whether a kernel's accels are still as they were."""
@@ -67,6 +76,23 @@ class Capture:
             if isinstance(each, Memory):
                 self.memories.setdefault(each, "an array that it copies or clears")
         self.steps.append(Moving(work, arguments, nbytes))
+
+    def add_transfer(
+        self, connection: Connection, kind: str, memory: Memory, host: Bytes, given: Any
+    ) -> None:
+        """Numbers and lists become constants. An array would be mistaken for an input."""
+        if kind == "download":
+            refuse_wait()
+        if getattr(given, "ndim", 0):
+            refuse_in_graph(
+                "an upload of a host array",
+                'Assign it to a device array before each replay, or copy from a "pinned" one.',
+            )
+        with outside_the_graph():
+            constant = connection.allocate(len(host), "a constant of a graph")
+            for each in (constant, memory) if memory in self.made else (constant,):
+                connection.transfer(kind, each, host, "a graph", None)
+        connection.copy(memory, constant, len(host))
 
     def add_launch(self, launch: Launch, kernel: Kernel, compiled: Compilations) -> None:
         for shared in launch.placement.buffers:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
 from collections import deque
@@ -11,16 +10,15 @@ from contextlib import contextmanager, suppress
 from time import perf_counter, sleep
 from typing import TYPE_CHECKING, Any
 
-from kernelbook._errors import KernelError, Unsupported
+from kernelbook._errors import KernelError
 from kernelbook.backends._contract import Bytes, DeviceLost, DeviceTaken, Driver, Memory
-from kernelbook.backends._host import physical_memory
+from kernelbook.runtime._allocation import most_spare, new_memory
 from kernelbook.runtime._pool import Lease, Pool
 from kernelbook.runtime._recording import (
     Place,
     callers_place,
     here,
     note,
-    outside_the_graph,
     refuse_in_graph,
     refuse_wait,
     taps,
@@ -28,7 +26,6 @@ from kernelbook.runtime._recording import (
     users_place,
 )
 from kernelbook.runtime._session import Session, Ticket, background
-from kernelbook.runtime._shortage import explain_shortage
 from kernelbook.runtime._traffic import Traffic, Uses, key_of
 from kernelbook.runtime._unstoppable import explain_loss, explain_taking, still_running
 from kernelbook.runtime._workings import Errand, Workings, errand_of_copy
@@ -38,7 +35,6 @@ if TYPE_CHECKING:
 
 PATIENCE_SECONDS = 1
 _GRACE_SECONDS = 0.25
-_LARGE = 1 << 24
 _LOG_LENGTH = 200
 _MOST_UNREAD, _REPORT_SECONDS = 256, 0.1
 """Reading a device's clock may take a round trip, so not every wait does."""
@@ -54,7 +50,7 @@ class Connection:
         self.loop_budget = device._loop_budget
         self.local = threading.local()
         """Its `session` is the calling thread's."""
-        self.pool = Pool(device, self._most_spare())
+        self.pool = Pool(device, most_spare(device))
         self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
         self.timer = self.driver.timer()
         self.traffic = Traffic(self.driver, self.timer)
@@ -244,8 +240,8 @@ class Connection:
 
     def transfer(self, kind: str, memory: Memory, host: Bytes, name: str, given: Any) -> None:
         """An `upload` or a `download`, for the user's array `given`. The lock must be held."""
-        if self.is_capturing:
-            return self._record_transfer(kind, memory, host, given)
+        if here.capture is not None:
+            return here.capture.add_transfer(self, kind, memory, host, given)
         if kind == "upload" and self.traffic.is_on:
             self.traffic.make_way(memory)
             began, move = perf_counter(), self.driver.poke
@@ -253,20 +249,6 @@ class Connection:
             began, move = self.begin_transfer(kind), getattr(self.driver, kind)
         move(memory, host)
         self.end_transfer(kind, began, len(host), name, given)
-
-    def _record_transfer(self, kind: str, memory: Memory, host: Bytes, given: Any) -> None:
-        """Numbers and lists become constants. An array would be mistaken for an input."""
-        if kind == "download":
-            refuse_wait()
-        if getattr(given, "ndim", 0):
-            refuse_in_graph(
-                "an upload of a host array",
-                'Assign it to a device array before each replay, or copy from a "pinned" one.',
-            )
-        with outside_the_graph():
-            kept = self.allocate(len(host), "a constant of a graph")
-            self.transfer(kind, kept, host, "a graph", None)
-        self.copy(memory, kept, len(host))
 
     def begin_transfer(self, kind: str) -> float:
         """A wait that the driver would make anyway is told apart from the copy."""
@@ -323,88 +305,45 @@ class Connection:
     def recent_launches(self) -> list[Ticket]:
         return [Ticket(*launch) for launch in (*self.log, *self.session.pending)]
 
-    @property
-    def _shares_host_memory(self) -> bool:
-        """Then an allocation succeeds whatever its size, and fails only when it is used."""
-        kind = self.device.kind
-        return kind in ("cpu", "software") or (self.device.backend, kind) == ("metal", "integrated")
-
-    def _most_spare(self) -> int:
-        """A tenth of the memory, as far as that is known."""
-        most = self.driver.limits.array_bytes
-        if self._shares_host_memory:
-            return min(physical_memory(), 1 << 36) // 10
-        return max(most // 10, min(most, 1 << 31))
-
     def allocate(
         self, nbytes: int, what: object, *, zeroed: bool = False, kind: str = "device"
     ) -> Lease:
         """`what` is an array's layout, or else words that say what the memory is for."""
-        most = self.driver.limits.array_bytes
-        if nbytes > most:
-            raise ArrayTooLarge(
-                f"{what} needs {nbytes:,} bytes, but one array on {self.device} can have at most "
-                f"{most:,}\nSplit it, use a narrower type, or choose another device."
-            )
         layout, shelf = None if isinstance(what, str) else what, self.pool.shelf(nbytes, kind)
-        with self.held():
+        with self.held() as driver:
             lease = None
             with suppress(IndexError):
                 lease = shelf.lease(layout)
             if lease is None:
-                lease = self.pool.admit(self._new_memory(nbytes, what, zeroed, kind), layout, shelf)
+                memory = new_memory(self.pool, driver, nbytes, what, zeroed, kind)
+                lease = self.pool.admit(memory, layout, shelf)
                 self.traffic.note_allocation(lease)
-                zeroed &= self.is_capturing  # Each replay has to start from zeros too.
-            if zeroed:
-                self.clear(lease)
+            elif zeroed:
+                self.send(None, None, [(key_of(lease), True)], driver.clear, (lease,))
+            if here.capture is not None:
+                here.capture.made.add(lease)
+                if zeroed:
+                    self.clear(lease)  # Each replay has to start from zeros too.
             return lease
 
-    def _new_memory(self, nbytes: int, what: object, zeroed: bool, kind: str) -> Memory:
-        self.pool.make_way()
-        with suppress(MemoryError):
-            return self._from_the_driver(nbytes, zeroed, kind)
-        gc.collect()
-        self.pool.trim()
-        self.driver.finish()
-        self.driver.trim()
-        with suppress(MemoryError):
-            return self._from_the_driver(nbytes, zeroed, kind)
-        raise MemoryError(explain_shortage(self.pool, nbytes, what, self.driver.capacity()))
-
-    def _from_the_driver(self, nbytes: int, zeroed: bool, kind: str) -> Memory:
-        driver = self.driver
-        if nbytes >= _LARGE and (self._shares_host_memory or kind == "pinned"):
-            blocks = self.pool.blocks.copy()
-            held = sum(each.memory.nbytes for each in blocks if each.memory.kind == kind)
-            if held + nbytes > physical_memory():
-                raise MemoryError
-        allocate = {"pinned": driver.allocate_pinned, "unified": driver.allocate_unified}
-        return allocate.get(kind, driver.allocate)(nbytes, zeroed=zeroed)
-
     def clear(self, memory: Memory) -> None:
-        self._move(None, self.driver.clear, (memory,), [(key_of(memory), True)], memory.nbytes)
+        uses = [(key_of(memory), True)]
+        if here.capture is not None:
+            return here.capture.add_move(self, self.driver.clear, (memory,), uses, memory.nbytes)
+        with self.held() as driver:
+            self.send(None, None, uses, driver.clear, (memory,))
 
     def copy(
         self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
     ) -> None:
         """See `Driver.copy`."""
-        errand = errand_of_copy(self.device, to, source, nbytes) if taps and nbytes else None
         uses = (key_of(source), False), (key_of(to), True)
         arguments = to, source, nbytes, to_start, source_start
-        self._move(errand, self.driver.copy, arguments, uses, 2 * nbytes)
-
-    def _move(
-        self,
-        errand: Errand | None,
-        work: Callable[..., None],
-        arguments: Sequence[Any],
-        uses: Uses,
-        nbytes: int,
-    ) -> None:
         if here.capture is not None:
-            return here.capture.add_move(self, work, arguments, uses, nbytes)
-        with self.held():
-            self.send(errand, errand and callers_place(), uses, work, arguments)
+            return here.capture.add_move(self, self.driver.copy, arguments, uses, 2 * nbytes)
+        errand = errand_of_copy(self.device, to, source, nbytes) if taps and nbytes else None
+        with self.held() as driver:
+            self.send(errand, errand and callers_place(), uses, driver.copy, arguments)
 
     def trim(self, keep: int = 0) -> None:
         """Gives back spare memory, unless another thread is using the device."""
@@ -443,7 +382,3 @@ class Connection:
         for session in list(self._sessions):
             session.mailbox.release()
         self.driver.trim()
-
-
-class ArrayTooLarge(Unsupported, MemoryError):
-    pass

@@ -76,8 +76,11 @@ class Digits:
         prepare = driver.compile(lowered, generator.unit(program, grid))
         self._run = prepare(Work(grid, placement.geometry, effort, LOOP_BUDGET, None))
 
+    def step(self, digit, ticket=1):
+        return self._run, (self.mailbox.handle, self.numbers.handle, ticket, digit)
+
     def append(self, digit, ticket=1):
-        self._run(self.mailbox.handle, self.numbers.handle, ticket, digit)
+        self._run(*self.step(digit, ticket)[1])
 
 
 @pytest.mark.parametrize("name", registry.NAMES)
@@ -258,3 +261,32 @@ def test_a_readback_follows_earlier_work_and_can_be_repeated(driver):
             expected = 10 * expected + digit
             driver.finish()
             assert (reader.submit(readback.wait).result().view(np.int32) == expected).all()
+
+
+def test_a_graph_runs_its_steps_only_when_it_is_called(driver):
+    digits = Digits(driver)
+    numbers, halfway = digits.numbers, driver.allocate(digits.numbers.nbytes)
+    copy = driver.copy, (halfway, numbers, numbers.nbytes)
+    steps = [digits.step(1), digits.step(2), copy, (driver.clear, (numbers,)), digits.step(3)]
+    replay = driver.graph(steps)
+    digits.append(4)  # The graph has its own arguments.
+    replay()
+    np.testing.assert_array_equal(read(driver, halfway, np.int32), 1000 * digits.start + 412)
+    replay()
+    assert set(read(driver, halfway, np.int32)) == {312}
+    assert set(read(driver, numbers, np.int32)) == {3}
+
+
+def test_marks_order_streams_and_finish_covers_them(driver):
+    digits, streams = Digits(driver), driver.streams()
+    first = latest = streams.mark(timed=True)
+    for number in (1, 2, 0, 3):
+        streams.select(number)
+        streams.wait_for(latest)
+        digits.append(number)
+        latest = streams.mark(timed=True)
+    streams.select(0)
+    driver.finish()
+    assert latest.is_reached() and latest.seconds_since(first) > 0
+    expected = 10_000 * digits.start + 1203
+    np.testing.assert_array_equal(read(driver, digits.numbers, np.int32), expected)

@@ -1,0 +1,69 @@
+"""Asks a driver for the memory that the pool lacks."""
+
+from __future__ import annotations
+
+import gc
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from kernelbook._errors import Unsupported
+from kernelbook.backends._contract import Driver, Memory
+from kernelbook.backends._host import physical_memory
+from kernelbook.runtime._pool import Pool
+from kernelbook.runtime._shortage import explain_shortage
+
+if TYPE_CHECKING:
+    from kernelbook.runtime._device import Device
+
+_LARGE = 1 << 24
+
+
+class ArrayTooLarge(Unsupported, MemoryError):
+    pass
+
+
+def _shares_host_memory(device: Device) -> bool:
+    """Then an allocation succeeds whatever its size, and fails only when it is used."""
+    kind = device.kind
+    return kind in ("cpu", "software") or (device.backend, kind) == ("metal", "integrated")
+
+
+def most_spare(device: Device) -> int:
+    """A tenth of the memory, as far as that is known."""
+    most = device._driver.limits.array_bytes
+    if _shares_host_memory(device):
+        return min(physical_memory(), 1 << 36) // 10
+    return max(most // 10, min(most, 1 << 31))
+
+
+def new_memory(
+    pool: Pool, driver: Driver, nbytes: int, what: object, zeroed: bool, kind: str
+) -> Memory:
+    """The device's lock must be held."""
+    most = driver.limits.array_bytes
+    if nbytes > most:
+        raise ArrayTooLarge(
+            f"{what} needs {nbytes:,} bytes, but one array on {pool.device} can have at most "
+            f"{most:,}\nSplit it, use a narrower type, or choose another device."
+        )
+
+    def attempt() -> Memory:
+        if nbytes >= _LARGE and (_shares_host_memory(pool.device) or kind == "pinned"):
+            held = sum(
+                each.memory.nbytes for each in pool.blocks.copy() if each.memory.kind == kind
+            )
+            if held + nbytes > physical_memory():
+                raise MemoryError
+        allocate = {"pinned": driver.allocate_pinned, "unified": driver.allocate_unified}
+        return allocate.get(kind, driver.allocate)(nbytes, zeroed=zeroed)
+
+    pool.make_way()
+    with suppress(MemoryError):
+        return attempt()
+    gc.collect()
+    pool.trim()
+    driver.finish()
+    driver.trim()
+    with suppress(MemoryError):
+        return attempt()
+    raise MemoryError(explain_shortage(pool, nbytes, what, driver.capacity()))
