@@ -65,6 +65,7 @@ from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._scope import device, use
 
 if _TYPE_CHECKING:
+    from kernelbook.arrays._map import map
     from kernelbook.foreign._cuda import cuda
     from kernelbook.foreign._wgsl import wgsl
     from kernelbook.notebook._preview import preview
@@ -86,6 +87,7 @@ if _TYPE_CHECKING:
     from kernelbook.runtime._streams import event, stream
 
 _ON_FIRST_USE = {
+    "arrays._map": ["map"],
     "foreign._cuda": ["cuda"],
     "foreign._wgsl": ["wgsl"],
     "notebook._preview": ["preview"],

@@ -21,9 +21,10 @@ from kernelbook.runtime._host_data import (
 from kernelbook.runtime._scope import device as find_device
 
 _Where = str | Device | None
+_WORTH_A_KERNEL = 1 << 20
 
 
-def _element(dtype: Any) -> Type:
+def element_of(dtype: Any) -> Type:
     try:
         declared = declared_type(dtype if isinstance(dtype, type) else np.dtype(dtype))
     except TypeError as error:
@@ -50,11 +51,11 @@ def _shape(shape: Any, element: Type) -> tuple[int, ...]:
     return extents + element.dtype.shape
 
 
-def _converted(host: np.ndarray[Any, Any], dtype: Any) -> np.ndarray[Any, Any]:
-    wanted = default_dtype(host.dtype) if dtype is None else _element(dtype).dtype
+def converted(host: np.ndarray[Any, Any], dtype: Any) -> np.ndarray[Any, Any]:
+    wanted = default_dtype(host.dtype) if dtype is None else element_of(dtype).dtype
     if host.shape[host.ndim - len(wanted.shape) :] != wanted.shape:
         raise ValueError(
-            f"data of shape {host.shape} does not end in {wanted.shape}, as {_element(dtype)} does"
+            f"data of shape {host.shape} does not end in {wanted.shape}, as {element_of(dtype)} does"
         )
     if host.dtype == wanted.base and host.flags.c_contiguous:
         return host.view(wanted.base)
@@ -72,8 +73,8 @@ def array(data: Any, dtype: Any = None, device: _Where = None, memory: str = "de
         return data.copy() if data.device is target else data.to(target)
     if isinstance(data, Array) and dtype is None:
         dtype = data._layout.element.dtype
-    host = _converted(as_host_array(data, "the data"), dtype)
-    element = _element(host.dtype if dtype is None else dtype)
+    host = converted(as_host_array(data, "the data"), dtype)
+    element = element_of(host.dtype if dtype is None else dtype)
     return Array._holding(host, element, target, data, memory)
 
 
@@ -87,7 +88,7 @@ def as_array(data: Any, what: str = "the data", device: _Where = None) -> Array:
 
 def _blank(shape: Any, dtype: Any, device: _Where, memory: str, zeroed: bool) -> Array:
     connection = _device(device, memory)._connection
-    element = F32 if dtype is None else _element(dtype)
+    element = F32 if dtype is None else element_of(dtype)
     return Array(connection, _shape(shape, element), element, zeroed=zeroed, kind=memory)
 
 
@@ -110,8 +111,11 @@ def full(
     is_struct = definition_of(type(fill_value)) is not None
     value = as_host_array([fill_value] if is_struct else fill_value, "`fill_value`")
     result = empty(shape, default_dtype(value.dtype) if dtype is None else dtype, device, memory)
-    host = np.broadcast_to(_converted(value, result.dtype), result.shape)
-    result._write(np.ascontiguousarray(host))
+    host = np.broadcast_to(value := converted(value, result.dtype), result.shape)
+    if result.nbytes < _WORTH_A_KERNEL:
+        result._write(np.ascontiguousarray(host))
+    else:
+        result[...] = value
     return result
 
 

@@ -44,8 +44,13 @@ def outer_shape(layout: Layout) -> Shape:
     return layout.shape[: len(layout.shape) - layout.element.dtype.ndim]
 
 
-def sweep(formula: Formula, outputs: Sequence[Layout], inputs: Sequence[Operand]) -> Sweep:
-    """The inputs' shapes have to broadcast to that of the outputs."""
+def sweep(
+    formula: Formula,
+    outputs: Sequence[Layout],
+    inputs: Sequence[Operand],
+    given: Sequence[Operand] = (),
+) -> Sweep:
+    """The inputs broadcast to the outputs. `given` is what calls will pass, if not just these."""
     operands, shape = [*outputs, *inputs], outer_shape(outputs[0])
     if not all(shape):
         return lambda *_: None
@@ -64,7 +69,7 @@ def sweep(formula: Formula, outputs: Sequence[Layout], inputs: Sequence[Operand]
             inner = layout.strides[len(layout.shape) - len(components) :]
             views.append((number, layout.viewed(extents + components, offset, steps + inner)))
         launches.append((_grid(extents), views))
-    return _launcher(compiled, formula, outputs[0], launches, arrays)
+    return _launcher(compiled, formula, outputs[0], launches, given or operands)
 
 
 def _launcher(
@@ -72,7 +77,7 @@ def _launcher(
     formula: Formula,
     output: Layout,
     launches: list[tuple[Shape, list[tuple[int, Layout]]]],
-    given: dict[int, Layout],
+    given: Sequence[Operand],
 ) -> Sweep:
     device, (grid, views) = output.connection.device, launches[0]
     is_plain = len(launches) == 1 and not (formula.names or formula.is_own)

@@ -1,0 +1,1 @@
+"""The parts of arrays that are written in the kernel language."""
