@@ -7,13 +7,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import kernelbook as kb
-from benchmarks import browser, foreign, live, machine, profiler, render, report, startup, workloads
+from benchmarks import (
+    arrays,
+    browser,
+    foreign,
+    live,
+    machine,
+    profiler,
+    render,
+    report,
+    startup,
+    workloads,
+)
 from benchmarks.compare import compare
 from benchmarks.row import Row
 from benchmarks.timing import FULL, QUICK
 
 BACKENDS = ("cpu", "cuda", "vulkan")
 OTHER_SUITES = {
+    "arrays": arrays.MEASUREMENTS,
     "startup": startup.MEASUREMENTS,
     "live": live.MEASUREMENTS,
     "profiler": profiler.MEASUREMENTS,

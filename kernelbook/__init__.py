@@ -65,7 +65,7 @@ from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._scope import device, use
 
 if _TYPE_CHECKING:
-    from kernelbook.arrays._map import map
+    from kernelbook.arrays._map import map as map  # Not in `__all__`: it would hide Python's.
     from kernelbook.foreign._cuda import cuda
     from kernelbook.foreign._wgsl import wgsl
     from kernelbook.notebook._preview import preview

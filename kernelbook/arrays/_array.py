@@ -14,8 +14,8 @@ from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import owner_of
 from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._recording import refuse_in_graph
 from kernelbook.runtime._layout import layout_of
+from kernelbook.runtime._recording import refuse_in_graph
 from kernelbook.runtime._scope import device as find_device
 
 _MOST_BYTES_SHOWN = 64 << 20
@@ -30,7 +30,7 @@ def _summary_of(name: str) -> Any:
     return method
 
 
-def _into(out: Any, result: Any) -> Any:
+def _into(out: Array | None, result: Array) -> Array:
     if out is None:
         return result
     out[...] = result
@@ -178,14 +178,20 @@ class Array(Operators, ArrayAnnotation):
 
         return _into(out, summarise(name, self, axis, dtype, keepdims))
 
-    def sum(self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    def sum(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Any:
         """Over all elements it is a number on the host, and along an axis a device array."""
         return self._summary("sum", axis, dtype, out, keepdims)
 
-    def prod(self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    def prod(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Any:
         return self._summary("prod", axis, dtype, out, keepdims)
 
-    def mean(self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    def mean(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Any:
         return self._summary("mean", axis, dtype, out, keepdims)
 
     min, max, any, all, argmin, argmax = map(_summary_of, _OF_ITS_OWN_TYPE)

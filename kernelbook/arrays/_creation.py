@@ -55,7 +55,8 @@ def converted(host: np.ndarray[Any, Any], dtype: Any) -> np.ndarray[Any, Any]:
     wanted = default_dtype(host.dtype) if dtype is None else element_of(dtype).dtype
     if host.shape[host.ndim - len(wanted.shape) :] != wanted.shape:
         raise ValueError(
-            f"data of shape {host.shape} does not end in {wanted.shape}, as {element_of(dtype)} does"
+            f"data of shape {host.shape} does not end in {wanted.shape}, as "
+            f"{element_of(dtype)} does"
         )
     if host.dtype == wanted.base and host.flags.c_contiguous:
         return host.view(wanted.base)

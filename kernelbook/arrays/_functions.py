@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Hashable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from kernelbook.frontends.python._context import Context
-from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._intrinsics import intrinsic
 from kernelbook.frontends.python._memory import load
 from kernelbook.frontends.python._numbers import typed
@@ -58,7 +58,11 @@ def result_types(function: Any, *types: Type) -> Result:
     if not callable(function):
         raise TypeError(f"a function is needed first, not {function!r}")
     if isinstance(function, FunctionType):
-        definition_of(function)
+        try:
+            inspect.signature(function).bind(*types)
+        except TypeError as error:
+            count = f"{len(types)} argument{'s' * (len(types) != 1)}"
+            raise TypeError(f"the function has to take {count} here: {error}") from None
     found: Result = inspect_result(name_of(function), _caller, function, types, _types)
     return found
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -21,7 +21,7 @@ from kernelbook.runtime._host_data import type_of_value
 from kernelbook.runtime._layout import Layout
 from kernelbook.runtime._specialisation import remember
 
-_steps: dict[Hashable, Callable[..., Any]] = {}
+_steps: dict[Any, Callable[..., Any]] = {}
 
 
 def map(function: Callable[..., Any], /, *arrays: Any, out: Any = None) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,10 +33,11 @@ from kernelbook.runtime._specialisation import remember
 
 Dtype = np.dtype[Any]
 _COMPARISONS = {
-    "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">",
-    "greater_equal": ">=",
+    "equal": ("==", operator.eq), "not_equal": ("!=", operator.ne), "less": ("<", operator.lt),
+    "less_equal": ("<=", operator.le), "greater": (">", operator.gt),
+    "greater_equal": (">=", operator.ge),
 }  # fmt: skip
-_EXPRESSIONS = {name: f"{{0}} {symbol} {{1}}" for name, symbol in _COMPARISONS.items()} | {
+_EXPRESSIONS = {name: f"{{0}} {symbol} {{1}}" for name, (symbol, _) in _COMPARISONS.items()} | {
     "positive": "{0}", "conjugate": "{0}", "invert": "~{0}", "reciprocal": "1 / {0}",
     "left_shift": "{0} << {1}", "right_shift": "{0} >> {1}", "float_power": "{0} ** {1}",
     "logical_and": "bool({0}) & bool({1})", "logical_or": "bool({0}) | bool({1})",
@@ -52,9 +55,6 @@ _FAULTING = {
     "power": _formulas.power, "fmod": _formulas.truncated_remainder,
 }  # fmt: skip
 """On integers. Code that is not trusted has their checks."""
-_PLAIN_NUMBERS = (bool, int, float, np.int64, np.float64)
-"""NumPy's defaults carry no intent, so they take an array's type as Python's numbers do."""
-
 
 
 def call(ufunc: Any, inputs: Sequence[Any], out: Any = None, dtype: Any = None) -> Any:
@@ -63,7 +63,7 @@ def call(ufunc: Any, inputs: Sequence[Any], out: Any = None, dtype: Any = None) 
     outputs = out or (None,) * getattr(ufunc, "nout", 1)
     operands = _on_the_device(inputs, outputs)
     is_repeatable = all(a is b for a, b in zip(operands, inputs, strict=True))
-    if name in _COMPARISONS and (exact := _exact_comparison(ufunc, *operands)) is not None:
+    if name in _COMPARISONS and (exact := _exact_comparison(name, *operands)) is not None:
         operands, is_repeatable = exact, False
     taken, results = _types(ufunc, operands, dtype)
     shape = common_shape([each.shape for each in (*operands, *outputs) if hasattr(each, "shape")])
@@ -103,12 +103,9 @@ def _learn(
 ) -> None:
     """Of a call that makes its result, or that is `a += number`."""
     kinds = [each._layout if isinstance(each, Array) else type(each) for each in operands]
-    numbers = [(k, t) for k, t in zip(kinds, layouts, strict=True) if not isinstance(t, Layout)]
-    is_comparison = getattr(ufunc, "__name__", "") in _COMPARISONS
-    if any(kind is float and is_comparison and not t.dtype.kind == "f" for kind, t in numbers):
-        return
-    if any(t.dtype.kind == "b" and kind is not bool for kind, t in numbers):
-        return
+    numbers = {kind for kind in kinds if not isinstance(kind, Layout)}
+    if made.dtype.kind == "b" and numbers - {int, bool} and not any(map(_holds_floats, kinds)):
+        return  # See `_exact_comparison`.
     layout, new = made._layout, Array._new
     if out is not None and out is not operands[0]:
         return
@@ -135,6 +132,10 @@ def _learn(
         remember(steps, (ufunc, None, *kinds), in_place, 2048)
 
 
+def _holds_floats(kind: Any) -> bool:
+    return isinstance(kind, Layout) and kind.dtype.kind == "f"
+
+
 def _on_the_device(inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
     """Numbers stay as they are. Host arrays go to the others' device."""
     arrays = [each for each in (*inputs, *outputs) if isinstance(each, Array)]
@@ -157,32 +158,28 @@ def _on_the_device(inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
     return operands
 
 
-def _exact_comparison(ufunc: Any, a: Any, b: Any) -> list[Any] | None:
+def _exact_comparison(name: str, a: Any, b: Any) -> list[Any] | None:
     """Operands that compare as these do, where integers meet a number that they cannot hold."""
-    whole, number = (a, b) if isinstance(a, Array) else (b, a)
-    if not isinstance(whole, Array) or type(number) not in _PLAIN_NUMBERS[1:]:
+    order = 1 if isinstance(a, Array) else -1
+    whole, number = (a, b)[::order]
+    if not isinstance(whole, Array) or whole.dtype.kind not in "iu" or isinstance(number, Array):
         return None
-    if whole.dtype.kind not in "iu":
-        return None
-    limits, number = np.iinfo(whole.dtype), number.item() if hasattr(number, "item") else number
+    limits, number = np.iinfo(whole.dtype), getattr(number, "item", lambda: number)()
     is_inside = limits.min <= number <= limits.max
+
+    def holds(x: Any, y: Any) -> bool:
+        return bool(_COMPARISONS[name][1](*(x, y)[::order]))
+
     if is_inside and isinstance(number, int):
         return None
-    holds = (lambda x: ufunc(x, number, dtype=object)) if whole is a else (
-        lambda x: ufunc(number, x, dtype=object)
-    )  # fmt: skip
-    if is_inside:
-        below, above = math.floor(number), math.ceil(number)
-        for bound in (below, above):
-            pairs = [(x, bound) if whole is a else (bound, x) for x in (below, above)]
-            if [ufunc(*p, dtype=object) for p in pairs] == [holds(below), holds(above)]:
-                return [whole, bound] if whole is a else [bound, whole]
-    # All elements give one answer, as they do for some comparison of False with a boolean.
-    zeros = full(whole.shape, False, device=whole.device)
-    for pair in ([zeros, False], [zeros, True], [True, zeros]):
-        if ufunc(*(each is True for each in pair)) == holds(0):
-            return pair
-    raise AssertionError
+    near = (math.floor(number), math.ceil(number)) if is_inside else ()
+    for bound in near:
+        if all(holds(x, bound) == holds(x, number) for x in near):
+            return [whole, bound][::order]
+    # All elements give one answer, as some pair of booleans does.
+    pairs = itertools.product((False, True), repeat=2)
+    x, y = next(pair for pair in pairs if holds(*pair) == holds(0, number))
+    return [full(whole.shape, x, device=whole.device), y][::order]
 
 
 def _types(ufunc: Any, operands: Sequence[Any], dtype: Any) -> tuple[list[Dtype], list[Dtype]]:
@@ -212,6 +209,7 @@ def _types(ufunc: Any, operands: Sequence[Any], dtype: Any) -> tuple[list[Dtype]
 
 
 def _kind(operand: Any) -> Any:
+    """NumPy's default numbers carry no intent, so they take an array's type as Python's do."""
     if isinstance(operand, bool):
         return np.dtype(bool)
     if isinstance(operand, int | float | np.int64):
@@ -242,7 +240,7 @@ def _formula(
     text = text or _EXPRESSIONS.get(name)
     if name in _COMPARISONS and len(set(taken)) > 1:
         raise TypeError(f"{taken[0]} and {taken[1]} have no common type; convert one by `.astype`")
-    if not (function or text or handler_of(getattr(np, name, None)) and name != "matmul"):
+    if not (function or text or (handler_of(getattr(np, name, None)) and name != "matmul")):
         raise TypeError(f"device arrays have no `{name}`; use `kb.map`, a kernel, or `.numpy()`")
     callee = "function" if function else f"np.{name}"
     text = text.format(*operands) if text and not function else f"{callee}({', '.join(operands)})"
@@ -267,5 +265,7 @@ def _new_layout(arrays: Sequence[Array], shape: Shape, dtype: Dtype) -> Layout:
     """An array of vectors gives one of vectors."""
     element: Type = type_of_dtype(dtype)
     layout = result_layout([items_of(each._layout) for each in arrays], shape, element)
-    vectors = [a._layout.element for a in arrays if a.dtype == dtype and a._layout.element != element]
+    vectors = [
+        a._layout.element for a in arrays if a.dtype == dtype and a._layout.element != element
+    ]
     return layout.viewed(shape, 0, layout.strides, vectors[0]) if vectors else layout

@@ -160,7 +160,9 @@ class Context:
     def error(self, problem: str, fix: str) -> CompileError:
         built_ins = list(takewhile(lambda frame: frame.is_library, reversed(self.frames[1:])))
         inside = built_ins[-1].function.__name__ if built_ins else None
-        callers = [f.called_from for f in reversed(self.frames) if not f.is_library]
+        is_all_ours = takewhile(lambda frame: frame.is_library, self.frames)
+        users = self.frames[len(list(is_all_ours)) + 1 :]  # The first was called by no user's line.
+        callers = [f.called_from for f in reversed(users) if not f.is_library]
         return compile_error(
             self.kernel,
             f"in {inside}(), {problem}" if inside else problem,

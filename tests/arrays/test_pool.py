@@ -1,0 +1,67 @@
+"""The reuse of memory, its kinds, and its shortage."""
+
+import numpy as np
+import pytest
+
+import kernelbook as kb
+from kernelbook import u8
+from kernelbook.arrays import _elementwise
+
+
+def test_memory_is_used_again_and_cleared(backend, monkeypatch):
+    kb.full(1234, 7.0).numpy()
+    before = backend.memory()[:2]
+    monkeypatch.setattr(backend._driver, "allocate", None)
+    assert not kb.zeros(1234).numpy().any()
+    assert backend.memory()[:2] == before
+    backend.trim()
+    assert backend._connection.pool.spare_bytes == 0
+
+
+def test_sizes_that_are_not_wanted_again_do_not_pile_up():
+    device = kb.device("cpu")
+    device.reset()
+    pool = device._connection.pool
+    most = pool.room
+    for size in range(40):
+        kb.empty(most // 10 + size, u8, device)
+    assert 0 < pool.spare_bytes <= most
+
+
+def test_a_shortage_frees_the_pool_and_then_names_the_arrays(monkeypatch):
+    device = kb.device("cpu")
+    device.reset()
+    pool, allocate = device._connection.pool, device._driver.allocate
+
+    def scarce(nbytes, **options):
+        if nbytes + sum(block.memory.nbytes for block in pool.blocks) > 1000:
+            raise MemoryError
+        return allocate(nbytes, **options)
+
+    device.synchronize()
+    monkeypatch.setattr(device._driver, "allocate", scarce)
+    kb.empty(900, u8, device)
+    cycle = [kb.empty(50, u8, device)]
+    cycle.append(cycle)
+    del cycle
+    monkeypatch.setattr("__main__.hoard", kb.empty((4, 240), u8, device), raising=False)
+    with pytest.raises(MemoryError, match=r"(?s)100 bytes.*960 bytes: `hoard`, .*\(4, 240\)"):
+        kb.empty(100, u8, device)
+
+
+@pytest.mark.parametrize("memory", ["pinned", "unified"])
+def test_other_kinds_of_memory(backend, memory):
+    if memory not in backend.features:
+        with pytest.raises(kb.Unsupported, match=f"no {memory} memory"):
+            kb.zeros(3, memory=memory)
+        return
+    a, b = kb.arange(5, memory=memory), kb.zeros(5, int, memory=memory)
+    b[...] = a * 2
+    a += b
+    assert a.tolist() == [0, 3, 6, 9, 12]
+
+
+def test_axes_too_long_for_an_index_are_done_in_parts(backend, monkeypatch):
+    monkeypatch.setattr(_elementwise, "MOST_EXTENT", 10)
+    x = np.arange(37, dtype=np.int16)
+    assert (kb.array(x)[::-1] ^ kb.array(x)).tolist() == (x[::-1] ^ x).tolist()
