@@ -65,7 +65,11 @@ from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._scope import device, use
 
 if _TYPE_CHECKING:
+    from kernelbook.arrays._compact import compact
+    from kernelbook.arrays._histogram import histogram
     from kernelbook.arrays._map import map as map  # Not in `__all__`: it would hide Python's.
+    from kernelbook.arrays._reduce import mapreduce, reduce
+    from kernelbook.arrays._scan import scan
     from kernelbook.foreign._cuda import cuda
     from kernelbook.foreign._wgsl import wgsl
     from kernelbook.notebook._preview import preview
@@ -88,6 +92,10 @@ if _TYPE_CHECKING:
 
 _ON_FIRST_USE = {
     "arrays._map": ["map"],
+    "arrays._compact": ["compact"],
+    "arrays._histogram": ["histogram"],
+    "arrays._reduce": ["mapreduce", "reduce"],
+    "arrays._scan": ["scan"],
     "foreign._cuda": ["cuda"],
     "foreign._wgsl": ["wgsl"],
     "notebook._preview": ["preview"],
@@ -143,6 +151,7 @@ __all__ = [
     "arange",
     "array",
     "color",
+    "compact",
     "cuda",
     "device",
     "devices",
@@ -155,6 +164,7 @@ __all__ = [
     "full",
     "full_like",
     "graph",
+    "histogram",
     "i8",
     "i16",
     "i32",
@@ -166,6 +176,7 @@ __all__ = [
     "last_profile",
     "live",
     "load_image",
+    "mapreduce",
     "mat2",
     "mat3",
     "mat4",
@@ -173,9 +184,11 @@ __all__ = [
     "ones_like",
     "preview",
     "profile",
+    "reduce",
     "rotate",
     "save_image",
     "scale",
+    "scan",
     "show",
     "slider",
     "span",

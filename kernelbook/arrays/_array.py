@@ -174,7 +174,7 @@ class Array(Operators, ArrayAnnotation):
         return _into(out, self.copy())
 
     def _summary(self, name: str, axis: Any, dtype: Any, out: Any, keepdims: bool) -> Any:
-        from kernelbook.arrays._reduce import summarise
+        from kernelbook.arrays._summaries import summarise
 
         return _into(out, summarise(name, self, axis, dtype, keepdims))
 

@@ -34,3 +34,22 @@ def call_native(function: Any, context: Any, words: Any, wanted: Any) -> Any:
     that is aligned to 64 bytes. It gives the words at the places `wanted` afterwards, as i32.
     """
     _kernel_only("call_native")
+
+
+def elements_at(arrays: Any, position: Any) -> Any:
+    """A tuple of each array's element. The arrays have one axis, and nothing is checked."""
+    _kernel_only("elements_at")
+
+
+def four_at(arrays: Any, position: Any) -> Any:
+    """`elements_at` for four positions in a row, in one load from each array where that can be."""
+    _kernel_only("four_at")
+
+
+def as_type(value: Any, like: Any) -> Any:
+    """Casts each number of a value or a tuple. `like` is a type, or an array for its element."""
+    _kernel_only("as_type")
+
+
+def zero_of(type_: Any) -> Any:
+    _kernel_only("zero_of")

@@ -30,6 +30,8 @@ from kernelbook.lang._struct import fields_given
 
 
 def type_named(ctx: Context, term: Term, user: str) -> Type:
+    if isinstance(term, Static) and isinstance(term.value, Type):
+        return term.value
     try:
         declared = (
             declared_type(term.value, ctx.dependencies.name) if type(term) is Static else None

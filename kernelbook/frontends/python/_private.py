@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from kernelbook.frontends.python._construction import items_of
+from dataclasses import replace
+
+from kernelbook.frontends.python._construction import items_of, type_named, zero
 from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._intrinsics import intrinsic
-from kernelbook.frontends.python._numbers import integer, typed
-from kernelbook.frontends.python._terms import Data, Term, Tuple, constant_of, data
+from kernelbook.frontends.python._memory import element_at, load
+from kernelbook.frontends.python._numbers import cast, integer, numeric, typed
+from kernelbook.frontends.python._terms import Array, Data, Element, Term, Tuple, constant_of, data
 from kernelbook.frontends.python._threads import allocate
 from kernelbook.ir._nodes import NativeCall, Value
-from kernelbook.ir._types import BOOL, I32, Struct
+from kernelbook.ir._types import BOOL, I32, Scalar, Struct, Vector
 from kernelbook.lang import _private
 
 
@@ -38,3 +41,44 @@ def _call_native(ctx: Context, function: Term, context: Term, words: Term, wante
     results = tuple(Value(I32) for _ in places)
     ctx.build.add(NativeCall((*addresses, *leaves), places, results))
     return Tuple(tuple(map(data, results)))
+
+
+def _arrays(ctx: Context, arrays: Term) -> list[Array]:
+    return [each for each in items_of(ctx, arrays, "it") if isinstance(each, Array)]
+
+
+@intrinsic(_private.elements_at)
+def _elements_at(ctx: Context, arrays: Term, position: Term) -> Term:
+    at = [integer(ctx, position, "an index")]
+    return load(ctx, Tuple(tuple(element_at(ctx, each, at) for each in _arrays(ctx, arrays))))
+
+
+@intrinsic(_private.four_at)
+def _four_at(ctx: Context, arrays: Term, position: Term) -> Term:
+    first = integer(ctx, position, "an index")
+
+    def four(array: Array) -> list[Term]:
+        element, build = array.element, ctx.build
+        is_dense = array.offset is None or constant_of(data(array.strides[0])) == 1
+        if not (is_dense and isinstance(element, Scalar)):
+            return [
+                load(ctx, element_at(ctx, array, [build.op("add", first, n)])) for n in range(4)
+            ]
+        offsets = tuple(n * element.size for n in range(4))
+        at = replace(element_at(ctx, array, [first]).at, offsets=offsets)
+        return items_of(ctx, load(ctx, Element(Vector(element, 4), at)), "it")
+
+    return Tuple(tuple(map(Tuple, zip(*map(four, _arrays(ctx, arrays)), strict=True))))
+
+
+@intrinsic(_private.as_type)
+def _as_type(ctx: Context, value: Term, like: Term) -> Term:
+    type_ = like.element if isinstance(like, Array) else type_named(ctx, like, "as_type()")
+    numbers: list[Term] = []
+    for part in value.items if isinstance(value, Tuple) else (value,):
+        numbers += map(data, part.leaves) if isinstance(part, Data) else [part]
+    pairs = zip(numbers, type_.leaves, strict=True)
+    return Data(type_, tuple(cast(ctx, numeric(ctx, n, "it"), leaf.type)[0] for n, leaf in pairs))
+
+
+intrinsic(_private.zero_of)(lambda ctx, type_: zero(ctx, type_named(ctx, type_, "zero_of()")))

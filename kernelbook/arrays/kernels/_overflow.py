@@ -1,0 +1,5 @@
+"""The one check of the built-in reductions, which a trusted module could not make."""
+
+
+def require_room(fits):
+    assert fits, "a total does not fit 32 bits; give the method `dtype=i64` or `dtype=f32`"
