@@ -70,6 +70,7 @@ if _TYPE_CHECKING:
     from kernelbook.arrays._map import map as map  # Not in `__all__`: it would hide Python's.
     from kernelbook.arrays._reduce import mapreduce, reduce
     from kernelbook.arrays._scan import scan
+    from kernelbook.arrays._sort import argsort, sort
     from kernelbook.foreign._cuda import cuda
     from kernelbook.foreign._wgsl import wgsl
     from kernelbook.notebook._preview import preview
@@ -96,6 +97,7 @@ _ON_FIRST_USE = {
     "arrays._histogram": ["histogram"],
     "arrays._reduce": ["mapreduce", "reduce"],
     "arrays._scan": ["scan"],
+    "arrays._sort": ["argsort", "sort"],
     "foreign._cuda": ["cuda"],
     "foreign._wgsl": ["wgsl"],
     "notebook._preview": ["preview"],
@@ -149,6 +151,7 @@ __all__ = [
     "Unsupported",
     "View",
     "arange",
+    "argsort",
     "array",
     "color",
     "compact",
@@ -191,6 +194,7 @@ __all__ = [
     "scan",
     "show",
     "slider",
+    "sort",
     "span",
     "stream",
     "struct",

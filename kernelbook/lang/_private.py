@@ -17,6 +17,11 @@ def reverse_bits(word: Any) -> Any:
     _kernel_only("reverse_bits")
 
 
+def count_ones(word: Any) -> Any:
+    """Of a u32."""
+    _kernel_only("count_ones")
+
+
 def is_struct(value: Any) -> Any:
     """Known at compile time."""
     _kernel_only("is_struct")

@@ -21,6 +21,11 @@ def _reverse_bits(ctx: Context, word: Term) -> Term:
     return data(ctx.build.op("reverse_bits", integer(ctx, word, "reverse_bits()")))
 
 
+@intrinsic(_private.count_ones)
+def _count_ones(ctx: Context, word: Term) -> Term:
+    return data(ctx.build.op("count_ones", integer(ctx, word, "count_ones()")))
+
+
 @intrinsic(_private.is_struct)
 def _is_struct(ctx: Context, value: Term) -> Term:
     return data(ctx.build.const(BOOL, isinstance(value, Data) and isinstance(value.type, Struct)))

@@ -1,0 +1,99 @@
+"""Sorts the rows of a contiguous array with kernels, which any device can do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+
+import numpy as np
+
+from kernelbook.arrays._array import Array
+from kernelbook.arrays.kernels import _radix as radix
+from kernelbook.arrays.kernels._ordering import place_by_counting
+from kernelbook.ir._ops import wrap
+from kernelbook.ir._types import I32, U8, U16, U32, Scalar, Type, Vector
+from kernelbook.runtime._kernel import Kernel
+from kernelbook.runtime._layout import Layout, layout_of
+from kernelbook.runtime._python_kernel import PythonKernel
+
+Sorter = Callable[[Array], Array]
+"""From flat keys to sorted keys, or to indices."""
+PAIR = Vector(U32, 2)
+_LONGEST_COUNTED = 512
+_MOST_RUNS = 1024
+
+
+@lru_cache(maxsize=256)
+def kept_for(kernel: Kernel, *particulars: Hashable) -> Kernel:
+    """A kernel's launches are quick only while they share a specialisation."""
+    assert isinstance(kernel, PythonKernel)
+    return PythonKernel(kernel._function, kernel._options)
+
+
+def flat(like: Layout, element: Type, count: int) -> Layout:
+    return layout_of(like.connection, element, (count, *element.dtype.shape))
+
+
+def key_type(scalar: Scalar) -> Type:
+    """Two words stand for 64 bits, which not every device has."""
+    return PAIR if scalar.size == 8 else {1: U8, 2: U16, 4: U32}[scalar.size]
+
+
+def order_of(scalar: Scalar, reverse: bool) -> tuple[int, ...]:
+    """What `ordinal` needs to know, as i32."""
+    top = 1 << min(8 * scalar.size, 32) - 1
+    sign, nan = 0, -1
+    if scalar.is_float:
+        infinity = int(np.array(np.inf, scalar.dtype).view(f"u{scalar.size}"))
+        sign, nan = top, (infinity >> 32 or infinity) + 1
+        top |= -top  # The negative of a narrow magnitude has all the bits above it too.
+    flip = top if scalar.is_float or scalar.is_signed else 0
+    words = (sign, nan, flip ^ -reverse, -reverse)[: 3 + (scalar.size == 8)]
+    return tuple(wrap(I32, word) for word in words)
+
+
+def sorter(keys: Layout, length: int, order: tuple[int, ...], gives_indices: bool) -> Sorter:
+    make = _by_counting if length <= _LONGEST_COUNTED else _by_digits
+    return make(keys, length, order, gives_indices)
+
+
+def _by_counting(keys: Layout, length: int, order: tuple[int, ...], gives_indices: bool) -> Sorter:
+    count = keys.shape[0]
+    result = flat(keys, I32, count) if gives_indices else keys
+    place = kept_for(place_by_counting, keys.element, gives_indices)
+
+    def run(a: Array) -> Array:
+        out = Array._new(result)
+        place[count](a, out, length, order, gives_indices)
+        return out
+
+    return run
+
+
+def _by_digits(keys: Layout, length: int, order: tuple[int, ...], gives_indices: bool) -> Sorter:
+    rows, tiles = keys.shape[0] // length, -(-length // radix.TILE)
+    run = min(tiles, -(-rows * tiles // _MOST_RUNS))
+    runs, group = -(-tiles // run), radix.DIGITS
+    before_layout, totals_layout = (flat(keys, I32, rows * n * group) for n in (tiles, runs))
+    indices_layout = flat(keys, I32, keys.shape[0])
+    count = kept_for(radix.count_digits, keys.element)
+    scatter = kept_for(radix.scatter, keys.element, gives_indices)
+    shifts = range(0, 8 * keys.element.size, 8)
+
+    def sort(a: Array) -> Array:
+        new = Array._new
+        before, totals = new(before_layout), new(totals_layout)
+        out, spare = new(keys), new(keys)
+        indices, moved = (new(indices_layout) if gives_indices else None for _ in range(2))
+        for shift in shifts:
+            count[rows * runs * group](a, before, totals, length, run, runs, shift, order)
+            if runs > 1:
+                radix.add_up_runs[rows * 32 * group](totals, runs)
+            keeps_keys = int(shift != shifts[-1])
+            scatter[rows * tiles * group](
+                a, out, indices, moved, before, totals, length, run, runs, shift, keeps_keys, order
+            )
+            a, out, spare, indices, moved = out, spare, out, moved, indices
+        return a if indices is None else indices
+
+    return sort
