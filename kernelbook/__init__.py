@@ -22,6 +22,7 @@ from kernelbook.arrays._creation import (
     zeros,
     zeros_like,
 )
+from kernelbook.arrays._interop import from_dlpack
 from kernelbook.display._controls import color, slider
 from kernelbook.display._inputs import Mouse
 from kernelbook.display._show import show
@@ -164,6 +165,7 @@ __all__ = [
     "f16",
     "f32",
     "f64",
+    "from_dlpack",
     "full",
     "full_like",
     "graph",

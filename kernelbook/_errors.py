@@ -29,5 +29,9 @@ class Unsupported(_Explained, RuntimeError):
     """The device lacks a feature, or the work exceeds one of its limits."""
 
 
+class NotShareable(Unsupported, BufferError):
+    """An array's memory cannot be shared with another library."""
+
+
 for _public in (CompileError, KernelError, KernelIndexError, BackendUnavailable, Unsupported):
     _public.__module__ = "kernelbook"

@@ -9,6 +9,7 @@ import numpy as np
 
 from kernelbook.arrays import _views as views
 from kernelbook.arrays._assignment import assign
+from kernelbook.arrays._dlpack import cuda_interface, device_of, export
 from kernelbook.arrays._operators import Operators, apply
 from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import owner_of
@@ -16,6 +17,7 @@ from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._recording import refuse_in_graph
+from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import device as find_device
 
 _MOST_BYTES_SHOWN = 64 << 20
@@ -220,6 +222,21 @@ class Array(Operators, ArrayAnnotation):
             raise ValueError("a device array reaches NumPy only as a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return device_of(self)
+
+    __cuda_array_interface__ = property(cuda_interface)
+
     def copy(self) -> Array:
         """Another array with the same values, contiguous and on the same device."""
         self._live()
@@ -268,3 +285,6 @@ class Array(Operators, ArrayAnnotation):
             return f"{head}, {self.nbytes / 2**20:,.0f} MiB"
         # It is no wait: a debugger that shows an array should not use up a fault.
         return f"{head}\n{np.array2string(self._read(), threshold=200)}"
+
+
+Resident._public = Array

@@ -105,6 +105,7 @@ def conversion(to: Type, text: str = "x0") -> str:
 def assign(to: Resident, source: Resident) -> None:
     """Broadcasts, and converts as a kernel's cast does."""
     check_together([to, source])
+    to._check_writable()
     into, given = items_of(to._layout), items_of(source._layout)
     if into is given and to._memory is source._memory:
         return

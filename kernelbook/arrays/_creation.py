@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelbook._errors import Unsupported
 from kernelbook.arrays._array import Array
+from kernelbook.arrays._interop import adopted
 from kernelbook.ir._types import F32, Type
 from kernelbook.lang._annotations import ArrayType, Bundle, declared_type, definition_of
 from kernelbook.runtime._device import Device
@@ -69,19 +70,23 @@ def converted(host: np.ndarray[Any, Any], dtype: Any) -> np.ndarray[Any, Any]:
 
 def array(data: Any, dtype: Any = None, device: _Where = None, memory: str = "device") -> Array:
     """A copy of `data` on a device. Without `dtype`, 64-bit host data becomes 32-bit."""
-    target = _device(device, memory)
+    target, data = _device(device, memory), adopted(data, "the data")
     if isinstance(data, Array) and dtype is None and memory == "device":
         return data.copy() if data.device is target else data.to(target)
     if isinstance(data, Array) and dtype is None:
         dtype = data._layout.element.dtype
+    if isinstance(data, Array) and data.device is target and memory == "device":
+        wanted = element_of(dtype).dtype.base
+        if wanted == data.dtype or (wanted.kind == "f" and not data.dtype.names):
+            return data.astype(dtype)  # Other conversions have their range checked on the host.
     host = converted(as_host_array(data, "the data"), dtype)
     element = element_of(host.dtype if dtype is None else dtype)
     return Array._holding(host, element, target, data, memory)
 
 
 def as_array(data: Any, what: str = "the data", device: _Where = None) -> Array:
-    """A device array as it is; host data as `array` would make it."""
-    if isinstance(data, Array):
+    """A device array as it is, also another library's; host data as `array` would make it."""
+    if isinstance(data := adopted(data, what), Array):
         data._live(what)
         return data
     return array(as_host_array(data, what), device=device)
@@ -142,7 +147,7 @@ def arange(
 
 def _like(model: Any, dtype: Any, device: _Where) -> tuple[Any, Any, _Where]:
     """A device array's likeness lives where it does."""
-    if isinstance(model, Array):
+    if isinstance(model := adopted(model, "the model"), Array):
         own, device = model._layout.element.dtype, device or model.device
     else:
         model = as_host_array(model, "the model")

@@ -11,6 +11,7 @@ from kernelbook.arrays import _views as views
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._assignment import assign, check_together, fill, items_of
 from kernelbook.arrays._creation import array, as_array, converted
+from kernelbook.arrays._interop import adopted
 from kernelbook.arrays._operators import apply
 from kernelbook.arrays.kernels._gathering import put, take
 from kernelbook.lang._annotations import definition_of
@@ -72,7 +73,8 @@ def _by_rows(kernel: Any, rows: Array, whole: Array, indices: Array) -> None:
 
 
 def set(a: Array, key: Any, value: Any) -> None:
-    view, indices = _split(a, key)
+    a._check_writable()
+    (view, indices), value = _split(a, key), adopted(value, "the value")
     if indices is None:
         return assign_any(view, value)
     if indices.dtype.kind == "b":
@@ -101,8 +103,8 @@ def _on_the_device(to: Array, value: Any) -> Array:
 
 
 def assign_any(to: Array, value: Any) -> None:
-    if isinstance(value, Array) or hasattr(value, "__cuda_array_interface__"):
-        return assign(to, as_array(value, "the value"))
+    if isinstance(value, Array):
+        return assign(to, value)
     host, layout = _on_the_host(to, value), to._layout
     if not host.ndim:
         fill(to, host[()])

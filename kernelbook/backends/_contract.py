@@ -82,7 +82,8 @@ class Memory:
     _give_back: Callable[[Any], None] | None = None
     """None too if an interrupt ended `__init__`."""
     kind = "device"
-    """Or `pinned` or `unified`, which the host and the device reach at the same address."""
+    """Or `pinned` or `unified`, which the host and the device reach at the same address.
+    Or `foreign`: another library's."""
     host: Bytes | None = None
     """Of a driver that runs on the host: its bytes."""
 
@@ -215,6 +216,23 @@ class Driver(CudaCompiler, ABC):
         """The host's own memory, if kernels can use it in place."""
         return None
 
+    def wrap(self, address: int, nbytes: int, owner: Any, kind: str = "foreign") -> Memory:
+        """Where DLPack knows the device: memory that `owner`, unless it is None, keeps valid.
+
+        That is let go only when no library's work on the device can still be using it.
+        """
+        raise NotImplementedError
+
+    def keep_until_idle(self, owner: Any, nbytes: int) -> None:
+        """Until every library's work so far is over. It needs no lock."""
+
+    def limit_what_is_kept(self) -> None:
+        """Waits, if `keep_until_idle` has come to hold much memory."""
+
+    def holds(self, address: int) -> bool:
+        """With `__cuda_array_interface__`: whether the address is of this device's memory."""
+        raise NotImplementedError
+
     @abstractmethod
     def upload(self, memory: Memory, host: Bytes) -> None:
         """Writes from the start. `host` may change as soon as this returns."""
@@ -324,3 +342,5 @@ class Adapter:
     open: Callable[[], Driver]
     driver: str = ""
     """Its software and version, for a report of a bug."""
+    dlpack: tuple[int, int] | None = None
+    """DLPack's kind and number for it, if other libraries can use its memory."""

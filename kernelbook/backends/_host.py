@@ -6,6 +6,8 @@ import ctypes
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +70,13 @@ class HostDriver(Driver):
 
     def borrow(self, host: Bytes) -> Memory:
         return _HostMemory(host)
+
+    def wrap(self, address: int, nbytes: int, owner: Any, kind: str = "foreign") -> Memory:
+        interface = {"version": 3, "data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
+        lender = SimpleNamespace(__array_interface__=interface, owner=owner)
+        memory = self.borrow(np.asarray(lender) if nbytes else aligned_bytes(0))
+        memory.kind = kind
+        return memory
 
     def upload(self, memory: Memory, host: Bytes) -> None:
         ctypes.memmove(memory.handle, host.ctypes.data, len(host))

@@ -10,12 +10,14 @@ import numpy as np
 
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import array, zeros
+from kernelbook.arrays._interop import kept_array
 from kernelbook.display._inputs import Inputs
 from kernelbook.display._sources import USUAL_SIZE, CalledSource, Request, Source
 from kernelbook.foreign._kernel import ForeignKernel, Slot
 from kernelbook.ir._types import F32, Vector
 from kernelbook.runtime._binding import Arguments
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._outside import replaced
 from kernelbook.runtime._pins import Pins
 from kernelbook.runtime._scope import state
 
@@ -42,6 +44,7 @@ class ForeignSource(CalledSource):
         fixed |= {n: value for n, value in request.arguments.items() if n not in slots}
         if name in given:
             fixed[name] = request.arguments.get(name, self._look_up(name, None))
+        fixed = replaced(fixed, kept_array)
         homes = [value.device for value in fixed.values() if isinstance(value, Array)]
         chosen = device or state.scope.device or next(iter(homes), None)
         self.device, self.watches_arrays = chosen or kernel._device(Arguments()), bool(homes)

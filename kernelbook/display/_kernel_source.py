@@ -8,6 +8,7 @@ from typing import Any
 
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import array, zeros
+from kernelbook.arrays._interop import kept_array
 from kernelbook.display._inputs import Inputs, Mouse
 from kernelbook.display._sources import EMPTY, USUAL_SIZE, CalledSource, Request, Source
 from kernelbook.ir._types import Scalar, Vector
@@ -16,6 +17,7 @@ from kernelbook.lang._camera import Camera
 from kernelbook.lang._types import Image
 from kernelbook.runtime._binding import Binding, placeholder
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._outside import replaced
 from kernelbook.runtime._pins import Pins
 from kernelbook.runtime._python_kernel import PythonKernel
 
@@ -34,6 +36,7 @@ class KernelSource(CalledSource):
         self._check_inputs(types)
         if name in request.arguments:
             fixed[name] = request.arguments[name]
+        fixed = replaced(fixed, kept_array)
         # Binding checks each argument as a launch would, before anything is converted.
         known = [p for p in compiled.parameters if p.name in fixed]
         binding = Binding(self.title, known, [fixed[p.name] for p in known])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook.arrays._interop import adopted
 from kernelbook.display._colour_maps import ColourMap, table_of
 
 NAN_COLOUR = (255, 0, 255, 255)
@@ -64,7 +65,7 @@ class Look:
 
 
 def pixels_of(array: Any, look: Look) -> Pixels:
-    data = np.asarray(array)
+    data = np.asarray(adopted(array, "the picture"))
     channels = look.channels_of(data, array)
     data = np.atleast_3d(data)
     is_nan = np.asarray(np.isnan(data).any(axis=2))

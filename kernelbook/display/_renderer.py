@@ -12,6 +12,7 @@ import numpy as np
 
 from kernelbook._errors import KernelError
 from kernelbook.arrays._array import Array
+from kernelbook.arrays._interop import adopted
 from kernelbook.display._darkroom import Darkroom, Exposure
 from kernelbook.display._foreign_source import ForeignSource
 from kernelbook.display._function_source import FunctionSource, takes_any
@@ -154,7 +155,8 @@ class Renderer:
                     wait_for_launches()
                 raise
         self.seconds = time.perf_counter() - began
-        image = made if isinstance(made, Array) else np.asarray(made)
+        image = adopted(made, "the picture")
+        image = image if isinstance(image, Array) else np.asarray(image)
         self._look.channels_of(image, made)
         darkroom = self._darkroom_for(image)
         darkroom.load(image, self.frame + 1 if self.accumulates else None)

@@ -8,6 +8,7 @@ import threading
 from kernelbook._errors import BackendUnavailable
 from kernelbook.backends import _registry as registry
 from kernelbook.backends._contract import Absent
+from kernelbook.backends._dlpack_devices import BACKEND_OF
 from kernelbook.runtime._device import Device
 
 _HARDWARE = ("discrete", "integrated")
@@ -49,6 +50,17 @@ def _devices_of(backend: str) -> list[Device]:
 def devices() -> list[Device]:
     """Every device of every backend that works here."""
     return [device for backend in registry.NAMES for device in _devices_of(backend)]
+
+
+def devices_at(kind: int, number: int | None = None) -> list[Device]:
+    """The GPUs that DLPack knows by this kind and number: at least one."""
+    backend = BACKEND_OF[kind]
+    find_device(backend)
+    every = _devices_of(backend)
+    found = [d for d in every if d._adapter.dlpack and number in (None, d._adapter.dlpack[1])]
+    if not found:
+        raise BackendUnavailable(f"`{backend}` cannot use GPU {number}; it has {every}")
+    return found
 
 
 def _automatic() -> list[Device]:

@@ -22,8 +22,10 @@ from kernelbook.runtime._binding import Arguments
 from kernelbook.runtime._compilations import MOST_SPECIALISATIONS, Compilations
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._fast_path import FastPath, Launcher
+from kernelbook.runtime._guests import is_guest_type
 from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._launch import Launch, home_of
+from kernelbook.runtime._outside import Visit
 from kernelbook.runtime._recording import here
 from kernelbook.runtime._resident import Resident, UnfitView
 from kernelbook.runtime._scope import default_device, latest_use, scoped, state
@@ -95,10 +97,11 @@ class Kernel(ABC):
         prove needless. Without arguments, the annotations give the types.
         """
         try:
+            grid, given, named = Visit(self.__name__, grid, args, kwargs).given
             if (language := str(target).strip().lower()) in naga.BACKEND_OF:
-                wgsl = self._source(naga.BACKEND_OF[language], args, kwargs, grid)
+                wgsl = self._source(naga.BACKEND_OF[language], given, named, grid)
                 return naga.translated(wgsl, language)
-            return self._source(target, args, kwargs, grid)
+            return self._source(target, given, named, grid)
         except _USERS_ERRORS as error:
             raise error.with_traceback(None) from None
 
@@ -172,6 +175,9 @@ class Kernel(ABC):
         """To the fast path of another specialisation, if one has made this launch before."""
         __tracebackhide__ = True
         latest, compiled = self._fast_path, self._compilations
+        for value in args:
+            if is_guest_type[type(value)]:
+                return self._launch(grid, args, kwargs, caller)
         if latest and compiled and not kwargs and not latest.knows(grid, args):
             for path in reversed(list(compiled.fast_paths.values())):
                 if path.knows(grid, args):
@@ -187,6 +193,9 @@ class Kernel(ABC):
     ) -> None:
         __tracebackhide__ = True
         try:
+            if (visit := Visit(self.__name__, grid, args, kwargs)).changes:
+                with visit as given:
+                    return self._route(None)(*given, caller)
             compiled, scope = self._current(), state.scope
             values = self._values(compiled, args, kwargs)
             launch, forms = self._prepare_any(compiled, grid, values, caller)
@@ -227,8 +236,9 @@ class Kernel(ABC):
         __tracebackhide__ = True
         try:
             compiled, caller = self._current(), sys._getframe(1)
-            values = self._values(compiled, args, kwargs)
-            with scoped(threads=None):
+            visit = Visit(self.__name__, grid, args, kwargs)
+            with visit as (grid, given, named), scoped(threads=None):
+                values = self._values(compiled, given, named)
                 usual, forms = self._prepare(compiled, grid, values, caller, Choice())
                 tuning, best = tune(
                     usual, lambda choice: self._prepare(compiled, grid, values, caller, choice)[0]

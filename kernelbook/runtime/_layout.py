@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import owner_of, type_of_dtype
 from kernelbook.runtime._connection import Connection
+
+
+class Place(NamedTuple):
+    """Of another library's memory, which may overlap more of the same."""
+
+    address: int | None
+    is_read_only: bool
 
 
 class Layout:
@@ -25,7 +32,7 @@ class Layout:
         self.view = view
         """The offset and the strides, unless it is in C order from the start of its memory."""
         self.place = place
-        """Of another library's memory, which may overlap more of the same: its address."""
+        self.is_read_only = isinstance(place, Place) and place.is_read_only
         self.dtype: np.dtype[Any] = element.dtype.base
         self.size = math.prod(shape)
         self.nbytes = self.size * self.dtype.itemsize

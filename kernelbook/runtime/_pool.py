@@ -41,7 +41,7 @@ class Block:
         self.tenant: weakref.ref[Lease] = weakref.ref(lease)
         self.layout: Any = layout
         """Of the array that it was taken for; None for a launch's own use."""
-        if taps:
+        if taps and self.memory.kind != "foreign":
             note_memory(self.pool.device, self.memory.nbytes)
         return lease
 
@@ -64,6 +64,11 @@ class Lease(Memory):
     @property
     def host(self) -> Bytes | None:  # type: ignore[override]
         return self.block.memory.host if self.block else None
+
+    @property
+    def is_shared(self) -> bool:
+        """With another library."""
+        return self.block is not None and self.block.shelf is None
 
     def detach(self) -> Memory:
         """The allocation itself, which stays valid while it is held, and is never used again."""
@@ -90,7 +95,7 @@ class Lease(Memory):
         else:
             pool.blocks.discard(block)
         block.layout = None
-        if taps:
+        if taps and block.memory.kind != "foreign":
             note_memory(pool.device, -block.memory.nbytes)
 
     __del__ = release

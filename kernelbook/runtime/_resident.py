@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Resident:
 
     _layout: Layout
     _memory: Lease
+    _public: ClassVar[type[Resident]]
+    """The class of users' arrays."""
 
     def __init__(
         self,
@@ -106,7 +108,9 @@ class Resident:
         mine, theirs = self._layout, other._layout
         if self._memory is other._memory:
             return mine.may_overlap(theirs)
-        if mine.place is None or theirs.place is None:
+        if mine.place is None and theirs.place is None:
+            return False
+        if mine.connection is not theirs.connection:
             return False
         a, b = self._live(), other._live()
         return bool(max(a.handle, b.handle) < min(a.handle + a.nbytes, b.handle + b.nbytes))
@@ -115,6 +119,13 @@ class Resident:
         if (fate := self._memory.fate) is not None:
             raise ValueError(f"{name} {fate}; create it again")
         return self._memory
+
+    def _check_writable(self, name: str = "this array") -> None:
+        if self._layout.is_read_only:
+            raise TypeError(
+                f"{name} is read-only, as the library that owns its memory demands; write to a "
+                "copy, such as `kb.array` makes"
+            )
 
     def _read(self) -> np.ndarray[Any, Any]:
         self._live()
@@ -127,6 +138,7 @@ class Resident:
     def _write(self, contiguous: np.ndarray[Any, Any], given: Any = None) -> None:
         """To all of its memory. `given` is the user's array that this was converted from."""
         connection = self._layout.connection
+        self._check_writable()
         with connection.held():
             connection.transfer("upload", self._live(), as_bytes(contiguous), "kb.array", given)
 

@@ -114,6 +114,7 @@ class Placement:
         for array in written:
             self._check_clashes(array)
             if isinstance(array.data, Resident):
+                array.data._check_writable(f"{array.name} is written by the kernel, but it")
                 continue
             if not isinstance(array.given, np.ndarray):
                 raise TypeError(

@@ -18,9 +18,12 @@ Uses = Sequence[tuple[Hashable, bool]]
 
 
 def key_of(memory: Memory) -> Hashable:
-    """A handle outlives its array, so the pool's next tenant waits for the last one's work."""
+    """A handle outlives its array, so the pool's next tenant waits for the last one's work.
+
+    Other libraries' memory counts as one, as any of it may overlap.
+    """
     handle: Hashable = memory.handle
-    return handle
+    return "foreign" if memory.kind == "foreign" else handle
 
 
 class _Point(NamedTuple):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -225,10 +226,16 @@ heading = start[:64, 2:] + pulls.sum(1) / (squares < 24**2).sum(1) / 2
 assert np.allclose(moved[:64, 2:], 1.5 * heading / np.hypot(*heading.T)[:, None], atol=1e-3)
 assert (canvas.numpy()[..., :3].max(-1) > 0.5).sum() > 1500
 """,
+    "16_pytorch": """
+assert loss.item() < 0.01 and again.data_ptr() == y.data_ptr() and not y[:3].any()
+assert torch.allclose(y[3:], (x + x.sin() ** 2)[3:], atol=1e-5)
+Ripple.apply(x.requires_grad_()).sum().backward()
+assert torch.allclose(x.grad, torch.autograd.grad((x + x.sin() ** 2).sum(), x)[0], atol=1e-5)
+""",
 }
 PICTURES = {
     "01_quickstart": 4, "04_nbody": 1, "05_debugging": 1, "09_ambient_occlusion": 1,
-    "10_cornell_box": 1, "13_three_languages": 1,
+    "10_cornell_box": 1, "13_three_languages": 1, "16_pytorch": 1,
 }  # fmt: skip
 VIEWS = {
     "06_shader_toy": 3, "07_fluid": 2, "09_ambient_occlusion": 1, "10_cornell_box": 1,
@@ -258,6 +265,8 @@ def test_it_runs(name, backend, needs, tmp_path):
     needs("nbclient", "ipykernel")
     if backend.kind == "software" and name not in LIGHT and not NAMED_BACKENDS:
         pytest.skip("a software driver runs it only if KERNELBOOK_TEST_BACKENDS names that")
+    if name == "16_pytorch" and (backend.backend not in ("cpu", "cuda") or not find_spec("torch")):
+        pytest.skip("it needs PyTorch, and runs where that does")
     import nbformat
     from nbclient import NotebookClient
 
@@ -265,6 +274,8 @@ def test_it_runs(name, backend, needs, tmp_path):
     check = f"assert kb.device().backend == {backend.backend!r}{CHECKS[name]}"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     environment = os.environ | {"KERNELBOOK_BACKEND": backend.backend, "IPYTHONDIR": str(tmp_path)}
+    if (name, backend.backend) == ("16_pytorch", "cpu"):
+        environment["CUDA_VISIBLE_DEVICES"] = ""
     if harvest.folder():
         environment["KERNELBOOK_EMBREE"] = "0"  # So that rays are traced as on a GPU.
     client = NotebookClient(

@@ -32,6 +32,8 @@ SAMPLES = {
         conformance/test_subgroups.py::test_shuffles
         cuda_cpp/test_on_gpu.py::test_printf_is_ordered_and_belongs_to_its_thread
         cuda_cpp/test_on_gpu.py::test_profiles_and_views
+        arrays/test_dlpack.py::test_overlapping_arguments_see_each_other
+        arrays/test_dlpack.py::test_an_export_outlives_its_array
         backends/test_contract.py""",
 }
 

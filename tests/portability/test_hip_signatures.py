@@ -60,7 +60,8 @@ def is_same(ours, theirs):
 @pytest.mark.parametrize(("name", "ours"), (_api.SIGNATURES | _hiprtc.SIGNATURES).items())
 def test_a_call_has_amds_parameters(declarations, name, ours):
     pattern = rf"^cdef (?:hipError_t|hiprtcResult) {name.removesuffix('R0600')}\((.*?)\)"
-    theirs = [type_of(each) for each in re.search(pattern, declarations, re.M)[1].split(",")]
+    listed = re.search(pattern, declarations, re.M)[1]
+    theirs = [type_of(each) for each in listed.split(",") if each]
     assert len(ours) == len(theirs) and all(map(is_same, ours, theirs)), theirs
 
 

@@ -22,6 +22,7 @@ from kernelbook.backends._contract import (
     Step,
     Work,
 )
+from kernelbook.backends._dlpack_devices import HOST
 from kernelbook.backends._host import HostDriver, aligned_bytes, physical_memory
 from kernelbook.backends._jit import Library, processor
 from kernelbook.backends._stages import staged
@@ -168,4 +169,5 @@ def _processor_name() -> str:
 
 def adapters(_: str) -> list[Adapter]:
     name = f"{_processor_name()}, {usable_cores()} cores of {processor().machine.lanes} lanes"
-    return [Adapter(name, "cpu", _Driver, f"LLVM for {processor().name}, {processor().triple}")]
+    software = f"LLVM for {processor().name}, {processor().triple}"
+    return [Adapter(name, "cpu", _Driver, software, HOST)]

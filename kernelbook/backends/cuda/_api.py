@@ -40,6 +40,7 @@ def api() -> Api:
         create_stream=cu.cuStreamCreate,
         query_stream=cu.cuStreamQuery,
         synchronize_stream=cu.cuStreamSynchronize,
+        synchronize_device=cu.cuCtxSynchronize,
         wait_for_event=cu.cuStreamWaitEvent,
         create_event=cu.cuEventCreate,
         record_event=cu.cuEventRecord,

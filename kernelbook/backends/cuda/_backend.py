@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
+from kernelbook.backends._dlpack_devices import CUDA
 from kernelbook.backends._tiling import gpu_group
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import emit_cuda
@@ -69,7 +70,13 @@ def adapters(_: str) -> list[Adapter]:
     major, rest = divmod(_api.driver_version(), 1000)
     software = f"for CUDA {major}.{rest // 10}, with NVRTC {_nvrtc.version()}"
     usable = [
-        Adapter(name, kind, partial(_driver.CudaDriver, device, CudaGenerator()), software)
+        Adapter(
+            name,
+            kind,
+            partial(_driver.CudaDriver, device, CudaGenerator()),
+            software,
+            (CUDA, int(device)),
+        )
         for architecture, device, name, kind in devices
         if architecture >= oldest
     ]

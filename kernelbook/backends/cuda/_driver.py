@@ -69,6 +69,12 @@ class CudaDriver(StreamDriver):
         cu.cuMemFreeAsync(pointer, self._stream)
         cu.cuCtxPopCurrent()
 
+    def holds(self, address: int) -> bool:
+        self._enter()
+        key = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        status, number = cu.cuPointerGetAttribute(key, address)
+        return not status and number == int(self._device)
+
     def trim(self) -> None:
         if self._pool is None:
             return super().trim()

@@ -51,6 +51,7 @@ class Api:
     create_stream: Call
     query_stream: Call
     synchronize_stream: Call
+    synchronize_device: Call
     wait_for_event: Call
     create_event: Call
     record_event: Call

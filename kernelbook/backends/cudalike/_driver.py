@@ -39,6 +39,7 @@ from kernelbook.frontends.cuda._interface import Build, Entry
 from kernelbook.ir._program import Program
 
 LEAST_BYTES = 16
+_MOST_BYTES_KEPT = 256 << 20
 
 
 class PinnedMemory(Memory):
@@ -52,6 +53,7 @@ class UnifiedMemory(Memory):
 class StreamDriver(Driver):
     features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups", "pinned", "unified"})
     uploads_wait = True
+    _bytes_kept = 0
     _takes_blocks: bool
     _most_threads_along_x: int
     """These two are as in `Launcher`."""
@@ -125,6 +127,25 @@ class StreamDriver(Driver):
 
     def _free_later(self, free: Call, address: int) -> None:
         self._clean_ups.append(partial(free, address))
+
+    def wrap(self, address: int, nbytes: int, owner: Any, kind: str = "foreign") -> Memory:
+        memory = Memory(address, nbytes, lambda _: self.keep_until_idle(owner, nbytes))
+        memory.kind = kind
+        return memory
+
+    def keep_until_idle(self, owner: Any, nbytes: int) -> None:
+        if owner is not None:
+            self._bytes_kept += max(nbytes, _MOST_BYTES_KEPT >> 8)
+            self._clean_ups.append(partial(self._let_go, owner))
+
+    def _let_go(self, _owner: Any) -> None:
+        # Nothing tells on which of its streams another library has used the memory.
+        self._api.synchronize_device()
+        self._bytes_kept = 0
+
+    def limit_what_is_kept(self) -> None:
+        if self._bytes_kept > _MOST_BYTES_KEPT:
+            self.finish()
 
     def _clean_up_if_idle(self) -> None:
         if self._clean_ups and self._streams.are_idle():

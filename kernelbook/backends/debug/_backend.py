@@ -15,6 +15,7 @@ from kernelbook.backends._contract import (
     Shape,
     Work,
 )
+from kernelbook.backends._dlpack_devices import HOST
 from kernelbook.backends._host import HostDriver, physical_memory
 from kernelbook.backends.debug._launch import Interpreter
 from kernelbook.backends.debug._subgroups import LANES
@@ -74,4 +75,4 @@ class _Driver(HostDriver):
 
 
 def adapters(_: str) -> list[Adapter]:
-    return [Adapter("interpreter", "cpu", _Driver)]
+    return [Adapter("interpreter", "cpu", _Driver, dlpack=HOST)]

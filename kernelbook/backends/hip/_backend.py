@@ -6,6 +6,7 @@ from functools import partial
 
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Absent, Adapter, Driver, Generator, Shape
+from kernelbook.backends._dlpack_devices import ROCM
 from kernelbook.backends._tiling import gpu_group
 from kernelbook.backends.hip import _api
 from kernelbook.codegen._arguments import ArgumentBlock
@@ -61,7 +62,7 @@ def adapters(_: str) -> list[Adapter]:
             continue
         name = f"{gpu.name}, {gpu.architecture}; {_PROOF}"
         kind = "integrated" if gpu.is_integrated else "discrete"
-        usable.append(Adapter(name, kind, partial(_open, gpu), software))
+        usable.append(Adapter(name, kind, partial(_open, gpu), software, (ROCM, gpu.number)))
     if not usable:
         raise Absent(refusals[0])
     return usable

@@ -72,7 +72,8 @@ static int later(Stream* stream, std::function<void()> work, Point after = nullp
         }).detach();
     });
     std::lock_guard lock(guard);
-    if (!stream) return INVALID;
+    static Stream* null_stream = &streams.emplace_front();
+    if (!stream) stream = null_stream;
     if (stream->captured) stream->captured->push_back({work, after});
     else stream->jobs.push_back({work, after}), changed.notify_all();
     return fault;
@@ -231,6 +232,7 @@ int hipDeviceGetAttribute(int* value, int key, int) {
 }
 int hipDeviceTotalMem(size_t* bytes, int) { return *bytes = MEMORY, 0; }
 int hipSetDevice(int device) { return entered = true, device ? INVALID : 0; }
+int hipDeviceSynchronize() { return drain(); }
 int hipStreamCreateWithFlags(Stream** stream, unsigned) { std::lock_guard lock(guard); return *stream = &streams.emplace_back(), 0; }
 int hipStreamQuery(Stream* stream) { std::lock_guard lock(guard); return stream->jobs.empty() ? fault.load() : NOT_READY; }
 int hipStreamSynchronize(Stream* stream) { return drain(stream); }
