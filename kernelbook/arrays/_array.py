@@ -170,7 +170,9 @@ class Array(Operators, ArrayAnnotation):
     def round(self, decimals: int = 0, out: Array | None = None) -> Array:
         scale = 10.0**decimals
         if self.dtype.kind == "f":
-            return _into(out, apply(np.rint, self * scale) / scale if decimals else np.rint(self))
+            return _into(
+                out, apply(np.rint, self * scale) / scale if decimals else apply(np.rint, self)
+            )
         if decimals < 0:
             raise TypeError("integers are not rounded on a device; write `(a + 5) // 10 * 10`")
         return _into(out, self.copy())

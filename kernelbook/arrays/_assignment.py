@@ -81,7 +81,7 @@ def store(
     run = _sweeps.get(key)
     if run is None:
         run = remember(_sweeps, key, sweep(formula, taken[: len(outputs)], taken[len(outputs) :]))  # type: ignore[arg-type]
-    run(*(_as(each, layout) for each, layout in zip(arguments, taken, strict=True)))
+    run(None, *(_as(each, layout) for each, layout in zip(arguments, taken, strict=True)))
 
 
 def _as(argument: Any, layout: Operand) -> Any:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from kernelbook.runtime._scope import entered, own_scope, scoped, state
 Operand = Layout | Type
 """An array, or the type of a value that is the same for all elements."""
 Sweep = Callable[..., None]
-"""Takes the outputs, and then the inputs."""
+"""Takes the user's frame or None, the outputs, and the inputs."""
 _over = Resident._over
 
 
@@ -80,29 +81,30 @@ def _launcher(
     given: Sequence[Operand],
 ) -> Sweep:
     device, (grid, views) = output.connection.device, launches[0]
-    is_plain = len(launches) == 1 and not (formula.names or formula.is_own)
+    is_plain, may_fault = len(launches) == 1 and not formula.is_own, bool(formula.names)
     views = [(number, view) for number, view in views if view is not given[number]]
 
-    def launch_parts(*operands: Any) -> None:
+    def launch_parts(operands: Sequence[Any]) -> None:
         caller, arguments = callers_frame(), list(operands)
         for grid, views in launches:
             for number, view in views:
                 arguments[number] = _over(operands[number]._memory, view)
             compiled._route(None)(grid, arguments, {}, caller)
 
-    def launch(*operands: Any) -> None:
+    def launch(caller: FrameType | None, *operands: Any) -> None:
         __tracebackhide__ = True
-        chosen = state.scope.device
-        if formula.is_own or not (chosen is None or chosen is device):
-            with entered(own_scope(device)) if formula.is_own else scoped(device=device):
-                return launch_parts(*operands)
-        if taps or not is_plain:
-            return launch_parts(*operands)
+        chosen, path = state.scope.device, compiled._fast_path
+        if not (is_plain and path and (chosen is None or chosen is device)):
+            with entered(own_scope(device)) if formula.is_own else scoped(device=chosen and device):
+                return launch_parts(operands)
         if views:
             operands = list(operands)  # type: ignore[assignment]
             for number, view in views:
                 operands[number] = _over(operands[number]._memory, view)  # type: ignore[index]
-        compiled._launcher(grid, *operands)
+        if may_fault or taps:
+            path.launch(grid, *operands, __caller=caller or callers_frame())
+        else:
+            path.launch(grid, *operands)
 
     return launch
 

@@ -11,7 +11,7 @@ from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._intrinsics import intrinsic
 from kernelbook.frontends.python._memory import load
 from kernelbook.frontends.python._numbers import typed
-from kernelbook.frontends.python._terms import Data, Literal, Static, Term, Tuple, describe
+from kernelbook.frontends.python._terms import Data, Static, Term, Tuple, Untyped, describe
 from kernelbook.frontends.python._translate import inspect_result
 from kernelbook.ir._types import Type
 from kernelbook.runtime._binding import static_key
@@ -26,6 +26,9 @@ def settled(function: Any) -> Any:
     """One object for all that a `lambda` or an inner `def` makes from the same values."""
     if type(function) is not FunctionType or "<" not in function.__qualname__:
         return function
+    if not (function.__closure__ or function.__defaults__ or function.__kwdefaults__):
+        identity = id(function.__code__), id(function.__globals__)
+        return _settled.get(identity) or remember(_settled, identity, function, 256)
     if function.__kwdefaults__:
         return function
     code, defaults = function.__code__, function.__defaults__ or ()
@@ -87,7 +90,7 @@ def _types(ctx: Context, term: Term) -> Result:
     items = [load(ctx, each) for each in term.items] if isinstance(term, Tuple) else [term]
     found = []
     for item in items or [term]:
-        value = typed(ctx, item) if isinstance(item, Literal) else item
+        value = typed(ctx, item) if isinstance(item, Untyped) else item
         if not isinstance(value, Data):
             raise TypeError(
                 f"`{ctx.kernel}` returns {describe(item)}, which no array can hold; it has to "

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -34,8 +36,10 @@ def map(function: Callable[..., Any], /, *arrays: Any, out: Any = None) -> Any:
     function = settled(function)
     if out is None:
         try:
-            kinds = [each._layout if type(each) is Array else type(each) for each in arrays]
-            return _steps[function, *kinds](*arrays)
+            key = (function,)
+            for each in arrays:  # A comprehension is slower.
+                key += (each._layout if type(each) is Array else type(each),)  # type: ignore[assignment]
+            return _steps[key](sys._getframe(1), *arrays)
         except (KeyError, Retyped, TypeError, ValueError, RuntimeError, OverflowError):
             pass
     try:
@@ -48,6 +52,8 @@ def map(function: Callable[..., Any], /, *arrays: Any, out: Any = None) -> Any:
 
 
 def _map(function: Any, given: Sequence[Any], out: Any) -> Any:
+    if not callable(function):
+        raise TypeError(f"kb.map needs a function first, not {type(function).__name__}")
     outputs = list(out) if isinstance(out, tuple) else [] if out is None else [out]
     if not all(isinstance(each, Array) for each in outputs):
         raise TypeError("`out` needs a device array, or a tuple of them")
@@ -76,14 +82,14 @@ def _map(function: Any, given: Sequence[Any], out: Any) -> Any:
 def _step(run: Callable[..., None], layouts: list[Layout], is_tuple: bool) -> Callable[..., Any]:
     new, layout = Array._new, layouts[0]
 
-    def one(*values: Any) -> Array:
+    def one(caller: FrameType, *values: Any) -> Array:
         result = new(layout)
-        run(result, *values)
+        run(caller, result, *values)
         return result
 
-    def several(*values: Any) -> tuple[Array, ...]:
+    def several(caller: FrameType, *values: Any) -> tuple[Array, ...]:
         results = [new(layout) for layout in layouts]
-        run(*results, *values)
+        run(caller, *results, *values)
         return tuple(results)
 
     return several if is_tuple else one

@@ -116,14 +116,14 @@ def _learn(
     def step(*values: Any) -> Array:
         __tracebackhide__ = True
         result = new(layout)
-        run(result, *values)
+        run(None, result, *values)
         return result
 
     def in_place(target: Array, other: Any) -> Array:
         __tracebackhide__ = True
         if type(other) is Array and other._may_overlap(target):
             return call(ufunc, (target, other), (target,))  # type: ignore[no-any-return]
-        run(target, target, other)
+        run(None, target, target, other)
         return target
 
     if out is None:

@@ -115,7 +115,7 @@ class Context:
 
     @property
     def _in_users_code(self) -> bool:
-        return not self.frame.is_library or len(self.frames) == 1
+        return not self.frame.is_library or (len(self.frames) == 1 and self.is_kernel)
 
     def span_of(self, node: ast.AST) -> Span | None:
         return self.frame.definition.span(node) if self._in_users_code else self.build.span
