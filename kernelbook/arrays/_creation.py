@@ -142,7 +142,9 @@ def arange(
     if step == 0:
         raise ValueError("the step of arange is zero")
     start, stop = (0, start) if stop is None else (start, stop)
-    return array(np.arange(start, stop, step), dtype, device, memory)
+    host = converted(np.arange(start, stop, step), dtype)
+    element = element_of(host.dtype if dtype is None else dtype)
+    return Array._holding(host, element, _device(device, memory), kind=memory)
 
 
 def _like(model: Any, dtype: Any, device: _Where) -> tuple[Any, Any, _Where]:

@@ -26,6 +26,8 @@ SAMPLES = {
         cuda_cpp/test_on_gpu.py::test_every_kind_of_parameter
         cuda_cpp/test_on_gpu.py::test_a_grid_wide_sync
         cuda_cpp/test_on_gpu.py::test_a_failed_assertion_gives_its_line_and_spares_the_gpu
+        arrays/test_streams.py
+        arrays/test_graphs.py
         backends/test_gpu_memory.py""",
     "gfx1100": """
         conformance/test_subgroups.py::test_only_active_threads_take_part
