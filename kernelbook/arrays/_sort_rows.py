@@ -70,14 +70,22 @@ def _by_counting(keys: Layout, length: int, order: tuple[int, ...], gives_indice
     return run
 
 
+def _depth(keys: Layout, length: int, gives_indices: bool) -> int:
+    """Large tiles write longer stretches, while their keys fit in registers."""
+    if length <= 2048 or keys.shape[0] < 1 << 17:
+        return 4
+    return 16 if gives_indices or keys.element == PAIR else 24
+
+
 def _by_digits(keys: Layout, length: int, order: tuple[int, ...], gives_indices: bool) -> Sorter:
-    rows, tiles = keys.shape[0] // length, -(-length // radix.TILE)
+    depth = _depth(keys, length, gives_indices)
+    rows, tiles = keys.shape[0] // length, -(-length // (depth * radix.DIGITS))
     run = min(tiles, -(-rows * tiles // _MOST_RUNS))
     runs, group = -(-tiles // run), radix.DIGITS
     before_layout, totals_layout = (flat(keys, I32, rows * n * group) for n in (tiles, runs))
-    indices_layout = flat(keys, I32, keys.shape[0])
-    count = kept_for(radix.count_digits, keys.element)
-    scatter = kept_for(radix.scatter, keys.element, gives_indices)
+    indices_layout = flat(keys, U32, keys.shape[0])
+    count = kept_for(radix.count_digits, keys.element, depth)
+    scatter = kept_for(radix.scatter, keys.element, depth, gives_indices)
     shifts = range(0, 8 * keys.element.size, 8)
 
     def sort(a: Array) -> Array:
@@ -86,13 +94,14 @@ def _by_digits(keys: Layout, length: int, order: tuple[int, ...], gives_indices:
         out, spare = new(keys), new(keys)
         indices, moved = (new(indices_layout) if gives_indices else None for _ in range(2))
         for shift in shifts:
-            count[rows * runs * group](a, before, totals, length, run, runs, shift, order)
+            count[rows * runs * group](a, before, totals, length, run, runs, shift, order, depth)
             if runs > 1:
                 radix.add_up_runs[rows * 32 * group](totals, runs)
             keeps_keys = int(shift != shifts[-1])
             scatter[rows * tiles * group](
-                a, out, indices, moved, before, totals, length, run, runs, shift, keeps_keys, order
-            )
+                a, out, indices, moved, before, totals,
+                length, run, runs, shift, keeps_keys, order, depth,
+            )  # fmt: skip
             a, out, spare, indices, moved = out, spare, out, moved, indices
         return a if indices is None else indices
 
