@@ -167,7 +167,7 @@ class Kernel(ABC):
     def _route(self, tried: FastPath | None) -> Callable[..., None]:
         """A `kernel[grid]` that was kept in a variable may be older than the fast path."""
         path = self._fast_path
-        return self._switch if path is None or path is tried else path.take_over
+        return self._launch if path is None else self._switch if path is tried else path.take_over
 
     def _switch(
         self, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType

@@ -96,13 +96,17 @@ class Resident:
         return self.copy() if self._layout.view else self
 
     def copy(self) -> Self:
-        twin = self._new(layout_of(self._layout.connection, self._layout.element, self.shape))
-        twin._assign(self)
+        layout = self._layout
+        twin = self._new(layout_of(layout.connection, layout.element, layout.shape))
+        if layout.view:
+            twin._assign(self)
+        else:
+            layout.connection.copy(twin._memory, self._live(), layout.nbytes)
         return twin
 
     def _assign(self, source: Self) -> None:
-        """From one of the same shape and type. `Array` extends it to views."""
-        self._layout.connection.copy(self._live(), source._live(), self.nbytes)
+        """Only an `Array` can be a view, and need this."""
+        raise NotImplementedError
 
     def _may_overlap(self, other: Resident) -> bool:
         mine, theirs = self._layout, other._layout

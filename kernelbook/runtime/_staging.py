@@ -28,6 +28,7 @@ from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._resident import Resident, as_bytes
 
 _OVERLAP_EFFORT: Any = 10_000
+_SHORT_STRIDE = 4
 
 
 @dataclass(eq=False)
@@ -103,8 +104,8 @@ class Placement:
         for array in arrays:
             shared = self.buffers[self._number[array]]
             view, wide = shared.views.get(array, ()), shared.nbytes >= 1 << 31
-            usual = (0, math.prod(array.element.dtype.shape))
-            step = view[array.ndim] if view and view[array.ndim] in usual else None
+            most = max(_SHORT_STRIDE, math.prod(array.element.dtype.shape))
+            step = view[array.ndim] if view and -1 <= view[array.ndim] <= most else None
             self.forms.append(
                 ArrayForm(array.element, array.ndim, self._number[array], bool(view), wide, step)
             )

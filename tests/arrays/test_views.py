@@ -64,6 +64,13 @@ def test_assignment_leaves_the_neighbours(backend, dtype):
     assert [row.tolist() for row in a] == x.tolist()
 
 
+def test_short_strides_on_all_lanes():
+    for dtype, steps in ((i32, (2, -1)), (u8, (3, -1)), (np.float64, (4,))):
+        x = ramp(403, dtype=dtype)
+        for step in steps:
+            assert_array_equal(kb.array(x, dtype, "cpu")[1:][::step].numpy(), x[1:][::step])
+
+
 def test_indexing_by_arrays(backend):
     x, picks = ramp(6, 2, 3), np.array([[5, -1], [0, 2]])
     a = kb.array(x)

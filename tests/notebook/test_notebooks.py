@@ -226,6 +226,14 @@ heading = start[:64, 2:] + pulls.sum(1) / (squares < 24**2).sum(1) / 2
 assert np.allclose(moved[:64, 2:], 1.5 * heading / np.hypot(*heading.T)[:, None], atol=1e-3)
 assert (canvas.numpy()[..., :3].max(-1) > 0.5).sum() > 1500
 """,
+    "15_arrays": """
+taxable = np.maximum(households.income - 8000 * households.people, 0)
+tax = np.where(taxable < 50_000, 0.2 * taxable, 0.45 * taxable - 12_500)
+exact = (households.income - tax) / np.sqrt(households.people)
+assert np.allclose(curves["after tax"].numpy(), np.sort(exact).cumsum() / exact.sum(), atol=1e-4)
+assert richest.tolist() == np.argsort(exact)[-3:].tolist()
+assert abs(counts.numpy() - np.histogram(exact[households.people == 1], 60, (0, 15e4))[0]).max() < 4
+""",
     "16_pytorch": """
 assert loss.item() < 0.01 and again.data_ptr() == y.data_ptr() and not y[:3].any()
 assert torch.allclose(y[3:], (x + x.sin() ** 2)[3:], atol=1e-5)

@@ -10,6 +10,7 @@ from kernelbook.codegen.llvm._writer import Register, filled, i32, i64, type_of
 from kernelbook.ir._nodes import Address, Atomic, Buffer, Load, Store, Value
 from kernelbook.ir._types import BOOL, Scalar
 
+_WIDEST_GAP = 4
 _WIDEST_INTERLEAVE = 4
 _PREFETCH_BYTES = 2048
 _PREFETCH_TRIPS = 6
@@ -112,7 +113,8 @@ class Memory:
         def apart() -> list[Register]:
             if self._is_row(load):
                 return self._rows(at, values[0].type)
-            return [self._gather(at, o, v.type) for v, o in zip(values, at.offsets, strict=True)]
+            pairs = zip(values, at.offsets, strict=True)
+            return [self._spaced(at, offset, value.type) for value, offset in pairs]
 
         for value, register in zip(values, self._choose(at, values, together, apart), strict=True):
             is_bool = value.type is BOOL
@@ -148,6 +150,24 @@ class Memory:
 
         halves = [(mixed(a, b, p), mixed(c, d, p)) for p in ((0, 4, 1, 5), (2, 6, 3, 7))]
         return [mixed(*half, picks) for half in halves for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+    def _spaced(self, at: Address, offset: int, scalar: Scalar) -> Register:
+        """If the lanes' values lie close, one load of their whole stretch beats a gather."""
+        w, lanes = self._w, self._lanes
+        gap, rest = divmod((lanes.stride(at.index) or 0) * at.step, scalar.size)
+        if rest or not 0 < abs(gap) <= _WIDEST_GAP or at.buffer.space == "local":
+            return self._gather(at, offset, scalar)
+        length = (w.lanes - 1) * abs(gap) + 1
+        picks = range(0, length, abs(gap))[:: 1 if gap > 0 else -1]
+
+        def stretch() -> list[Register]:
+            first = w.extract(lanes.held(at.index), i32(0))
+            back = (length - 1) * scalar.size * (gap < 0)
+            pointer = self._pointer(at, first, offset - back, scalar)
+            whole = w.load(f"<{length} x {_stored_type(scalar)}>", pointer)
+            return [w.shuffle(whole, whole, picks)]
+
+        return w.either(w.all(lanes.active), stretch, lambda: [self._gather(at, offset, scalar)])[0]
 
     def _gather(self, at: Address, offset: int, scalar: Scalar) -> Register:
         w, lanes = self._w, self._lanes

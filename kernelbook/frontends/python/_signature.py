@@ -42,7 +42,7 @@ class ArrayForm:
     strided: bool = False
     wide: bool = False
     step: int | None = None
-    """The stride of a strided array's last axis, if that is one element or none."""
+    """The stride of a strided array's last axis, if it is short enough for vector loads."""
 
 
 @dataclass(frozen=True)
