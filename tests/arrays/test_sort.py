@@ -9,7 +9,8 @@ import pytest
 
 import kernelbook as kb
 from kernelbook import f32, i32, vec3
-from kernelbook.arrays import _sort_host, _sort_rows
+from kernelbook.arrays import _sort, _sort_host, _sort_rows
+from kernelbook.lang import index
 from kernelbook.runtime._scope import scoped
 
 FEATURES = {"float16": "f16", "float64": "f64", "int64": "i64", "uint64": "i64"}
@@ -99,6 +100,21 @@ def test_sizes_around_a_tile_and_keys_that_are_all_alike(backend):
 def test_groups_that_count_several_tiles(backend, monkeypatch):
     monkeypatch.setattr(_sort_rows, "_MOST_RUNS", 7)
     check(awkward(np.float32, (2, 45_001)))
+
+
+def test_wrong_counts_such_as_an_interrupt_leaves_send_no_key_outside_its_array(monkeypatch):
+    @kb.kernel
+    def wrong_counts(keys, before, totals, length, run, runs, shift, order, depth):
+        before[index()] = 1 << 30
+
+    monkeypatch.setattr(_sort_rows.radix, "count_digits", wrong_counts)
+    monkeypatch.setattr(_sort, "_plan", _sort._Plan)
+    with kb.use("cpu"):
+        a = kb.array(awkward(np.float32, 777))
+        with kb.graph() as graph:
+            kb.sort(a)
+        graph.replay()
+        check(a.numpy(), a=a)
 
 
 def test_the_radix_sort_has_no_races():

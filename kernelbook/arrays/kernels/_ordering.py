@@ -15,6 +15,11 @@ from kernelbook.runtime._python_kernel import kernel
 __trusted__ = True
 
 
+def within(place: Any, length: Any) -> Any:
+    """An interrupt may cut a launch short, and leave the next one any numbers at all."""
+    return i32(min(u32(place), u32(length - 1)))
+
+
 def is_wide(order: Any) -> Any:
     return len(order) == 4
 
@@ -54,14 +59,15 @@ def place_by_counting(keys: Array, out: Array, length: i32, order, gives_indices
 @kernel
 def transpose(a: Array, out: Array, rows: i32, columns: i32) -> None:
     """Of each matrix in a stack of them."""
-    within = index() % (rows * columns)
-    out[index()] = a[index() - within + within % rows * columns + within // rows]
+    place = index() % (rows * columns)
+    out[index()] = a[index() - place + place % rows * columns + place // rows]
 
 
 @kernel
 def gather(a: Array, indices: Array[i32], out: Array, length: i32, stride: i32) -> None:
     """As `np.take_along_axis`, for an axis of that length and stride."""
-    out[index()] = a[index() + (indices[index()] - index() // stride % length) * stride]
+    steps = within(indices[index()], length) - index() // stride % length
+    out[index()] = a[index() + steps * stride]
 
 
 @kernel

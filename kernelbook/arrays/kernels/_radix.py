@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kernelbook.arrays.kernels._ordering import is_wide, ordinal
+from kernelbook.arrays.kernels._ordering import is_wide, ordinal, within
 from kernelbook.lang import (
     atomic_add,
     barrier,
@@ -183,7 +183,7 @@ def scatter(
     offsets[t] = row * length + earlier_in_row + offset - earlier_in_tile
     barrier()
     for k in range(depth):
-        places[k] = (places[k] + i32(table[places[k] >> 16])) & 0xFFFF
+        places[k] = within((places[k] + i32(table[places[k] >> 16])) & 0xFFFF, len(table))
 
     if indices is not None:
         carried = local(u32, depth)
@@ -196,7 +196,7 @@ def scatter(
         _exchange(held, places, table, word)
     targets = local(i32, depth)
     for k in range(depth):
-        targets[k] = offsets[_digit(held[k], order, shift)] + k * DIGITS + t
+        targets[k] = within(offsets[_digit(held[k], order, shift)] + k * DIGITS + t, len(keys))
     if indices is None or keeps_keys != 0:
         _store(keys_out, targets, held, size)
     if indices is not None:
