@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._rules import Rule
 from kernelbook.arrays.kernels import _folds as folds
-from kernelbook.arrays.kernels._folds import GROUP, RAKE, RUN, SUMS
+from kernelbook.arrays.kernels._folds import GROUP, RAKE, SUMS
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Type
 from kernelbook.runtime._connection import Connection
@@ -20,6 +20,9 @@ from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._python_kernel import kernel
 
 Steps = Callable[[tuple[Array, ...], Any, Any], None]
+_RUN_ON_CORES, _RUN = 32, 128
+"""What a thread takes by itself. On a processor, lanes that lie close read almost in order."""
+_LANES, _BLOCK = 16, 2048
 _MOST_EACH, _FEW_EACH = 15, 3
 """A thread's share of a tile. Odd numbers keep neighbours in different banks."""
 _MOST_SHARED_BYTES = 24 << 10
@@ -56,9 +59,10 @@ def _cut(connection: Connection, rule: Rule, extent: Extent) -> _Cut:
     (outer, n, inner), driver = extent, connection.driver
     room = min(driver.limits.shared_bytes, _MOST_SHARED_BYTES) // rule.type.size
     most = min((room - SUMS - RAKE - 1) // GROUP, _MOST_EACH)
-    if driver.cores or inner > 1 or n <= RUN or most < 1:
-        parts = -(-n // RUN)
-        return _Cut((outer, parts, inner)[: 2 + (inner > 1)], Extent(outer, parts, inner), RUN, 0)
+    if driver.cores or inner > 1 or n <= _RUN or most < 1:
+        run = _RUN_ON_CORES if driver.cores else _RUN
+        parts = -(-n // run)
+        return _Cut((outer, parts, inner)[: 2 + (inner > 1)], Extent(outer, parts, inner), run, 0)
     each = (min(most, _FEW_EACH if n <= _FEW_EACH * GROUP else most) - 1) | 1
     tile = each * GROUP
     # A row's totals fit one tile, and many rows need no more groups than themselves.
@@ -79,7 +83,13 @@ def _kernel_for(
     function: Any, rule: Rule, layouts: Sequence[Layout], cut: _Cut, has_init: bool
 ) -> Kernel:
     forms = tuple((each.element, bool(each.view), each.view[1:] == (1,)) for each in layouts)
-    key = rule, forms, cut.each, len(cut.grid), function is folds.scan_runs and cut.totals.n > 1
+    key = (
+        rule,
+        forms,
+        cut.each or cut.span,
+        len(cut.grid),
+        function is folds.scan_runs and cut.totals.n > 1,
+    )
     return _kernel(function, rule.result if has_init else None, cut.each > 0, key)
 
 
@@ -91,7 +101,10 @@ def reduction(
     cut = _cut(connection, rule, extent)
     if cut.totals.n == 1:
         return _level(rule, layouts, extent, cut, has_init, whole)
-    first = _level(rule.partial, layouts, extent, cut, False, whole)
+    if connection.driver.cores and rule.commutes and math.prod(extent) == extent.n >= _BLOCK:
+        cut, first = _side_by_side(rule.partial, layouts, extent.n)
+    else:
+        first = _level(rule.partial, layouts, extent, cut, False, whole)
     between = flat_layout(connection, rule.type, math.prod(cut.totals))
     rest = reduction(rule.rest, (between,), cut.totals, has_init, whole)
 
@@ -111,7 +124,14 @@ def _level(
     fold = _kernel_for(function, rule, layouts, cut, has_init)
     if each:
         return lambda arrays, init, out: fold[grid](rule, each, arrays, init, out, n, span, whole)
-    return lambda arrays, init, out: fold[grid](rule, arrays, init, out, n, whole)
+    return lambda arrays, init, out: fold[grid](rule, span, arrays, init, out, n, whole)
+
+
+def _side_by_side(rule: Rule, layouts: Sequence[Layout], n: int) -> tuple[_Cut, Steps]:
+    grid, run = (n // _BLOCK, _LANES), _BLOCK // _LANES
+    cut = _Cut(grid, Extent(1, math.prod(grid), 1), run, 0)
+    fold = _kernel_for(folds.fold_lanes, rule, layouts, cut, False)
+    return cut, lambda arrays, _, out: fold[grid](rule, run, arrays, out, n)
 
 
 def scanning(rule: Rule, layouts: Sequence[Layout], extent: Extent, has_init: bool) -> Steps:
@@ -130,13 +150,13 @@ def scanning(rule: Rule, layouts: Sequence[Layout], extent: Extent, has_init: bo
     if each:
         return by_tiles
     if parts.n == 1:
-        return lambda arrays, init, out: scan[grid](rule, arrays, None, init, out, n)
+        return lambda arrays, init, out: scan[grid](rule, span, arrays, None, init, out, n)
     above = scanning(rule.partial.rest, (between,), parts, False)
 
     def by_runs(arrays: tuple[Array, ...], init: Any, out: Any) -> None:
         totals, before = Array._new(between), Array._new(between)
         first(arrays, None, totals)
         above((totals,), None, before)
-        scan[grid](rule, arrays, before, init, out, n)
+        scan[grid](rule, span, arrays, before, init, out, n)
 
     return by_runs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook._errors import Unsupported
+from kernelbook._errors import CompileError, Unsupported
 from kernelbook.arrays._functions import result_type
 from kernelbook.arrays.kernels import _operators as operators
 from kernelbook.ir._types import BOOL, F16, F32, F64, I32, U32, Scalar, Struct, Type, Vector
@@ -17,6 +18,10 @@ from kernelbook.lang._annotations import type_of_dtype
 
 Function = Callable[..., Any]
 WIDE = Vector(U32, 2)
+_COMMUTING = (
+    operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max, np.add,
+    np.multiply, np.minimum, np.maximum,
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,11 @@ class Rule:
 
     def but(self, **changes: Any) -> Rule:
         return _interned(*(changes.get(f.name, getattr(self, f.name)) for f in fields(self)))
+
+    @property
+    def commutes(self) -> bool:
+        """If that is known. A struct has operators of its own."""
+        return self.op in _COMMUTING and not isinstance(self.type, Struct)
 
     @cached_property
     def partial(self) -> Rule:
@@ -72,6 +82,13 @@ def rule_of(op: Function, total: Type, result: Type | None = None, **more: Any) 
 @lru_cache(maxsize=256)
 def users_rule(f: Function | None, op: Function, elements: tuple[Type, ...], init: type) -> Rule:
     """The totals take the type at which `op` settles. Of `init`, only the class matters."""
+    try:
+        return _users_rule(f, op, elements, init)
+    except (CompileError, TypeError) as error:
+        raise error.with_traceback(None) from None
+
+
+def _users_rule(f: Function | None, op: Function, elements: tuple[Type, ...], init: type) -> Rule:
     mapped = None if f is None else result_type(f, *elements)
     total = mapped or elements[0]
     if isinstance(total, Scalar) and issubclass(init, np.number | int | float):

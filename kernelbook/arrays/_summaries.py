@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -23,7 +22,7 @@ from kernelbook.arrays._rules import (
     refuse_if_huge,
 )
 from kernelbook.backends._contract import Shape
-from kernelbook.ir._types import F64, I64, U64, Scalar
+from kernelbook.ir._types import F16, F64, I64, U64, Scalar
 from kernelbook.runtime._layout import Layout, layout_of
 
 Summary = Callable[[Array], Any]
@@ -110,10 +109,10 @@ def _of_axis(
     if not layout.size:
         return of_nothing
     fold = to_array(rule, (layout,), False, axis, shape, False)
-    # NumPy is quick along the last axis only, and adds up the others one by one.
-    length = layout.size // math.prod(shape)
-    suits_numpy = rule.type is not WIDE and length > 32 and axis in (None, len(layout.shape) - 1)
-    suits_numpy |= name in ("min", "max", "any", "all") and layout.shape[-1] > 32
+    # NumPy is quick on long rows only, adds f16 up as f16, and copies to search across rows.
+    is_across = axis not in (None, len(layout.shape) - 1)
+    suits_numpy = rule.type is not WIDE and layout.shape[-1:] > (64,) and rule.result is not F16
+    suits_numpy &= not (rule.is_numbered and is_across)
     result = layout_of(connection, rule.result, shape)
 
     def summary(a: Array) -> Array:

@@ -15,8 +15,6 @@ from kernelbook.lang._types import Const
 
 __trusted__ = True
 
-RUN = 132
-"""What one thread takes. Lanes that lay a power of two apart would share sets of the cache."""
 RAKE = 16
 GROUP = RAKE * RAKE
 SUMS = GROUP + RAKE
@@ -58,38 +56,60 @@ def _run_place():
     return (*index(), grid_shape()[1], grid_shape()[2])
 
 
-def fold_runs(rule: Const, arrays, init: Any, out, n, whole):
+def fold_runs(rule: Const, run: Const, arrays, init: Any, out, n, whole):
     """Each thread reduces one run. `whole` is the length of the axis at the first level."""
     o, part, i, parts, inner = _run_place()
-    first = part * RUN
-    start, count, done = (o * n + first) * inner + i, min(RUN, n - first), 1
-    total = _entered(rule, elements_at(arrays, start), first)
-    if len(index()) == 2 and n >= RUN and count >= 4:
-        total, done = _four(rule, arrays, start, first), count & ~3
-        for k in range(1, RUN // 4):
+    first = part * run
+    start, count = (o * n + first) * inner + i, min(run, n - first)
+    if len(index()) == 2 and count >= 4:
+        total, done = _four(rule, four_at(arrays, start), first), count & ~3
+        for k in range(1, run // 4):
             if 4 * k < done:
-                total = _joined(rule, total, _four(rule, arrays, start + 4 * k, first + 4 * k))
+                value = _four(rule, four_at(arrays, start + 4 * k), first + 4 * k)
+                total = _joined(rule, total, value)
+    else:
+        total, done = _entered(rule, elements_at(arrays, start), first), 1
     for k in range(done, count):
         value = _entered(rule, elements_at(arrays, start + k * inner), first + k)
         total = _joined(rule, total, value)
     rule.put(out, (o * parts + part) * inner + i, _after(rule, init, total), whole)
 
 
-def _four(rule, arrays, position, j):
-    a, b, c, d = four_at(arrays, position)
+def fold_lanes(rule: Const, run: Const, arrays, out, n):
+    """Out of order, so that a processor's lanes read side by side. The last block takes the rest."""
+    (block, lane), (blocks, lanes) = index(), grid_shape()
+    start = block * run * lanes
+    total = _four_apart(rule, arrays, start + lane, lanes)
+    for k in range(4, run, 4):
+        total = _joined(rule, total, _four_apart(rule, arrays, start + k * lanes + lane, lanes))
+    if block == blocks - 1:
+        for p in range(start + run * lanes, n, lanes):
+            if lane < n - p:
+                total = _joined(rule, total, _entered(rule, elements_at(arrays, p + lane), 0))
+    out[block * lanes + lane] = total
+
+
+def _four_apart(rule, arrays, position, step):
+    a, b = elements_at(arrays, position), elements_at(arrays, position + step)
+    c, d = elements_at(arrays, position + 2 * step), elements_at(arrays, position + 3 * step)
+    return _four(rule, (a, b, c, d), 0)
+
+
+def _four(rule, items, j):
+    a, b, c, d = items
     left = _joined(rule, _entered(rule, a, j), _entered(rule, b, j + 1))
     return _joined(rule, left, _joined(rule, _entered(rule, c, j + 2), _entered(rule, d, j + 3)))
 
 
-def scan_runs(rule: Const, arrays, before, init: Any, out, n):
+def scan_runs(rule: Const, run: Const, arrays, before, init: Any, out, n):
     """Each thread scans one run. `before` is the inclusive scan of the runs' totals, if several."""
     o, part, i, parts, inner = _run_place()
-    first = part * RUN
-    start, count = (o * n + first) * inner + i, min(RUN, n - first)
+    first = part * run
+    start, count = (o * n + first) * inner + i, min(run, n - first)
     carry, has_carry = _first_carry(rule, init)
     if before is not None and part > 0:
         carry, has_carry = _after(rule, init, before[(o * parts + part - 1) * inner + i]), True
-    for k in range(RUN):
+    for k in range(run):
         if k >= count:
             break
         value = _entered(rule, elements_at(arrays, start + k * inner), first + k)
