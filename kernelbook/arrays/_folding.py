@@ -15,7 +15,6 @@ from kernelbook.arrays._array import Array
 from kernelbook.arrays._levels import Extent, Steps, flat_layout, reduction, scanning
 from kernelbook.arrays._rules import Rule, refuse_if_huge
 from kernelbook.backends._contract import Shape
-from kernelbook.ir._types import I32
 from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._scope import own_scope, state
 
@@ -103,7 +102,7 @@ def _in_pieces(rule: Rule, layouts: Layouts, count: int, has_init: bool) -> Step
 def to_host(rule: Rule, layouts: Layouts, has_init: bool) -> Callable[[Arrays, Any], Any]:
     """Reduces all of arrays that are not empty. Their number is not known to `rule.put`."""
     connection, count = layouts[0].connection, math.prod(grid_of(layouts[0]))
-    if count > min(I32.max, 2 * PIECE - 1):
+    if count >= 2 * PIECE:
         steps = _in_pieces(rule, layouts, count, has_init)
     else:
         steps = reduction(rule, _flat_layouts(layouts), Extent(1, count, 1), has_init)

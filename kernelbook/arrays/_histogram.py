@@ -19,6 +19,7 @@ from kernelbook.arrays.kernels._selection import GROUP, count_bins
 from kernelbook.ir._types import BOOL, F32, I32, U8, Scalar
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._kernel import Kernel
+from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._recording import outside_the_graph
 from kernelbook.runtime._scope import own_scope, state
@@ -67,13 +68,17 @@ def _counter(
     bounds = _float_bounds(edges, element) if element.is_float else _whole_bounds(edges, element)
     device, used = connection.device, len(bounds) - 1
     with outside_the_graph():
-        starts = Array._holding(bounds, element, device)
+        memory = connection.allocate(bounds.nbytes, "the edges of a histogram")
+        starts = Array._over(memory, layout_of(connection, element, bounds.shape))
+        starts._write(bounds)
     width = float(bounds[-1]) - float(bounds[0]) if used else 0
     scale = min(used / width, float(np.finfo(F32.dtype).max)) if width > 0 else 0.0
+    layout = layout_of(connection, I32, (len(edges) - 1,))
     room = next((each for each in _SHARED_COUNTERS if used <= each), 0)
 
     def count(values: Array) -> Array:
-        counts, n = Array(connection, (len(edges) - 1,), I32, zeroed=True), values.size
+        counts, n = Array._new(layout), values._layout.size
+        connection.clear(counts._memory)
         if n and used:
             span = min(max(n // _GROUPS // GROUP * GROUP, _LEAST_SPAN, 2 * room), _MOST_SPAN)
             launch = _kernel((element, room, values._layout.view[1:]))[-(-n // span) * GROUP]

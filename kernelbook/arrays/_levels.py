@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -11,19 +12,22 @@ from typing import Any, NamedTuple
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._rules import Rule
 from kernelbook.arrays.kernels import _folds as folds
-from kernelbook.arrays.kernels._folds import GROUP, RAKE, SUMS
+from kernelbook.arrays.kernels import _tiles as tiles
+from kernelbook.arrays.kernels._tiles import GROUP, RAKE, SUMS
 from kernelbook.backends._contract import Shape
-from kernelbook.ir._types import Type
+from kernelbook.ir._mailbox import word_count
+from kernelbook.ir._types import I32, U64, Type
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._python_kernel import kernel
+from kernelbook.runtime._recording import outside_the_graph
 
 Steps = Callable[[tuple[Array, ...], Any, Any], None]
 _RUN_ON_CORES, _RUN = 32, 128
 """What a thread takes by itself. On a processor, lanes that lie close read almost in order."""
 _LANES, _BLOCK = 16, 2048
-_MOST_EACH, _FEW_EACH = 15, 3
+_FOLD_SHARE, _SCAN_SHARE, _SHORT_SHARE = 15, 11, 5
 """A thread's share of a tile. Odd numbers keep neighbours in different banks."""
 _MOST_SHARED_BYTES = 24 << 10
 """More would leave a multiprocessor too few groups to hide its waits."""
@@ -46,51 +50,50 @@ class Extent(NamedTuple):
 class _Cut(NamedTuple):
     grid: Shape
     totals: Extent
-    span: int
-    each: int
-    """A thread's share of a tile, or 0 if threads work alone."""
+    share: int
+    span: int = 0
+    """The elements that a group takes; 0 if threads work alone."""
 
 
 def flat_layout(connection: Connection, element: Type, count: int) -> Layout:
     return layout_of(connection, element, (count, *element.dtype.shape))
 
 
-def _cut(connection: Connection, rule: Rule, extent: Extent) -> _Cut:
-    (outer, n, inner), driver = extent, connection.driver
-    room = min(driver.limits.shared_bytes, _MOST_SHARED_BYTES) // rule.type.size
-    most = min((room - SUMS - RAKE - 1) // GROUP, _MOST_EACH)
-    if driver.cores or inner > 1 or n <= _RUN or most < 1:
-        run = _RUN_ON_CORES if driver.cores else _RUN
+def _largest_share(connection: Connection, rule: Rule, scans: bool) -> int:
+    """Of a tile. It is less than 1 if elements are too large to be shared."""
+    room = min(connection.driver.limits.shared_bytes, _MOST_SHARED_BYTES) // rule.type.size
+    most = min((room - 2 * SUMS - RAKE) // GROUP, _SCAN_SHARE if scans else _FOLD_SHARE)
+    return (most - 1) | 1
+
+
+def _cut(connection: Connection, rule: Rule, extent: Extent, scans: bool) -> _Cut:
+    (outer, n, inner), cores = extent, connection.driver.cores
+    most = _largest_share(connection, rule, scans)
+    if cores or inner > 1 or n < GROUP or most < 1:
+        run = _RUN_ON_CORES if cores else _RUN
         parts = -(-n // run)
-        return _Cut((outer, parts, inner)[: 2 + (inner > 1)], Extent(outer, parts, inner), run, 0)
-    each = (min(most, _FEW_EACH if n <= _FEW_EACH * GROUP else most) - 1) | 1
-    tile = each * GROUP
+        return _Cut((outer, parts, inner)[: 2 + (inner > 1)], Extent(outer, parts, inner), run)
+    share = min(most, _SHORT_SHARE) if n <= _SHORT_SHARE * GROUP else most
+    tile = share * GROUP
     # A row's totals fit one tile, and many rows need no more groups than themselves.
     span = tile * -(-n // (tile * -(-tile // outer)))
     parts = -(-n // span)
-    return _Cut((outer * parts * GROUP,), Extent(outer, parts, 1), min(span, n), each)
+    return _Cut((outer * parts * GROUP,), Extent(outer, parts, 1), share, min(span, n))
 
 
 @lru_cache(maxsize=256)
-def _kernel(function: FunctionType, init: Type | None, is_tiled: bool, _: Hashable) -> Kernel:
+def _kernel(function: FunctionType, init: Type | None, _: Hashable) -> Kernel:
     """One for each specialisation, as only a kernel's latest has the fast path."""
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__annotations__ = function.__annotations__ | {"init": Any if init is None else init.dtype}
-    return kernel(twin, group=GROUP if is_tiled else None)
+    return kernel(twin, group=GROUP if function.__module__ == tiles.__name__ else None)
 
 
 def _kernel_for(
-    function: Any, rule: Rule, layouts: Sequence[Layout], cut: _Cut, has_init: bool
+    function: Any, rule: Rule, layouts: Sequence[Layout], has_init: bool, *more: Hashable
 ) -> Kernel:
     forms = tuple((each.element, bool(each.view), each.view[1:] == (1,)) for each in layouts)
-    key = (
-        rule,
-        forms,
-        cut.each or cut.span,
-        len(cut.grid),
-        function is folds.scan_runs and cut.totals.n > 1,
-    )
-    return _kernel(function, rule.result if has_init else None, cut.each > 0, key)
+    return _kernel(function, rule.result if has_init else None, (rule, forms, more))
 
 
 def reduction(
@@ -98,7 +101,7 @@ def reduction(
 ) -> Steps:
     """`whole` is the length of the axis, if these are totals of its parts."""
     connection, whole = layouts[0].connection, whole or extent.n
-    cut = _cut(connection, rule, extent)
+    cut = _cut(connection, rule, extent, False)
     if cut.totals.n == 1:
         return _level(rule, layouts, extent, cut, has_init, whole)
     if connection.driver.cores and rule.commutes and math.prod(extent) == extent.n >= _BLOCK:
@@ -113,31 +116,34 @@ def reduction(
         first(arrays, None, totals)
         rest((totals,), init, out)
 
-    return steps
+    if whole != extent.n:
+        return steps
+    return _chained(tiles.fold_chained, rule, layouts, extent, cut, has_init, steps)
 
 
 def _level(
     rule: Rule, layouts: Sequence[Layout], extent: Extent, cut: _Cut, has_init: bool, whole: int
 ) -> Steps:
-    grid, _, span, each = cut
-    n, function = extent.n, folds.fold_tiles if each else folds.fold_runs
-    fold = _kernel_for(function, rule, layouts, cut, has_init)
-    if each:
-        return lambda arrays, init, out: fold[grid](rule, each, arrays, init, out, n, span, whole)
-    return lambda arrays, init, out: fold[grid](rule, span, arrays, init, out, n, whole)
+    grid, n, span, rule = cut.grid, extent.n, cut.span, rule.but(share=cut.share)
+    function = tiles.fold_tiles if span else folds.fold_runs
+    fold = _kernel_for(function, rule, layouts, has_init, len(grid))
+    if span:
+        return lambda arrays, init, out: fold[grid](rule, arrays, init, out, n, span, whole)
+    return lambda arrays, init, out: fold[grid](rule, arrays, init, out, n, whole)
 
 
 def _side_by_side(rule: Rule, layouts: Sequence[Layout], n: int) -> tuple[_Cut, Steps]:
-    grid, run = (n // _BLOCK, _LANES), _BLOCK // _LANES
-    cut = _Cut(grid, Extent(1, math.prod(grid), 1), run, 0)
-    fold = _kernel_for(folds.fold_lanes, rule, layouts, cut, False)
-    return cut, lambda arrays, _, out: fold[grid](rule, run, arrays, out, n)
+    grid, rule = (n // _BLOCK, _LANES), rule.but(share=_BLOCK // _LANES)
+    fold = _kernel_for(folds.fold_lanes, rule, layouts, False)
+    cut = _Cut(grid, Extent(1, math.prod(grid), 1), rule.share)
+    return cut, lambda arrays, _, out: fold[grid](rule, arrays, out, n)
 
 
 def scanning(rule: Rule, layouts: Sequence[Layout], extent: Extent, has_init: bool) -> Steps:
     connection, n = layouts[0].connection, extent.n
-    cut = grid, parts, span, each = _cut(connection, rule, extent)
-    scan = _kernel_for(folds.scan_tiles if each else folds.scan_runs, rule, layouts, cut, has_init)
+    cut = grid, parts, share, span = _cut(connection, rule, extent, True)
+    rule, function = rule.but(share=share), tiles.scan_tiles if span else folds.scan_runs
+    scan = _kernel_for(function, rule, layouts, has_init, len(grid), span > 0 or parts.n > 1)
     between = flat_layout(connection, rule.type, math.prod(parts))
     first = _level(rule.partial, layouts, extent, cut, False, n)
 
@@ -145,18 +151,57 @@ def scanning(rule: Rule, layouts: Sequence[Layout], extent: Extent, has_init: bo
         totals = Array._new(between)  # A row's first group reads none.
         if parts.n > 1:
             first(arrays, None, totals)
-        scan[grid](rule, each, arrays, totals, init, out, n, span)
+        scan[grid](rule, arrays, totals, init, out, n, span)
 
-    if each:
-        return by_tiles
+    if span:
+        return _chained(tiles.scan_chained, rule, layouts, extent, cut, has_init, by_tiles)
     if parts.n == 1:
-        return lambda arrays, init, out: scan[grid](rule, span, arrays, None, init, out, n)
+        return lambda arrays, init, out: scan[grid](rule, arrays, None, init, out, n)
     above = scanning(rule.partial.rest, (between,), parts, False)
 
     def by_runs(arrays: tuple[Array, ...], init: Any, out: Any) -> None:
         totals, before = Array._new(between), Array._new(between)
         first(arrays, None, totals)
         above((totals,), None, before)
-        scan[grid](rule, span, arrays, before, init, out, n)
+        scan[grid](rule, arrays, before, init, out, n)
 
     return by_runs
+
+
+def _chained(
+    function: Any,
+    rule: Rule,
+    layouts: Sequence[Layout],
+    extent: Extent,
+    cut: _Cut,
+    has_init: bool,
+    by_levels: Steps,
+) -> Steps:
+    """One launch in the place of `by_levels`, if it can be. A graph would repeat its epoch."""
+    connection, parts = layouts[0].connection, -(-extent.n // (cut.share * GROUP))
+    if not (connection.driver.orders_groups and cut.span and extent.outer == 1):
+        return by_levels
+    if not 1 < parts <= GROUP * GROUP:
+        return by_levels
+    grid, rule = parts * GROUP, rule.but(share=cut.share)
+    chain = _kernel_for(function, rule, layouts, has_init)
+    board, epochs = _board(connection, word_count([leaf.type for leaf in rule.type.leaves]))
+
+    def steps(arrays: tuple[Array, ...], init: Any, out: Any) -> None:
+        if connection.is_capturing:
+            by_levels(arrays, init, out)
+        elif epoch := next(epochs) & I32.max:
+            chain[grid](rule, arrays, init, out, board, epoch)
+        else:
+            connection.clear(board._live())
+            steps(arrays, init, out)
+
+    return steps
+
+
+@lru_cache(maxsize=16)
+def _board(connection: Connection, words: int) -> tuple[Array, Iterator[int]]:
+    layout = flat_layout(connection, U64, words * GROUP * (GROUP + 1))
+    with outside_the_graph():
+        memory = connection.allocate(layout.nbytes, "the totals of tiles", zeroed=True)
+    return Array._over(memory, layout), itertools.count(1)

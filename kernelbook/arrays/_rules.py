@@ -20,7 +20,9 @@ Function = Callable[..., Any]
 WIDE = Vector(U32, 2)
 _COMMUTING = (
     operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max, np.add,
-    np.multiply, np.minimum, np.maximum,
+    np.multiply, np.minimum, np.maximum, operators.add, operators.multiply, operators.either,
+    operators.both, operators.least, operators.greatest, operators.add_wide,
+    operators.multiply_wide,
 )  # fmt: skip
 
 
@@ -43,6 +45,10 @@ class Rule:
     """An element enters with its place on the axis."""
     is_exclusive: bool = False
     takes_totals: bool = False
+    share: int = 0
+    """The elements that a thread takes."""
+
+    _is_constant = True  # So no launch need look whether a field has changed.
 
     def but(self, **changes: Any) -> Rule:
         return _interned(*(changes.get(f.name, getattr(self, f.name)) for f in fields(self)))

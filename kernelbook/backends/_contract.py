@@ -187,6 +187,8 @@ class Driver(CudaCompiler, ABC):
     """The threads that run in step."""
     cores = 0
     """The host threads that can share a launch, if that is how it runs."""
+    orders_groups = False
+    """Groups start in order and go on, so one may wait for an earlier one."""
     calls_native_code = False
     """Its kernels can call C functions of this process."""
     uploads_wait = False

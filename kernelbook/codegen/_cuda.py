@@ -333,7 +333,13 @@ class CudaPrinter(Printer):
         args = [self.text(arg) for arg in atomic.args]
         spelled, bits = _TYPES[scalar], scalar.unsigned
         place = f"&{self._place(at, at.offsets[0], spelled)}"
-        if scalar.is_float and op in ("min", "max"):
+        if op == "await":
+            text = f"{self.name(atomic.result)}_seen"
+            self.line(f"{spelled} {text};")
+            unseen = f"({text} = *(volatile {spelled}*){place}) >> 32 != {args[0]}"
+            with self.braces(f"for (unsigned kb_tries = 1; {unseen}; kb_tries++) {{"):
+                self.line(f"if (kb_tries % {POLL_INTERVAL}u == 0 && {self._stopped()}) return;")
+        elif scalar.is_float and op in ("min", "max"):
             self.helper(self.BITS)
             self.helper(_UPDATE)
             change = f"[=]({spelled} old) {{ return f{op}(old, {args[0]}); }}"

@@ -201,7 +201,10 @@ class Store(Access):
 
 @dataclass(eq=False, slots=True)
 class Atomic(Access):
-    """add, min, max, and, or, xor, exchange or cas (expected, new). The result is the old value."""
+    """add, min, max, and, or, xor, exchange or cas (expected, new). The result is the old value.
+
+    `await` changes nothing: it waits until the high word of a u64 is its argument.
+    """
 
     result: Value
     op: str

@@ -58,3 +58,17 @@ def as_type(value: Any, like: Any) -> Any:
 
 def zero_of(type_: Any) -> Any:
     _kernel_only("zero_of")
+
+
+def post(board: Any, slot: Any, value: Any, epoch: Any) -> None:
+    """Leaves a value for later groups of this launch, on a driver that `orders_groups`.
+
+    `board` is an array of u64, with one for each word of each slot. `epoch` is a positive number
+    that no earlier launch has used with it. It goes beside each word, so no fence is needed.
+    """
+    _kernel_only("post")
+
+
+def awaited(board: Any, slot: Any, type_: Any, epoch: Any) -> Any:
+    """What an earlier group posts there. A fault or an interrupt ends the waiting thread."""
+    _kernel_only("awaited")

@@ -38,7 +38,9 @@ def affines(n):
 
 def sizes(backend):
     """Around a thread's run and a group's tile, and then with several levels."""
-    return (1, 5, 133, 2400) if backend.backend == "debug" else (1, 132, 133, 2304, 2305, 40_001)
+    if backend.backend == "debug":
+        return 1, 129, 2500
+    return 1, 128, 2304, 2305, *[2304 * 256, 1_300_001] * (backend.backend == "cuda"), 40_001
 
 
 def floats(*shape):
@@ -82,6 +84,7 @@ def test_mapreduce_takes_several_arrays_and_changes_the_type(backend):
     points = kb.array(x[:90].reshape(30, 3), vec3)
     assert_array_equal(kb.reduce(np.maximum, points), x[:90].reshape(30, 3).max(axis=0))
     assert kb.reduce(max, [1, 2, 3], 0.5) == 3.0
+    assert kb.scan([False, True, True], np.logical_xor).numpy().tolist() == [False, True, False]
     rows = kb.reduce(operator.add, kb.arange(6).reshape(2, 3), 10, axis=1)
     assert rows.numpy().tolist() == [13, 22]
 

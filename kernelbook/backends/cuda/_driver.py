@@ -23,6 +23,7 @@ _KEPT_IN_THE_POOL = 256 << 20
 
 
 class CudaDriver(StreamDriver):
+    orders_groups = True
     _takes_blocks = True
     _most_threads_along_x = 1 << 41
 

@@ -48,6 +48,7 @@ class _Address(int):
 
 class _Driver(HostDriver):
     generator = _Generator()
+    orders_groups = True
     # A GPU's limits, so that a kernel which passes here also fits there.
     limits = Limits(physical_memory(), 1024, 48 << 10, 32 << 10, 1 << 10, 1 << 16)
 

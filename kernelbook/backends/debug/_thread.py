@@ -289,6 +289,8 @@ class ThreadCode:
         self._fetch(atomic, old, scalar)
         if atomic.op == "exchange":
             self._line(f"new = {value}")
+        elif atomic.op == "await":  # Earlier groups have ended.
+            self._line(f"new = {old}")
         elif atomic.op == "cas":
             self._apply("new", "bitcast", scalar.unsigned, scalar, expected)
             self._line(f"new = {value} if new == {self._cell(atomic, scalar.unsigned)} else {old}")

@@ -243,6 +243,10 @@ def _logical(op: str, user: str, ctx: Context, items: Term, /) -> Term:
 
 intrinsic(any, np.any)(partial(_logical, "or", "any()"))
 intrinsic(all, np.all)(partial(_logical, "and", "all()"))
+for _op in ("and", "or", "xor"):
+    intrinsic(getattr(np, f"logical_{_op}"))(
+        lambda ctx, a, b, /, *, _op=_op: _logical(_op, f"logical_{_op}()", ctx, Tuple((a, b)))
+    )
 
 
 def cast_to(ctx: Context, scalar: Scalar, x: Term) -> Data:

@@ -91,6 +91,7 @@ def static_attribute(ctx: Context, owner: Any, name: str) -> Term:
         return Static(partial(ctx.dependencies.name(members, name).__func__, owner))
     owner_name = getattr(owner, "__name__", type(owner).__name__)
     is_fixed = isinstance(owner, ModuleType) and owner_name.partition(".")[0] in _FIXED_PACKAGES
+    is_fixed |= hasattr(type(owner), "_is_constant")
     value = getattr(owner, name, MISSING) if is_fixed else ctx.dependencies.attribute(owner, name)
     if value is MISSING and owner_name == "kernelbook":
         value = BUILT_INS.get(name, MISSING)

@@ -9,10 +9,20 @@ from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._intrinsics import intrinsic
 from kernelbook.frontends.python._memory import element_at, load
 from kernelbook.frontends.python._numbers import cast, integer, numeric, typed
-from kernelbook.frontends.python._terms import Array, Data, Element, Term, Tuple, constant_of, data
+from kernelbook.frontends.python._terms import (
+    Array,
+    Data,
+    Element,
+    Static,
+    Term,
+    Tuple,
+    constant_of,
+    data,
+)
 from kernelbook.frontends.python._threads import allocate
-from kernelbook.ir._nodes import NativeCall, Value
-from kernelbook.ir._types import BOOL, I32, Scalar, Struct, Vector
+from kernelbook.ir._mailbox import to_words, word_count
+from kernelbook.ir._nodes import Atomic, NativeCall, Value
+from kernelbook.ir._types import BOOL, F32, I32, U32, U64, Scalar, Struct, Vector
 from kernelbook.lang import _private
 
 
@@ -87,3 +97,43 @@ def _as_type(ctx: Context, value: Term, like: Term) -> Term:
 
 
 intrinsic(_private.zero_of)(lambda ctx, type_: zero(ctx, type_named(ctx, type_, "zero_of()")))
+
+
+def _at_board(ctx: Context, op: str, board: Term, slot: Term, cells: list[Value]) -> list[Value]:
+    assert isinstance(board, Array)
+    build, found = ctx.build, [Value(U64) for _ in cells]
+    first = build.op("mul", integer(ctx, slot, "a slot"), len(cells))
+    for number, (cell, result) in enumerate(zip(cells, found, strict=True)):
+        at = element_at(ctx, board, [build.op("add", first, number)]).at
+        build.add(Atomic(at, result, op, (cell,)))
+    return found
+
+
+def _high_word(ctx: Context, word: Value) -> Value:
+    return ctx.build.op("shift_left", ctx.build.cast(word, U64), ctx.build.const(U64, 32))
+
+
+@intrinsic(_private.post)
+def _post(ctx: Context, board: Term, slot: Term, value: Term, epoch: Term) -> Term:
+    assert isinstance(value, Data)
+    build, tag = ctx.build, _high_word(ctx, integer(ctx, epoch, "an epoch"))
+    cells = [build.op("or", tag, build.cast(word, U64)) for word in to_words(build, value.leaves)]
+    _at_board(ctx, "exchange", board, slot, cells)
+    return Static(None)
+
+
+@intrinsic(_private.awaited)
+def _awaited(ctx: Context, board: Term, slot: Term, type_: Term, epoch: Term) -> Term:
+    build, wanted = ctx.build, type_named(ctx, type_, "awaited()")
+    scalars, tag = [leaf.type for leaf in wanted.leaves], integer(ctx, epoch, "an epoch")
+    cells = _at_board(ctx, "await", board, slot, [build.cast(tag, U64)] * word_count(scalars))
+    words = (build.cast(cell, U32) for cell in cells)
+
+    def number(scalar: Scalar) -> Value:
+        word = next(words)
+        if scalar.bits == 64:
+            bits = build.op("or", build.cast(word, U64), _high_word(ctx, next(words)))
+            return build.bitcast(bits, scalar)
+        return build.cast(build.bitcast(word, F32) if scalar.is_float else word, scalar)
+
+    return Data(wanted, tuple(map(number, scalars)))
