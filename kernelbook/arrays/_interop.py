@@ -19,7 +19,13 @@ from kernelbook.runtime._borrowing import (
 )
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._guests import Guest, guest_of, is_guest_type, lasting_guest_of
+from kernelbook.runtime._guests import (
+    Guest,
+    guest_of,
+    is_guest_type,
+    lasting_guest_of,
+    with_current_stream,
+)
 from kernelbook.runtime._pool import Lease
 from kernelbook.runtime._scope import device as find_device
 from kernelbook.runtime._scope import state
@@ -88,7 +94,8 @@ def adopted(x: Any, what: str = "the array") -> Any:
     connection = guest.device._connection
     follow(connection, [guest])
     memory = lease_of(connection, guest.region.span)
-    weakref.finalize(memory, hand_back, connection, [guest]).atexit = False
+    ending = weakref.finalize(memory, lambda: hand_back(connection, [with_current_stream(guest)]))
+    ending.atexit = False
     return array_in(connection, memory, guest.region, address=memory.handle)
 
 

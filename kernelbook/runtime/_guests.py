@@ -59,6 +59,13 @@ def guest_of(value: Any, what: str) -> Guest:
     return Guest(Region.of(host)._replace(is_read_only=True), None, host)
 
 
+def with_current_stream(guest: Guest) -> Guest:
+    """The stream that it named may since have been destroyed, though PyTorch's never are."""
+    if guest.stream is None or isinstance(guest.owner, _tensor_class()):
+        return guest
+    return guest._replace(stream=guest.owner.__cuda_array_interface__.get("stream"))
+
+
 def lasting_guest_of(value: Any, what: str) -> Guest:
     """Its owner is a capsule where possible, which holds the memory whatever befalls `value`."""
     if isinstance(value, np.ndarray):
@@ -70,18 +77,21 @@ def lasting_guest_of(value: Any, what: str) -> Guest:
     return _by_dlpack(value, _device_of(value, what), what)
 
 
+def _tensor_class() -> Any:
+    return getattr(sys.modules.get("torch"), "Tensor", ())
+
+
 def _is_tensor(value: Any, what: str) -> bool:
     """Refuses PyTorch's tensors whose memory is not all there is to them."""
-    if not isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if not isinstance(value, _tensor_class()):
         return False
-    tensor: Any = value
-    if tensor.requires_grad:
+    if value.requires_grad:
         raise TypeError(
             f"{what} requires grad, but autograd cannot see what a kernel does\n"
             "Pass `.detach()`, which shares its memory; for gradients, do so in a "
             "`torch.autograd.Function`."
         )
-    if tensor.is_neg():
+    if value.is_neg():
         raise TypeError(f"{what} is negated lazily; pass `.resolve_neg()`")
     return True
 
@@ -119,6 +129,8 @@ def _torch_device(number: int) -> tuple[Device, Callable[[int], int]]:
 def _device_of(value: Any, what: str) -> Device | None:
     try:
         kind, number = value.__dlpack_device__()
+    except AttributeError:
+        raise TypeError(f"{what} has no values yet; launch outside `jax.jit` and its kin") from None
     except (BufferError, ValueError) as error:
         raise NotShareable(f"{what} cannot be shared: {error}") from None
     if kind in places.ON_HOST:
@@ -141,7 +153,7 @@ def _by_dlpack(value: Any, device: Device | None, what: str) -> Guest:
     except (BufferError, RuntimeError) as error:
         raise NotShareable(f"{what} cannot be shared: {error}") from None
     region = region_in(capsule, what)
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if isinstance(value, _tensor_class()):
         region = region._replace(is_read_only=False)  # Its older capsules have no version.
     return Guest(region, device, capsule)
 

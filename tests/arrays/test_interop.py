@@ -190,6 +190,8 @@ def test_jax_arrays_are_read_but_never_written(where):
             add[64](y, given)
     with pytest.raises(TypeError, match="bfloat16"):
         add[64](x.astype("bfloat16"), y)
+    with pytest.raises(TypeError, match=r"jax\.jit"):
+        jax.jit(lambda traced: add[64](traced, y))(x)
 
 
 def test_a_launch_runs_where_the_tensor_lives(torch, gpu):
