@@ -12,6 +12,7 @@ from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Scalar, Type
 from kernelbook.lang._annotations import type_of_dtype
 from kernelbook.runtime._layout import Layout, dense_strides, layout_of
+from kernelbook.runtime._recording import callers_frame
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._specialisation import remember
 
@@ -81,7 +82,9 @@ def store(
     run = _sweeps.get(key)
     if run is None:
         run = remember(_sweeps, key, sweep(formula, taken[: len(outputs)], taken[len(outputs) :]))  # type: ignore[arg-type]
-    run(None, *(_as(each, layout) for each, layout in zip(arguments, taken, strict=True)))
+    run(
+        callers_frame(), *(_as(each, layout) for each, layout in zip(arguments, taken, strict=True))
+    )
 
 
 def _as(argument: Any, layout: Operand) -> Any:

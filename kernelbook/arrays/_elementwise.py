@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,15 +19,25 @@ from kernelbook.runtime._binding import MOST_EXTENT
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._layout import Layout
 from kernelbook.runtime._python_kernel import kernel
-from kernelbook.runtime._recording import callers_frame, taps
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import entered, own_scope, scoped, state
 
 Operand = Layout | Type
 """An array, or the type of a value that is the same for all elements."""
-Sweep = Callable[..., None]
-"""Takes the user's frame or None, the outputs, and the inputs."""
-_over = Resident._over
+Sweep = Callable[..., Any]
+"""Takes the user's frame, the outputs unless it makes them, and the inputs; gives the outputs."""
+
+# Generated, as calls with `*` would add a fifth to the cost of an operator on a small array.
+_SWEEP = """
+def sweep(caller, {parameters}):
+    {allocations}
+    chosen, path = state.scope.device, compiled._fast_path
+    if is_plain and path and (chosen is None or chosen is device):
+        path.launch(grid, {arguments}, __caller=caller)
+    elif launches:
+        launch_parts(caller, {operands})
+    return {results}
+"""
 
 
 class Formula(NamedTuple):
@@ -50,63 +60,73 @@ def sweep(
     outputs: Sequence[Layout],
     inputs: Sequence[Operand],
     given: Sequence[Operand] = (),
+    makes: type[Resident] | None = None,
 ) -> Sweep:
     """The inputs broadcast to the outputs. `given` is what calls will pass, if not just these."""
-    operands, shape = [*outputs, *inputs], outer_shape(outputs[0])
-    if not all(shape):
-        return lambda *_: None
-    arrays = {n: each for n, each in enumerate(operands) if isinstance(each, Layout)}
-    shape, strides = _collapsed(shape, [_broadcast(each, shape) for each in arrays.values()])
-    types = tuple(None if isinstance(each, Layout) else each for each in operands)
-    compiled = _kernel(
-        formula, len(shape), len(outputs), types, *(a.element for a in arrays.values())
+    operands, device = [*outputs, *inputs], outputs[0].connection.device
+    compiled, launches = _launches(formula, len(outputs), operands)
+    grid, views = launches[0] if launches else ((), {})
+
+    def launch_parts(caller: FrameType, *values: Any) -> None:
+        __tracebackhide__ = True
+        chosen = state.scope.device and device
+        with entered(own_scope(device)) if formula.is_own else scoped(device=chosen):
+            for grid, views in launches:
+                arguments = [
+                    Resident._over(value._memory, views[n]) if n in views else value
+                    for n, value in enumerate(values)
+                ]
+                compiled._route(None)(grid, arguments, {}, caller)
+
+    given = given or operands
+    names, made = [f"v{n}" for n in range(len(operands))], len(outputs) if makes else 0
+    text = _SWEEP.format(
+        parameters=", ".join(names[made:]),
+        allocations="; ".join(f"v{n} = new(given{n})" for n in range(made)),
+        arguments=", ".join(
+            name if views.get(n, given[n]) is given[n] else f"over({name}._memory, view{n})"
+            for n, name in enumerate(names)
+        ),
+        operands=", ".join(names),
+        results=", ".join(names[: len(outputs)]),
     )
+    namespace: dict[str, Any] = {
+        "__name__": __name__, "__tracebackhide__": True, "state": state, "compiled": compiled,
+        "device": device, "grid": grid, "launches": launches, "launch_parts": launch_parts,
+        "is_plain": len(launches) == 1 and not formula.is_own,
+        "new": makes and makes._new, "over": Resident._over,
+    }  # fmt: skip
+    namespace |= {f"view{n}": view for n, view in views.items()}
+    namespace |= {f"given{n}": given[n] for n in range(made)}
+    exec(_code(text), namespace)
+    made_sweep: Sweep = namespace["sweep"]
+    return made_sweep
+
+
+@lru_cache(maxsize=256)
+def _code(text: str) -> CodeType:
+    return compile(text, "<kernelbook sweep>", "exec")
+
+
+def _launches(
+    formula: Formula, outputs: int, operands: Sequence[Operand]
+) -> tuple[Kernel, list[tuple[Shape, dict[int, Layout]]]]:
+    """Each one's grid, and how it sees the arrays among the operands."""
+    arrays = {n: each for n, each in enumerate(operands) if isinstance(each, Layout)}
+    whole = outer_shape(arrays[0])
+    shape, strides = _collapsed(whole, [_broadcast(each, whole) for each in arrays.values()])
+    types = tuple(None if isinstance(each, Layout) else each for each in operands)
+    compiled = _kernel(formula, len(shape), outputs, types, *(a.element for a in arrays.values()))
     launches = []
-    for origin, extents in _parts((0,) * len(shape), shape):
-        views = []
+    for origin, extents in _parts((0,) * len(shape), shape) if all(whole) else ():
+        views = {}
         for (number, layout), steps in zip(arrays.items(), strides, strict=True):
             components = layout.element.dtype.shape
             offset = layout.offset + sum(map(math.prod, zip(origin, steps, strict=True)))
             inner = layout.strides[len(layout.shape) - len(components) :]
-            views.append((number, layout.viewed(extents + components, offset, steps + inner)))
+            views[number] = layout.viewed(extents + components, offset, steps + inner)
         launches.append((_grid(extents), views))
-    return _launcher(compiled, formula, outputs[0], launches, given or operands)
-
-
-def _launcher(
-    compiled: Kernel,
-    formula: Formula,
-    output: Layout,
-    launches: list[tuple[Shape, list[tuple[int, Layout]]]],
-    given: Sequence[Operand],
-) -> Sweep:
-    device, (grid, views) = output.connection.device, launches[0]
-    is_plain, may_fault = len(launches) == 1 and not formula.is_own, bool(formula.names)
-    views = [(number, view) for number, view in views if view is not given[number]]
-
-    def launch_parts(operands: Sequence[Any]) -> None:
-        caller, arguments = callers_frame(), list(operands)
-        for grid, views in launches:
-            for number, view in views:
-                arguments[number] = _over(operands[number]._memory, view)
-            compiled._route(None)(grid, arguments, {}, caller)
-
-    def launch(caller: FrameType | None, *operands: Any) -> None:
-        __tracebackhide__ = True
-        chosen, path = state.scope.device, compiled._fast_path
-        if not (is_plain and path and (chosen is None or chosen is device)):
-            with entered(own_scope(device)) if formula.is_own else scoped(device=chosen and device):
-                return launch_parts(operands)
-        if views:
-            operands = list(operands)  # type: ignore[assignment]
-            for number, view in views:
-                operands[number] = _over(operands[number]._memory, view)  # type: ignore[index]
-        if may_fault or taps:
-            path.launch(grid, *operands, __caller=caller or callers_frame())
-        else:
-            path.launch(grid, *operands)
-
-    return launch
+    return compiled, launches
 
 
 def _broadcast(layout: Layout, shape: Shape) -> Shape:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -36,9 +35,9 @@ def map(function: Callable[..., Any], /, *arrays: Any, out: Any = None) -> Any:
     function = settled(function)
     if out is None:
         try:
-            key = (function,)
+            key: Any = (function,)
             for each in arrays:  # A comprehension is slower.
-                key += (each._layout if type(each) is Array else type(each),)  # type: ignore[assignment]
+                key += (each._layout if type(each) is Array else type(each),)
             return _steps[key](sys._getframe(1), *arrays)
         except (KeyError, Retyped, TypeError, ValueError, RuntimeError, OverflowError):
             pass
@@ -72,27 +71,11 @@ def _map(function: Any, given: Sequence[Any], out: Any) -> Any:
         layouts = [_holding(each, type_) for each, type_ in zip(outputs, elements, strict=True)]
     made = outputs or [Array._new(layout) for layout in layouts]
     store(formula, made, values, [*layouts, *inputs])
-    if not outputs and all(a is b for a, b in zip(values, given, strict=True)):
+    is_bare = len(made) > 1 or not isinstance(result, tuple)
+    if is_bare and not outputs and all(a is b for a, b in zip(values, given, strict=True)):
         kinds = [each._layout if type(each) is Array else type(each) for each in given]
-        step = _step(sweep(formula, layouts, inputs), layouts, isinstance(result, tuple))
-        remember(_steps, (function, *kinds), step)
+        remember(_steps, (function, *kinds), sweep(formula, layouts, inputs, makes=Array))
     return tuple(made) if isinstance(result, tuple) else made[0]
-
-
-def _step(run: Callable[..., None], layouts: list[Layout], is_tuple: bool) -> Callable[..., Any]:
-    new, layout = Array._new, layouts[0]
-
-    def one(caller: FrameType, *values: Any) -> Array:
-        result = new(layout)
-        run(caller, result, *values)
-        return result
-
-    def several(caller: FrameType, *values: Any) -> tuple[Array, ...]:
-        results = [new(layout) for layout in layouts]
-        run(caller, *results, *values)
-        return tuple(results)
-
-    return several if is_tuple else one
 
 
 def _holding(out: Array, element: Type) -> Layout:

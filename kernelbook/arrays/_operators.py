@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from kernelbook.runtime._recording import callers_frame
 from kernelbook.runtime._resident import Resident
 
 steps: dict[Any, Callable[..., Any]] = {}
 """By a ufunc, None if it works in place, and each operand's layout or class."""
+_frame = sys._getframe
 _UNFAMILIAR = (KeyError, AttributeError, TypeError, ValueError, OverflowError, RuntimeError)
 """The general way then makes the call, or explains."""
 _REDUCTIONS = {
@@ -34,7 +37,7 @@ def apply(ufunc: Any, *inputs: Any) -> Any:
     __tracebackhide__ = True
     try:
         kinds = [each._layout if isinstance(each, Resident) else type(each) for each in inputs]
-        return steps[ufunc, *kinds](*inputs)
+        return steps[ufunc, *kinds](callers_frame(), *inputs)
     except _UNFAMILIAR:
         pass
     return _generally(ufunc, inputs)
@@ -49,7 +52,7 @@ def _binary(ufunc: Any) -> Callable[[Any, Any], Any]:
         __tracebackhide__ = True
         try:
             kind = other._layout if type(other) is type(self) else type(other)
-            return steps[ufunc, self._layout, kind](self, other)
+            return steps[ufunc, self._layout, kind](_frame(1), self, other)
         except _UNFAMILIAR:
             pass
         return NotImplemented if _is_foreign(other) else _generally(ufunc, (self, other))
@@ -61,7 +64,7 @@ def _family(ufunc: Any) -> tuple[Callable[[Any, Any], Any], ...]:
     def reflected(self: Any, other: Any) -> Any:
         __tracebackhide__ = True
         try:
-            return steps[ufunc, type(other), self._layout](other, self)
+            return steps[ufunc, type(other), self._layout](_frame(1), other, self)
         except _UNFAMILIAR:
             pass
         return NotImplemented if _is_foreign(other) else _generally(ufunc, (other, self))
@@ -69,8 +72,10 @@ def _family(ufunc: Any) -> tuple[Callable[[Any, Any], Any], ...]:
     def in_place(self: Any, other: Any) -> Any:
         __tracebackhide__ = True
         try:
-            kind = other._layout if type(other) is type(self) else type(other)
-            return steps[ufunc, None, self._layout, kind](self, other)
+            is_array = type(other) is type(self)
+            if not (is_array and other._may_overlap(self)):
+                kind = other._layout if is_array else type(other)
+                return steps[ufunc, None, self._layout, kind](_frame(1), self, self, other)
         except _UNFAMILIAR:
             pass
         return _generally(ufunc, (self, other), (self,))
@@ -90,7 +95,7 @@ class Operators(Resident):
     __floordiv__, __rfloordiv__, __ifloordiv__ = _family(np.floor_divide)
     __mod__, __rmod__, __imod__ = _family(np.remainder)
     __divmod__, __rdivmod__ = _family(np.divmod)[:2]
-    _power, __rpow__, __ipow__ = _family(np.power)
+    __rpow__, __ipow__ = _family(np.power)[1:]
     __and__, __rand__, __iand__ = _family(np.bitwise_and)
     __or__, __ror__, __ior__ = _family(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _family(np.bitwise_xor)
@@ -109,7 +114,7 @@ class Operators(Resident):
         __tracebackhide__ = True
         if type(other) in (int, float) and self.dtype.kind == "f" and other in _POWERS:
             return apply(_POWERS[other], self)
-        return self._power(other)
+        return NotImplemented if _is_foreign(other) else apply(np.power, self, other)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         __tracebackhide__ = True

@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from kernelbook.runtime._layout import Layout
 from kernelbook.runtime._specialisation import remember
 
 Dtype = np.dtype[Any]
+_MOST_STEPS = 2048
 _COMPARISONS = {
     "equal": ("==", operator.eq), "not_equal": ("!=", operator.ne), "less": ("<", operator.lt),
     "less_equal": ("<=", operator.le), "greater": (">", operator.gt),
@@ -106,30 +108,13 @@ def _learn(
     numbers = {kind for kind in kinds if not isinstance(kind, Layout)}
     if made.dtype.kind == "b" and numbers - {int, bool} and not any(map(_holds_floats, kinds)):
         return  # See `_exact_comparison`.
-    layout, new = made._layout, Array._new
-    if out is not None and out is not operands[0]:
-        return
     pairs = zip(kinds, layouts, strict=True)
-    given = [kind if isinstance(kind, Layout) else type_ for kind, type_ in pairs]
-    run = sweep(formula, [items_of(layout)], layouts, [layout, *given])
-
-    def step(*values: Any) -> Array:
-        __tracebackhide__ = True
-        result = new(layout)
-        run(None, result, *values)
-        return result
-
-    def in_place(target: Array, other: Any) -> Array:
-        __tracebackhide__ = True
-        if type(other) is Array and other._may_overlap(target):
-            return call(ufunc, (target, other), (target,))  # type: ignore[no-any-return]
-        run(None, target, target, other)
-        return target
-
+    given = [made._layout, *(kind if isinstance(kind, Layout) else type_ for kind, type_ in pairs)]
+    prepare = partial(sweep, formula, [items_of(made._layout)], layouts, given)
     if out is None:
-        remember(steps, (ufunc, *kinds), step, 2048)
-    elif len(operands) == 2:
-        remember(steps, (ufunc, None, *kinds), in_place, 2048)
+        remember(steps, (ufunc, *kinds), prepare(Array), _MOST_STEPS)
+    elif out is operands[0] and len(operands) == 2:
+        remember(steps, (ufunc, None, *kinds), prepare(), _MOST_STEPS)
 
 
 def _holds_floats(kind: Any) -> bool:
