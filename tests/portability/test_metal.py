@@ -216,6 +216,22 @@ def test_long_launches_and_batches_are_cut_into_short_submits(mac, monkeypatch):
     assert max(groups) * 16 * 100 <= 1 << 20 and max(groups) > 8
 
 
+@pytest.mark.parametrize(("statements", "is_whole"), [(1 << 32, True), (1 << 12, False)])
+def test_a_replay_is_one_submit_unless_it_is_too_long(mac, monkeypatch, statements, is_whole):
+    from kernelbook.backends.webgpu import _native, _watchdog
+
+    monkeypatch.setattr(_watchdog, "SMALL_GPU", _watchdog.Ration(statements, 64))
+    a, submit, submits = kb.zeros(64, i32), _native.Submitter.submit, []
+    with kb.graph() as graph:
+        for _ in range(300):
+            increase[a](a)
+        copy = a.copy()
+    monkeypatch.setattr(_native.Submitter, "submit", lambda *given: submits.append(submit(*given)))
+    graph.replay()
+    assert len(submits) == 1 if is_whole else len(submits) >= 300 * 64 // statements
+    assert (copy.numpy() == 300).all()
+
+
 @pytest.mark.parametrize("counts", [(1,), (70_001,), (3, 50_000), (999, 7, 13), (0, 5)])
 def test_a_ration_covers_any_grid_with_parts_that_fit(counts):
     from kernelbook.backends._tiling import dispatches
