@@ -17,7 +17,7 @@ from kernelbook.arrays._array import Array
 from kernelbook.arrays._sort_rows import PAIR, flat, kept_for, order_of
 from kernelbook.arrays.kernels._ordering import pair_up, take_indices
 from kernelbook.backends._waiting import interruptibly
-from kernelbook.ir._types import I32, U64, Scalar
+from kernelbook.ir._types import BOOL, I32, U64, Scalar
 from kernelbook.runtime._recording import note
 from kernelbook.runtime._scope import state
 
@@ -63,9 +63,13 @@ def argsort_on_host(keys: Array, scalar: Scalar, length: int, reverse: bool) -> 
         return _argsort_by_a_word(keys, by_low_word, length, order) if order[3:] else by_low_word
     out = Array._new(flat(keys._layout, I32, len(keys)))
 
-    def work(_: int) -> None:  # NumPy has a radix sort for these.
-        given = _rows(keys, scalar, length)
-        _rows(out, I32, length)[...] = (~given if reverse else given).argsort(kind="stable")
+    def work(_: int) -> None:
+        given, rows = _rows(keys, scalar, length), _rows(out, I32, length)
+        given = ~given if reverse else given
+        if scalar is BOOL and len(rows) == 1:
+            np.concatenate([np.flatnonzero(~given), np.flatnonzero(given)], out=rows[0])
+        else:
+            rows[...] = given.argsort(kind="stable")  # For these types it is a radix sort.
 
     _on_host(keys, work)
     return out

@@ -21,6 +21,8 @@ Sorter = Callable[[Array], Array]
 PAIR = Vector(U32, 2)
 _LONGEST_COUNTED = 512
 _MOST_RUNS = 1024
+_FEW_RUNS = 64
+"""A brief sort takes as long as its launches, so it saves those that add up the runs."""
 
 
 @lru_cache(maxsize=256)
@@ -71,36 +73,39 @@ def _by_counting(keys: Layout, length: int, order: tuple[int, ...], gives_indice
 
 
 def _depth(keys: Layout, length: int, gives_indices: bool) -> int:
-    """Large tiles write longer stretches, while their keys fit in registers."""
+    """Deep tiles write longer stretches, for as long as the compiler keeps them in registers."""
     if length <= 2048 or keys.shape[0] < 1 << 17:
         return 4
-    return 16 if gives_indices or keys.element == PAIR else 24
+    if keys.element == PAIR or keys.connection.driver.generator.language != "cuda":
+        return 16
+    return 20 if gives_indices else 24
 
 
 def _by_digits(keys: Layout, length: int, order: tuple[int, ...], gives_indices: bool) -> Sorter:
-    depth = _depth(keys, length, gives_indices)
-    rows, tiles = keys.shape[0] // length, -(-length // (depth * radix.DIGITS))
-    run = min(tiles, -(-rows * tiles // _MOST_RUNS))
-    runs, group = -(-tiles // run), radix.DIGITS
+    depth, group = _depth(keys, length, gives_indices), radix.DIGITS
+    rows, tiles = keys.shape[0] // length, -(-length // (depth * group))
+    is_brief = rows * tiles <= 4 * _FEW_RUNS
+    run = min(tiles, -(-rows * tiles // (_FEW_RUNS if is_brief else _MOST_RUNS)))
+    runs = -(-tiles // run)
+    adds_up = int(runs > 1 and not is_brief)
     before_layout, totals_layout = (flat(keys, I32, rows * n * group) for n in (tiles, runs))
     indices_layout = flat(keys, U32, keys.shape[0])
     count = kept_for(radix.count_digits, keys.element, depth)
     scatter = kept_for(radix.scatter, keys.element, depth, gives_indices)
-    shifts = range(0, 8 * keys.element.size, 8)
+    new, bits = Array._new, 8 * keys.element.size
 
     def sort(a: Array) -> Array:
-        new = Array._new
-        before, totals = new(before_layout), new(totals_layout)
-        out, spare = new(keys), new(keys)
-        indices, moved = (new(indices_layout) if gives_indices else None for _ in range(2))
-        for shift in shifts:
+        before, totals, out, spare = new(before_layout), new(totals_layout), new(keys), new(keys)
+        indices = moved = None
+        if gives_indices:
+            indices, moved = new(indices_layout), new(indices_layout)
+        for shift in range(0, bits, 8):
             count[rows * runs * group](a, before, totals, length, run, runs, shift, order, depth)
-            if runs > 1:
+            if adds_up:
                 radix.add_up_runs[rows * 32 * group](totals, runs)
-            keeps_keys = int(shift != shifts[-1])
             scatter[rows * tiles * group](
                 a, out, indices, moved, before, totals,
-                length, run, runs, shift, keeps_keys, order, depth,
+                length, run, runs, adds_up, shift, int(shift + 8 < bits), order, depth,
             )  # fmt: skip
             a, out, spare, indices, moved = out, spare, out, moved, indices
         return a if indices is None else indices

@@ -89,7 +89,7 @@ def test_long_rows_of_every_type(backend, names):
 
 @pytest.mark.large
 def test_sizes_around_a_tile_and_keys_that_are_all_alike(backend):
-    for size in (512, 513, 4095, 4096, 4097, 8192, 300_007):
+    for size in (512, 513, 1023, 1024, 1025, 8192, 300_007):
         check(awkward(np.float32, size, size))
     for x in (np.full(5000, -1), np.arange(5000), np.arange(5000)[::-1], np.arange(5000) % 2):
         check(x.astype(np.int32))
@@ -98,8 +98,11 @@ def test_sizes_around_a_tile_and_keys_that_are_all_alike(backend):
 
 @pytest.mark.large
 def test_groups_that_count_several_tiles(backend, monkeypatch):
-    monkeypatch.setattr(_sort_rows, "_MOST_RUNS", 7)
-    check(awkward(np.float32, (2, 45_001)))
+    check(awkward(np.float32, 100_003))
+    monkeypatch.setattr(_sort_rows, "_FEW_RUNS", 1)
+    monkeypatch.setattr(_sort_rows, "_MOST_RUNS", 40)
+    check(awkward(np.float32, 100_001))
+    check(awkward(np.float32, (3, 20_001)))
 
 
 def test_wrong_counts_such_as_an_interrupt_leaves_send_no_key_outside_its_array(monkeypatch):
@@ -117,7 +120,8 @@ def test_wrong_counts_such_as_an_interrupt_leaves_send_no_key_outside_its_array(
         check(a.numpy(), a=a)
 
 
-def test_the_radix_sort_has_no_races():
+def test_the_radix_sort_has_no_races(monkeypatch):
+    monkeypatch.setattr(_sort_rows, "_FEW_RUNS", 1)
     with kb.use("debug"):
         x = awkward(np.uint8, 4200)
         assert_same_bits(kb.argsort(kb.array(x)), np.argsort(x, kind="stable").astype(np.int32))

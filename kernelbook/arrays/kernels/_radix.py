@@ -138,11 +138,13 @@ def _exchange(held: Any, places: Any, table: Any, word: Any = None) -> None:
 @kernel(group=DIGITS)
 def scatter(
     keys: Array, keys_out: Array, indices, indices_out, before: Array[i32], totals: Array[i32],
-    length: i32, run: i32, runs: i32, shift: i32, keeps_keys: i32, order, depth: Const,
+    length: i32, run: i32, runs: i32, is_added_up: i32, shift: i32, keeps_keys: i32,
+    order, depth: Const,
 ) -> None:  # fmt: skip
     """A group sorts a tile by one digit, and writes each digit's keys where they belong.
 
-    `indices` travel with the keys, unless they are None. The first pass makes them up.
+    `indices` travel with the keys, unless they are None. The first pass makes them up. It
+    adds up the runs itself if `add_up_runs` has not.
     """
     table, offsets = shared(u32, max(depth * DIGITS, TEAM * _STRIDE)), shared(i32, DIGITS)
     t, tiles = local_index(), (length - 1) // (depth * DIGITS) + 1
@@ -152,9 +154,14 @@ def scatter(
     held = local(uvec2 if is_wide(order) else u32, depth)
     _load(held, keys, start, first, TEAM, size)
     offset = before[group_index() * DIGITS + t]
-    if tile >= run:
-        offset += totals[(row * runs + tile // run - 1) * DIGITS + t]
-    in_row = totals[(row * runs + runs - 1) * DIGITS + t]
+    of_row, own_run, in_row = row * runs * DIGITS + t, tile // run, 0
+    if is_added_up != 0:
+        offset += totals[of_row + (own_run - 1) * DIGITS] if own_run > 0 else 0
+        in_row = totals[of_row + (runs - 1) * DIGITS]
+    else:
+        for other in range(runs):
+            count = totals[of_row + other * DIGITS]
+            offset, in_row = offset + count * i32(other < own_run), in_row + count
     for team in range(TEAM):
         table[team * _STRIDE + t] = 0
     barrier()
