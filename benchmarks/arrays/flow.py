@@ -120,7 +120,7 @@ def _in_cupy(data: np.ndarray) -> Callable[[int], None]:
     import cupy
     import cupyx
 
-    body = f"y = x; for (int n = 0; n < {_ROUNDS}; n++) y = 0.5f * y + x;"
+    body = f"float a = x, v = a; for (int n = 0; n < {_ROUNDS}; n++) v = 0.5f * v + a; y = v;"
     relax = cupy.ElementwiseKernel("float32 x", "float32 y", body)
     inputs, outputs = ([cupyx.empty_like_pinned(data) for _ in range(_CHUNKS)] for _ in range(2))
     for n, each in enumerate(inputs):

@@ -25,7 +25,7 @@ from kernelbook.runtime._recording import (
     token_of,
     users_place,
 )
-from kernelbook.runtime._session import Session, Ticket, background
+from kernelbook.runtime._session import MOST_IN_FLIGHT, Session, Ticket, background
 from kernelbook.runtime._traffic import Traffic, Uses, key_of
 from kernelbook.runtime._unstoppable import explain_loss, explain_taking, still_running
 from kernelbook.runtime._workings import Errand, Workings, errand_of_copy
@@ -54,7 +54,7 @@ class Connection:
         self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
         self.timer = self.driver.timer()
         self.traffic = Traffic(self.driver, self.timer)
-        self._reported_at = 0.0
+        self._reported_at, self._moves = 0.0, 0
         self.is_open = True
         self._sessions: dict[Session, threading.Thread] = {}
         self._interrupted: list[Session] = []
@@ -271,6 +271,7 @@ class Connection:
             launches = session.pending[-_LOG_LENGTH:]
             session.collect()
             self.traffic.forget()
+            self._moves = 0
             if taps and launches:
                 note("wait", "full queue" if is_full else "wait", self.device, began)
             unread = len(self.timer.backlog)
@@ -319,7 +320,7 @@ class Connection:
                 lease = self.pool.admit(memory, layout, shelf)
                 self.traffic.note_allocation(lease)
             elif zeroed:
-                self.send(None, None, [(key_of(lease), True)], driver.clear, (lease,))
+                self._move(None, [(key_of(lease), True)], driver.clear, (lease,))
             if here.capture is not None:
                 here.capture.made.add(lease)
                 if zeroed:
@@ -331,7 +332,7 @@ class Connection:
         if here.capture is not None:
             return here.capture.add_move(self, self.driver.clear, (memory,), uses, memory.nbytes)
         with self.held() as driver:
-            self.send(None, None, uses, driver.clear, (memory,))
+            self._move(None, uses, driver.clear, (memory,))
 
     def copy(
         self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
@@ -343,7 +344,16 @@ class Connection:
             return here.capture.add_move(self, self.driver.copy, arguments, uses, 2 * nbytes)
         errand = errand_of_copy(self.device, to, source, nbytes) if taps and nbytes else None
         with self.held() as driver:
-            self.send(errand, errand and callers_place(), uses, driver.copy, arguments)
+            self._move(errand, uses, driver.copy, arguments)
+
+    def _move(
+        self, errand: Errand | None, uses: Uses, work: Callable[..., None], values: Sequence[Any]
+    ) -> None:
+        """Copies and clears fill a driver's queue as launches do. The lock must be held."""
+        if self._moves >= MOST_IN_FLIGHT:
+            self.collect(is_full=True)
+        self._moves += 1
+        self.send(errand, errand and callers_place(), uses, work, values)
 
     def trim(self, keep: int = 0) -> None:
         """Gives back spare memory, unless another thread is using the device."""

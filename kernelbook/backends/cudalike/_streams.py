@@ -57,6 +57,7 @@ class GpuStreams(Streams):
         return int(self.api.call(self.api.create_stream, NON_BLOCKING_STREAM))
 
     def _new_event(self, *, timed: bool) -> int:
+        self.enter()
         return int(self.api.call(self.api.create_event, 0 if timed else UNTIMED_EVENT))
 
     def select(self, number: int) -> None:
@@ -68,10 +69,11 @@ class GpuStreams(Streams):
         self.selected.value = self._numbered[number]
 
     def mark(self, *, timed: bool = False) -> Mark:
-        self.enter()
         spares = self._spare_events[timed]
         event = _Event(self, spares.pop() if spares else self._new_event(timed=timed), spares)
-        self.api.call(self.api.record_event, event.handle, self.selected.value)
+        if self.api.bare_record_event(ctypes.c_void_p(event.handle), self.selected):
+            self.enter()  # This thread may have no context yet, or another library's.
+            self.api.call(self.api.record_event, event.handle, self.selected.value)
         return event
 
     def wait_for(self, mark: Mark) -> None:
