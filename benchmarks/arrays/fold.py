@@ -74,17 +74,24 @@ def measure(
         for size in sizes(backend, effort):
             x, y = np.random.default_rng(0).random((2, size), np.float32)
             hosts, arrays = (x, y, y > 0.5), {}
+            exact = x.astype(float), y.astype(float), y > 0.5
             for name in names:
                 is_judged = (backend, size) != ("vulkan", 10**6)
                 target = CASES[name].targets.get(backend) if is_judged else None
                 row = Row("arrays", f"{name}, {backend}", f"{size:,}", target)
                 with row.attempt(OURS):
-                    _fill(row, backend, CASES[name], hosts, arrays, effort)
+                    _fill(row, backend, CASES[name], hosts, exact, arrays, effort)
                 yield row
 
 
 def _fill(
-    row: Row, backend: str, case: Case, hosts: Any, arrays: dict[str, Any], effort: Effort
+    row: Row,
+    backend: str,
+    case: Case,
+    hosts: Any,
+    exact: Any,
+    arrays: dict[str, Any],
+    effort: Effort,
 ) -> None:
     calls = {}
     for name, library in libraries(row, backend).items():
@@ -93,8 +100,7 @@ def _fill(
         theirs = partial((name == "PyTorch" and case.torch) or case.theirs, library.module)
         calls[name] = partial(case.ours if name == OURS else theirs, *arrays[name]), library
     if calls:
-        x, y, mask = hosts
-        expected = np.asarray(case.theirs(np, x.astype(float), y.astype(float), mask))
+        expected = np.asarray(case.theirs(np, *exact))
         tolerance = 1e-5 * expected.max() if expected.dtype.kind == "f" else 0
         require_close(np.asarray(calls[OURS][0]()), expected, tolerance)
         race(row, calls, effort)

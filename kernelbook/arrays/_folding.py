@@ -15,6 +15,7 @@ from kernelbook.arrays._array import Array
 from kernelbook.arrays._levels import Extent, Steps, flat_layout, reduction, scanning
 from kernelbook.arrays._rules import Rule, refuse_if_huge
 from kernelbook.backends._contract import Shape
+from kernelbook.ir._types import Scalar
 from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._scope import own_scope, state
 
@@ -29,14 +30,17 @@ def grid_of(layout: Layout) -> Shape:
     return layout.shape[: len(layout.shape) - layout.element.dtype.ndim]
 
 
-def axis_in(axis: Any, ndim: int) -> int:
+def whole_axis(axis: Any) -> int:
     try:
-        number = operator.index(axis)
+        return operator.index(axis)
     except TypeError:
         raise TypeError(
             f"`axis` must be one integer or None, not {axis!r}; for several, take one at a time"
         ) from None
-    if not -ndim <= number < ndim:
+
+
+def axis_in(axis: Any, ndim: int) -> int:
+    if not -ndim <= (number := whole_axis(axis)) < ndim:
         raise np.exceptions.AxisError(number, ndim)
     return number % ndim
 
@@ -111,11 +115,17 @@ def to_host(rule: Rule, layouts: Layouts, has_init: bool) -> Callable[[Arrays, A
     def by_download(arrays: Arrays, init: Any) -> Any:
         out = Array._new(home)
         run(arrays, init, out)
-        return out.numpy()[0]
+        value = out._read()[0]  # Before the wait, which would be a round trip of its own.
+        connection.wait()
+        return value
 
     if "pinned" not in connection.driver.features:
         return by_download
     shelf, dtype = connection.pool.shelf(home.nbytes, "pinned"), rule.result.dtype
+    bytes_at, is_number = (
+        (ctypes.c_char * home.nbytes).from_address,
+        isinstance(rule.result, Scalar),
+    )
 
     def in_place(arrays: Arrays, init: Any) -> Any:
         """The last kernel writes to the host's memory, which saves a copy and its wait."""
@@ -124,8 +134,10 @@ def to_host(rule: Rule, layouts: Layouts, has_init: bool) -> Callable[[Arrays, A
         except IndexError:
             memory = connection.allocate(home.nbytes, home, kind="pinned")
         run(arrays, init, Array._over(memory, home))
+        # Made before the wait, while the device works.
+        view = np.frombuffer(bytes_at(memory.handle), dtype)  # type: ignore[call-overload]
         connection.wait()
-        return np.frombuffer(bytearray(ctypes.string_at(memory.handle, home.nbytes)), dtype)[0]
+        return view[0] if is_number else view.copy()[0]
 
     return in_place
 

@@ -27,8 +27,11 @@ Steps = Callable[[tuple[Array, ...], Any, Any], None]
 _RUN_ON_CORES, _RUN = 32, 128
 """What a thread takes by itself. On a processor, lanes that lie close read almost in order."""
 _LANES, _BLOCK = 16, 2048
-_FOLD_SHARE, _SCAN_SHARE, _SHORT_SHARE = 15, 11, 5
-"""A thread's share of a tile. Odd numbers keep neighbours in different banks."""
+_SHARE, _SCAN_SHARE, _SHORT_SHARE = 15, 11, 5
+"""A thread's share of a tile: as a rule, in a scan by levels, and in a short row.
+
+Odd numbers keep neighbours in different banks.
+"""
 _MOST_SHARED_BYTES = 24 << 10
 """More would leave a multiprocessor too few groups to hide its waits."""
 
@@ -54,21 +57,28 @@ class _Cut(NamedTuple):
     span: int = 0
     """The elements that a group takes; 0 if threads work alone."""
 
+    def applied_to(self, rule: Rule) -> Rule:
+        """In coarse steps, as each bound is compiled by itself."""
+        most_tiles = 1
+        while most_tiles * self.share * GROUP < self.span:
+            most_tiles *= 8
+        return rule.but(share=self.share, most_tiles=most_tiles)
+
 
 def flat_layout(connection: Connection, element: Type, count: int) -> Layout:
     return layout_of(connection, element, (count, *element.dtype.shape))
 
 
-def _largest_share(connection: Connection, rule: Rule, scans: bool) -> int:
+def _largest_share(connection: Connection, rule: Rule, wanted: int) -> int:
     """Of a tile. It is less than 1 if elements are too large to be shared."""
     room = min(connection.driver.limits.shared_bytes, _MOST_SHARED_BYTES) // rule.type.size
-    most = min((room - 2 * SUMS - RAKE) // GROUP, _SCAN_SHARE if scans else _FOLD_SHARE)
+    most = min((room - 2 * SUMS - RAKE) // GROUP, wanted)
     return (most - 1) | 1
 
 
-def _cut(connection: Connection, rule: Rule, extent: Extent, scans: bool) -> _Cut:
+def _cut(connection: Connection, rule: Rule, extent: Extent, wanted: int) -> _Cut:
     (outer, n, inner), cores = extent, connection.driver.cores
-    most = _largest_share(connection, rule, scans)
+    most = _largest_share(connection, rule, wanted)
     if cores or inner > 1 or n < GROUP or most < 1:
         run = _RUN_ON_CORES if cores else _RUN
         parts = -(-n // run)
@@ -101,7 +111,7 @@ def reduction(
 ) -> Steps:
     """`whole` is the length of the axis, if these are totals of its parts."""
     connection, whole = layouts[0].connection, whole or extent.n
-    cut = _cut(connection, rule, extent, False)
+    cut = _cut(connection, rule, extent, _SHARE)
     if cut.totals.n == 1:
         return _level(rule, layouts, extent, cut, has_init, whole)
     if connection.driver.cores and rule.commutes and math.prod(extent) == extent.n >= _BLOCK:
@@ -124,7 +134,7 @@ def reduction(
 def _level(
     rule: Rule, layouts: Sequence[Layout], extent: Extent, cut: _Cut, has_init: bool, whole: int
 ) -> Steps:
-    grid, n, span, rule = cut.grid, extent.n, cut.span, rule.but(share=cut.share)
+    grid, n, span, rule = cut.grid, extent.n, cut.span, cut.applied_to(rule)
     function = tiles.fold_tiles if span else folds.fold_runs
     fold = _kernel_for(function, rule, layouts, has_init, len(grid))
     if span:
@@ -141,8 +151,8 @@ def _side_by_side(rule: Rule, layouts: Sequence[Layout], n: int) -> tuple[_Cut, 
 
 def scanning(rule: Rule, layouts: Sequence[Layout], extent: Extent, has_init: bool) -> Steps:
     connection, n = layouts[0].connection, extent.n
-    cut = grid, parts, share, span = _cut(connection, rule, extent, True)
-    rule, function = rule.but(share=share), tiles.scan_tiles if span else folds.scan_runs
+    cut = grid, parts, _, span = _cut(connection, rule, extent, _SCAN_SHARE)
+    rule, function = cut.applied_to(rule), tiles.scan_tiles if span else folds.scan_runs
     scan = _kernel_for(function, rule, layouts, has_init, len(grid), span > 0 or parts.n > 1)
     between = flat_layout(connection, rule.type, math.prod(parts))
     first = _level(rule.partial, layouts, extent, cut, False, n)
@@ -178,12 +188,13 @@ def _chained(
     by_levels: Steps,
 ) -> Steps:
     """One launch in the place of `by_levels`, if it can be. A graph would repeat its epoch."""
-    connection, parts = layouts[0].connection, -(-extent.n // (cut.share * GROUP))
+    connection = layouts[0].connection
     if not (connection.driver.orders_groups and cut.span and extent.outer == 1):
         return by_levels
-    if not 1 < parts <= GROUP * GROUP:
+    share = _largest_share(connection, rule, _SHARE)
+    if cut.totals.n == 1 or (parts := -(-extent.n // (share * GROUP))) > GROUP * GROUP:
         return by_levels
-    grid, rule = parts * GROUP, rule.but(share=cut.share)
+    grid, rule = parts * GROUP, rule.but(share=share, most_tiles=1)
     chain = _kernel_for(function, rule, layouts, has_init)
     board, epochs = _board(connection, word_count([leaf.type for leaf in rule.type.leaves]))
 

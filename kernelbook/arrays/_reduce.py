@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import as_array
-from kernelbook.arrays._folding import Arrays, axis_in, grid_of, to_array, to_host
+from kernelbook.arrays._folding import (
+    Arrays,
+    Layouts,
+    axis_in,
+    grid_of,
+    to_array,
+    to_host,
+    whole_axis,
+)
 from kernelbook.arrays._functions import Retyped, settled
 from kernelbook.arrays._rules import Function, users_rule
 from kernelbook.backends._contract import Shape
@@ -17,6 +26,11 @@ from kernelbook.ir._nodes import Number
 from kernelbook.ir._types import Type
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._host_data import numbers_of
+from kernelbook.runtime._specialisation import remember
+
+_Run = Callable[[Arrays, Any], Any]
+_ready: dict[Hashable, _Run] = {}
+_layout_of = operator.attrgetter("_layout")
 
 
 def reduce(op: Function, a: Any, init: Any = None, *, axis: int | None = None) -> Any:
@@ -24,15 +38,14 @@ def reduce(op: Function, a: Any, init: Any = None, *, axis: int | None = None) -
 
     It gives a value on the host, or with `axis` a device array.
     """
-    return _reduce("kb.reduce", None, op, (as_array(a, "the array of kb.reduce"),), init, axis)
+    return _reduce("kb.reduce", None, op, (a,), init, axis)
 
 
 def mapreduce(
     f: Function, op: Function, a: Any, init: Any = None, *, axis: int | None = None
 ) -> Any:
     """`kb.reduce` of `f(x)`, in one pass. If `a` is a tuple of arrays, `f` takes one of each."""
-    arrays = _alike(a) if isinstance(a, tuple) else (as_array(a, "the array of kb.mapreduce"),)
-    return _reduce("kb.mapreduce", function_for(f, "kb.mapreduce"), op, arrays, init, axis)
+    return _reduce("kb.mapreduce", settled(f), op, a if type(a) is tuple else (a,), init, axis)
 
 
 def function_for(given: Any, user: str) -> Function:
@@ -58,41 +71,44 @@ def together(given: tuple[Any, ...], what: str) -> Arrays:
     return arrays
 
 
-def _alike(given: tuple[Any, ...]) -> Arrays:
-    if given and all(type(each) is Array and each._layout is given[0]._layout for each in given):
-        return given
-    if not given:
-        raise ValueError("kb.mapreduce needs at least one array, not an empty tuple")
-    arrays = together(given, "an array of kb.mapreduce")
-    if len({grid_of(each._layout) for each in arrays}) > 1:
-        shapes = " and ".join(str(each.shape) for each in arrays)
-        raise ValueError(f"the arrays of kb.mapreduce need one shape, not {shapes}")
-    return arrays
+def _reduce(user: str, f: Any, op: Any, given: tuple[Any, ...], init: Any, axis: Any) -> Any:
+    op, arrays = settled(op), given
+    if axis is not None:
+        axis = whole_axis(axis)
+    try:
+        run = _ready[f, op, init.__class__, axis, *map(_layout_of, given)]
+    except (LookupError, AttributeError, TypeError):
+        arrays = together(given, f"an array of {user}")
+        run = _prepared(user, f, op, tuple(map(_layout_of, arrays)), init, axis)
+    try:
+        return run(arrays, init)
+    except Retyped:
+        users_rule.cache_clear()
+        _ready.clear()
+    return _reduce(user, f, op, arrays, init, axis)
 
 
-def _reduce(
-    user: str, f: Function | None, op: Function, arrays: Arrays, init: Any, axis: Any
-) -> Any:
-    layouts = tuple([a._layout for a in arrays])
-    elements = tuple([layout.element for layout in layouts])
+def _prepared(user: str, f: Any, op: Any, layouts: Layouts, init: Any, axis: int | None) -> _Run:
+    key = f, op, init.__class__, axis, *layouts
+    if len(shapes := {grid_of(layout) for layout in layouts}) != 1:
+        given = " and ".join(str(layout.shape) for layout in layouts) or "an empty tuple"
+        raise ValueError(f"{user} needs arrays of one shape, not {given}")
+    f = f if user == "kb.reduce" else function_for(f, user)
+    elements = tuple(layout.element for layout in layouts)
     rule = users_rule(f, function_for(op, user), elements, init.__class__)
     numbers = () if init is None else numbers_of(init, rule.result, f"`init` of {user}")
     shape: Shape = ()
     if axis is not None:
-        axis = axis_in(axis, len(shape := grid_of(layouts[0])))
+        axis = axis_in(axis, len(shape := shapes.pop()))
         shape = shape[:axis] + shape[axis + 1 :]
     if not layouts[0].size:
         if init is None and all(shape):
             raise ValueError(f"{user} of no elements has no value; give it an `init`")
-        value = _on_the_host(numbers, rule.result)
-        return value if axis is None else filled(layouts[0].connection, shape, rule.result, value)
-    try:
-        if axis is None:
-            return to_host(rule, layouts, init is not None)(arrays, init)
-        return to_array(rule, layouts, init is not None, axis, shape, False)(arrays, init)
-    except Retyped:
-        users_rule.cache_clear()
-    return _reduce(user, f, op, arrays, init, axis)
+        value, connection = _on_the_host(numbers, rule.result), layouts[0].connection
+        return lambda *_: value if axis is None else filled(connection, shape, rule.result, value)
+    if axis is None:
+        return remember(_ready, key, to_host(rule, layouts, init is not None))
+    return remember(_ready, key, to_array(rule, layouts, init is not None, axis, shape, False))
 
 
 def _on_the_host(numbers: Sequence[Number], type_: Type) -> Any:

@@ -46,7 +46,9 @@ class Rule:
     is_exclusive: bool = False
     takes_totals: bool = False
     share: int = 0
-    """The elements that a thread takes."""
+    """The elements that a thread takes, in a run or from one tile."""
+    most_tiles: int = 1
+    """Of a group. Without this bound a launch would count as long, and look for interrupts."""
 
     _is_constant = True  # So no launch need look whether a field has changed.
 

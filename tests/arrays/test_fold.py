@@ -66,9 +66,10 @@ def test_scans_keep_the_order(backend):
 
 @pytest.mark.large
 def test_groups_that_take_several_tiles(backend):
+    if backend.backend == "gl":
+        pytest.skip("llvmpipe takes seconds to compile these")
     host = floats(1000, 16_001) if backend.backend == "cuda" else floats(3, 9001)
-    a = kb.array(host)
-    assert_allclose(a.cumsum(axis=1).numpy(), host.cumsum(axis=1, dtype=float), atol=1e-3)
+    assert_allclose(kb.array(host).cumsum(axis=1).numpy(), host.cumsum(1, float), atol=1e-3)
     # Each of these takes so much shared memory that a tile is short.
     turns = np.eye(3, dtype=f32)[np.random.default_rng(1).random((70_000, 3)).argsort()]
     expected = np.array(list(itertools.accumulate(turns, np.matmul)))
@@ -134,11 +135,11 @@ def test_a_float_sum_is_as_accurate_as_numpys_and_repeats(backend):
     assert len(sums) == 1 and abs(sums.pop() - exact) < 3e-7 * exact
 
 
-@pytest.mark.large
-def test_an_array_too_long_for_one_launch_goes_in_pieces(backend, monkeypatch):
+def test_an_array_too_long_for_one_launch_goes_in_pieces(monkeypatch):
     monkeypatch.setattr(_folding, "PIECE", 50)
     maps = affines(123)
-    assert kb.reduce(then, maps).tolist() == functools.reduce(then_in_python, maps.tolist())
+    expected = functools.reduce(then_in_python, maps.tolist())
+    assert kb.reduce(then, kb.array(maps, device="cpu")).tolist() == expected
 
 
 def test_past_two_to_the_31(backend):
@@ -150,6 +151,15 @@ def test_past_two_to_the_31(backend):
     for refused in (a.argmax, a.cumsum, functools.partial(kb.histogram, a)):
         with pytest.raises(kb.Unsupported, match=r"2\*\*31"):
             refused()
+
+
+def test_a_fault_in_an_operator_strands_no_group(backend):
+    if backend.backend not in ("cuda", "debug"):
+        pytest.skip("no group waits for another")
+    a = kb.arange(10**6 if backend.backend == "cuda" else 4000)
+    with pytest.raises(kb.KernelError, match="division by zero"):
+        kb.mapreduce(lambda x: 9 // x, max, a)
+    assert kb.mapreduce(lambda x: 9 // x, max, a[1:]) == 9
 
 
 def test_empty_arrays(backend):

@@ -64,8 +64,10 @@ def fold_runs(rule: Const, arrays, init: Any, out, n, whole):
                 total = joined(rule, total, value)
     else:
         total, done = entered(rule, elements_at(arrays, start), first), 1
-    for k in range(done, count):
-        value = entered(rule, elements_at(arrays, start + k * inner), first + k)
+    for k in range(run):
+        if done + k >= count:
+            break
+        value = entered(rule, elements_at(arrays, start + (done + k) * inner), first + done + k)
         total = joined(rule, total, value)
     rule.put(out, (o * parts + part) * inner + i, after(rule, init, total), whole)
 

@@ -99,9 +99,9 @@ def put_wide_mean(out, at, total, n):
 
 
 def put_kept(arrays, at, count, n):
-    """`count` includes this element."""
+    """`count` includes this element. After an interrupt it may be anything."""
     mask, source, out = arrays
-    if mask[at]:
+    if mask[at] and 0 < count <= len(out):
         if source is None:
             out[count - 1] = at
         else:

@@ -22,7 +22,8 @@ GROUP = 256
 
 def take_rows(source, rows, out, width):
     row, column = divmod(index(), width)
-    out[index()] = source[rows[row] * width + column]
+    # After an interrupt, `rows` may hold anything.
+    out[index()] = source[max(0, min(rows[row] * width + column, len(source) - 1))]
 
 
 def _bin_of(x, starts, scale):

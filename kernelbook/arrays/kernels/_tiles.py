@@ -97,11 +97,13 @@ def fold_tiles(rule: Const, arrays, init: Any, out, n, span, whole):
     """Each group reduces `span` elements of a row."""
     row, part, _, count = _place(n, span)
     (tile, sums, rakes), total = _workspace(rule), zero_of(rule.type)
-    for done in range(0, count, len(tile)):
-        first, size = part * span + done, min(len(tile), count - done)
+    for step in range(rule.most_tiles):
+        if step > (count - 1) // len(tile):
+            break
+        first, size = part * span + step * len(tile), min(len(tile), count - step * len(tile))
         value = _fold_tile(rule, arrays, row * n + first, first, size, tile, sums, rakes)
         if local_index() == 0:
-            total = joined(rule, total, value) if done > 0 else value
+            total = joined(rule, total, value) if step > 0 else value
     if local_index() == 0:
         rule.put(out, group_index(), after(rule, init, total), whole)
 
@@ -113,8 +115,10 @@ def scan_tiles(rule: Const, arrays, totals, init: Any, out, n, span):
     if part > 0:
         carry = _fold_tile(rule.rest, (totals,), row * parts, 0, part, tile, sums, rakes)
     carry = _with_init(rule, init, carry, part > 0)
-    for done in range(0, count, len(tile)):
-        first, size = part * span + done, min(len(tile), count - done)
+    for step in range(rule.most_tiles):
+        if step > (count - 1) // len(tile):
+            break
+        first, size = part * span + step * len(tile), min(len(tile), count - step * len(tile))
         busy = _load_tile(rule, arrays, row * n + first, first, size, tile, sums)
         _scan_sums(rule, sums, busy)
         has_carry = init is not None or first > 0
