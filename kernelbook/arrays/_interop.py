@@ -66,7 +66,7 @@ def _lasting(guest: Guest, wanted: Device | None, what: str) -> Array:
         device = find_device(wanted if is_host else "cpu")
     connection = device._connection
     if guest.device is not None:
-        follow(connection, [guest])
+        follow(connection, [guest.stream])
     own = _own_memory(connection, region.span)
     memory = own or lease_of(connection, region.span, guest.owner)
     array: Array = array_in(connection, memory, region, address=None if own else memory.handle)
@@ -92,7 +92,7 @@ def adopted(x: Any, what: str = "the array") -> Any:
         return guest.region.on_host(guest.owner)
     check_addressable(guest.region, what)
     connection = guest.device._connection
-    follow(connection, [guest])
+    follow(connection, [guest.stream])
     memory = lease_of(connection, guest.region.span)
     ending = weakref.finalize(memory, lambda: hand_back(connection, [with_current_stream(guest)]))
     ending.atexit = False

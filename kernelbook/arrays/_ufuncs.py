@@ -22,6 +22,7 @@ from kernelbook.arrays._assignment import (
 )
 from kernelbook.arrays._creation import array, full
 from kernelbook.arrays._elementwise import Formula, Operand, sweep
+from kernelbook.arrays._interop import adopted
 from kernelbook.arrays._operators import steps
 from kernelbook.arrays.kernels import _formulas
 from kernelbook.backends._contract import Shape
@@ -128,6 +129,7 @@ def _on_the_device(inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
     is_wide = any(each.dtype.itemsize == 8 for each in arrays)
     operands = []
     for each in inputs:
+        each = adopted(each, "an operand")
         if not isinstance(each, Array | int | float | np.number | np.bool_):
             host = as_host_array(each, "an operand")
             dtype = host.dtype.newbyteorder("=") if is_wide else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kernelbook._errors import NotShareable
@@ -80,33 +80,35 @@ def lend(array: Resident) -> Memory:
         return lease.block.memory
 
 
-def follow(connection: Connection, guests: Sequence[Guest]) -> None:
-    """Later work waits for what their libraries have queued."""
+def follow(connection: Connection, streams: Iterable[int | None]) -> None:
+    """Later work waits for these. None is for a library that has ordered ours itself."""
     check_not_capturing(connection)
     with connection.lock:
         try:
-            for stream in {guest.stream for guest in guests}:
+            for stream in streams:
                 connection.traffic.follow(stream)
         except DeviceLost:
-            pass  # The next wait names the guilty launch.
+            return  # The next wait names the guilty launch.
+
+
+def precede(connection: Connection, streams: Iterable[int | None]) -> None:
+    with connection.lock:
+        try:
+            for stream in streams:
+                connection.traffic.precede(stream)
+        except DeviceLost:
+            return
 
 
 def hand_back(connection: Connection, guests: Sequence[Guest]) -> None:
     """Their libraries' later work, and so the reuse of their memory, waits for ours so far."""
-    with connection.lock:
-        if not connection.is_open or connection.driver.loss:
-            return
-        try:
-            for stream in {guest.stream for guest in guests} - {None}:
-                connection.traffic.precede(stream)
-        except DeviceLost:
-            return
-        for guest in guests:
-            if guest.stream is not None:
-                continue
-            if guest.region.is_read_only:
-                with connection.held() as driver:
-                    driver.limit_what_is_kept()
+    if not connection.is_open or connection.driver.loss:
+        return
+    precede(connection, {guest.stream for guest in guests} - {None})
+    for guest in guests:
+        if guest.stream is None and guest.region.is_read_only:
+            with connection.held() as driver:
+                driver.limit_what_is_kept()
                 driver.keep_until_idle(guest.owner, len(guest.region.span))
-            else:
-                connection.collect()
+        elif guest.stream is None:
+            connection.collect()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -57,6 +57,19 @@ def guest_of(value: Any, what: str) -> Guest:
             raise
     host = as_host_array(value, what)  # Such as an Arrow column with nulls.
     return Guest(Region.of(host)._replace(is_read_only=True), None, host)
+
+
+def glance_at(value: Any) -> tuple[Hashable, int | None]:
+    """Of a GPU's array with a stream: all that its `Guest` depends on, and that stream."""
+    if not isinstance(value, _tensor_class()):
+        told = value.__cuda_array_interface__
+        form = told["typestr"], told.get("mask") is None, *told["shape"], None
+        return (*told["data"], *form, *(told.get("strides") or ())), told["stream"] or None
+    if not value.is_cuda or value.requires_grad or value.is_neg():
+        return None, None
+    number = value.get_device()
+    key = value.data_ptr(), value.shape, value.stride(), value.dtype, number
+    return key, _torch_device(number)[1](number)
 
 
 def with_current_stream(guest: Guest) -> Guest:

@@ -27,6 +27,7 @@ from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._launch import Launch, home_of
 from kernelbook.runtime._outside import Visit
 from kernelbook.runtime._recording import here
+from kernelbook.runtime._repeats import repeat
 from kernelbook.runtime._resident import Resident, UnfitView
 from kernelbook.runtime._scope import default_device, latest_use, scoped, state
 from kernelbook.runtime._specialisation import Plan, remember
@@ -164,6 +165,15 @@ class Kernel(ABC):
         __tracebackhide__ = True
         self._route(None)(grid, args, kwargs, sys._getframe(1))
 
+    def _launch_on_guests(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+        """It is the launcher for as long as launches are on other libraries' arrays."""
+        __tracebackhide__ = True
+        route, caller = self._route(None), sys._getframe(1)
+        if kwargs or not repeat(route, grid, args, caller):
+            with self._lock:
+                self._launcher = self._fast_path.launch if self._fast_path else self._first_launch
+            route(grid, args, kwargs, caller)
+
     def _route(self, tried: FastPath | None) -> Callable[..., None]:
         """A `kernel[grid]` that was kept in a variable may be older than the fast path."""
         path = self._fast_path
@@ -195,7 +205,10 @@ class Kernel(ABC):
         try:
             if (visit := Visit(self.__name__, grid, args, kwargs)).changes:
                 with visit as given:
-                    return self._route(None)(*given, caller)
+                    self._route(None)(*given, caller)
+                if visit.is_repeatable and self._fast_path is not None:
+                    self._launcher = self._launch_on_guests
+                return
             compiled, scope = self._current(), state.scope
             values = self._values(compiled, args, kwargs)
             launch, forms = self._prepare_any(compiled, grid, values, caller)

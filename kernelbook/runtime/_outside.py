@@ -27,6 +27,7 @@ from kernelbook.runtime._borrowing import (
 from kernelbook.runtime._capsules import DTYPES, Region
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._guests import Guest, guest_of, is_guest_type
+from kernelbook.runtime._repeats import learn
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import state
 
@@ -59,17 +60,6 @@ def replaced(value: Any, change: Callable[[Any], Any]) -> Any:
 class Visit:
     """A launch's `grid`, `args` and `kwargs`. If it `changes` them, launch inside `with` it."""
 
-    __slots__ = (
-        "_connection",
-        "_guests",
-        "_joined_on",
-        "_kernel",
-        "_pieces",
-        "_waits",
-        "changes",
-        "given",
-    )
-
     def __init__(
         self, kernel: str, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
@@ -80,8 +70,14 @@ class Visit:
         """A launch with a host array is synchronous."""
         self._guests: list[Guest] = []
         self._pieces: list[_Piece] = []
+        self._residents: list[Resident] = []
+        self.is_repeatable = False
         self.changes: dict[int, Any] = {}
         given = self._changed(grid, args, kwargs, self._meet)
+        for array in self._residents:  # Only now, as a guest may have just borrowed their memory.
+            if array._memory.is_shared and array.nbytes:
+                span = region_of(array).span
+                self._pieces.append((span.start, span.stop, id(array), array))
         if len(self._pieces) > 1 and self._join_overlaps():
             given = self._changed(grid, args, kwargs, lambda old: self.changes.get(id(old), old))
         self.given = given
@@ -100,18 +96,17 @@ class Visit:
             what = f"the {type(value).__name__} given to kernel `{self._kernel}`"
             guest = guest_of(value, what)
             if guest.device is not None:
-                return self._admit(guest, key, what)
+                return self._admit(value, guest, what)
             value = self.changes[key] = guest.region.on_host(guest.owner)
         if isinstance(value, np.ndarray):
             if value.size and value.flags.aligned and value.dtype in DTYPES.values():
                 span = Region.of(value).span
                 self._pieces.append((span.start, span.stop, key, value))
-        elif value._memory.is_shared and value.nbytes:
-            span = region_of(value).span
-            self._pieces.append((span.start, span.stop, key, value))
+        else:
+            self._residents.append(value)
         return value
 
-    def _admit(self, guest: Guest, key: int, what: str) -> Resident:
+    def _admit(self, value: Any, guest: Guest, what: str) -> Resident:
         assert guest.device is not None
         if (chosen := state.scope.device) is not None and chosen is not guest.device:
             raise ValueError(
@@ -121,8 +116,11 @@ class Visit:
         connection = self._connection = guest.device._connection
         array, span = _stand_in(connection, guest.region, what)
         self._guests.append(guest)
-        self._pieces.append((span.start, span.stop, key, array))
-        self.changes[key] = array
+        self._pieces.append((span.start, span.stop, id(value), array))
+        self.changes[id(value)] = array
+        if guest.stream is not None:
+            self.is_repeatable = True
+            learn(value, array, span)
         return array
 
     def _join_overlaps(self) -> bool:
@@ -161,7 +159,7 @@ class Visit:
 
     def __enter__(self) -> tuple[Any, Sequence[Any], Mapping[str, Any]]:
         if self._connection is not None:
-            follow(self._connection, self._guests)
+            follow(self._connection, {guest.stream for guest in self._guests})
         if self._joined_on is not None:
             _join_streams(self._joined_on)
         return self.given

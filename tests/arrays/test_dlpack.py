@@ -218,7 +218,7 @@ def test_overlapping_arguments_see_each_other(sharing):
             in_turn[1](first(kb.zeros(9)[:-1]), second(kb.zeros(9)[1:]))
         array = kb.zeros(9)
         in_turn[1](first(array[:-1]), second(array[1:]))
-        assert array.numpy().tolist() == list(range(9))
+        assert array.numpy().tolist() == list(range(9)), (first, second)
     lent = kb.zeros(9)
     parts = Foreign(lent[:-1]), Foreign(lent[1:])
     parts = [kb.from_dlpack(Foreign(imported(part.array))) for part in parts]

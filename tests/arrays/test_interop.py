@@ -8,17 +8,12 @@ import pytest
 
 import kernelbook as kb
 from kernelbook import Array, Image, f32, vec4
+from tests.arrays.test_dlpack import add, in_turn
 from tests.conftest import BACKENDS
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 pytestmark = pytest.mark.xdist_group("libraries")  # Importing them takes seconds.
 N, ROUNDS = 1 << 20, 3_000_000
-
-
-@kb.kernel
-def add(x: Array[f32], y: Array[f32]):
-    i = index()  # noqa: F821
-    y[i] += x[i]
 
 
 @kb.kernel
@@ -208,6 +203,27 @@ def test_a_launch_runs_where_the_tensor_lives(torch, gpu):
         add[4](array, array)
     graph.replay()
     assert torch.from_dlpack(array).tolist() == [4] * 4
+
+
+def test_a_repeated_launch_notices_each_change(torch, gpu):
+    x, y = torch.ones(4, device="cuda"), torch.zeros(4, device="cuda")
+    own = kb.zeros(4, device=gpu)
+    for _ in range(3):
+        for target in (y, y, own, own, y):
+            add[target](x, target)
+    assert y.tolist() == [9] * 4 and own.tolist() == [6] * 4
+    with pytest.raises(TypeError, match="requires grad"):
+        add[y](x.requires_grad_(), y)
+    add[y](x.requires_grad_(False), y)
+    gpu.reset()
+    add[y](x, y)
+    assert y.tolist() == [11] * 4
+    chain = torch.zeros(9, device="cuda")
+    for _ in range(3):
+        in_turn[1](chain[:-1], torch.zeros(8, device="cuda"))
+        in_turn[1](torch.zeros(8, device="cuda"), chain[1:])
+        in_turn[1](chain[:-1], chain[1:])
+        assert chain.tolist() == list(range(9))
 
 
 def rounds_on_each_stream(library):
