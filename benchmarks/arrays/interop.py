@@ -29,6 +29,7 @@ def measure(effort: Effort) -> Iterator[Row]:
                 x, y, out = (library.array(each) for each in (host, 2 * host, 0 * host))
                 _add[_SIZE](x, y, out)
                 np.testing.assert_array_equal(library.to_host(out), 3 * host)
+                library.module.add(x, y, out=out)  # Its first call loads or compiles code.
                 calls = {
                     OURS: (partial(_add[_SIZE], x, y, out), found[OURS]),
                     peer: (partial(library.module.add, x, y, out=out), library),
