@@ -22,7 +22,7 @@ from kernelbook.runtime._recording import note
 from kernelbook.runtime._scope import state
 
 Rows = np.ndarray[Any, Any]
-_WORTH_SHARING = 1 << 17
+_WORTH_SHARING = 1 << 20
 """The fewest keys that get a thread."""
 _BRIEF = 1 << 22
 """An interrupt can wait for the sort of so many."""
