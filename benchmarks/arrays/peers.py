@@ -58,6 +58,7 @@ def race(row: Row, calls: Mapping[str, tuple[Callable[[], Any], Library]], effor
                 call()
             library.wait()
 
+        run(2)  # A first call compiles, and would be taken for a whole batch.
         return run
 
     samplers = {name: sustained(repeated(*each), effort) for name, each in calls.items()}

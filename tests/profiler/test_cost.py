@@ -15,7 +15,7 @@ N = 64
 def cost_of_launch(launch):
     program, grid = launch.specialisation.program, launch.grid
     known = dict(zip(program.inputs.geometry, launch.placement.geometry, strict=True))
-    scalars = zip(program.inputs.scalars, launch._binding.scalars, strict=True)
+    scalars = zip(program.inputs.scalars, launch.binding.scalars, strict=True)
     known |= {value: number for value, number in scalars if value.type.is_integer}
     unit = launch.device._connection.driver.generator.unit(program, grid)
     sizes = [buffer.nbytes for buffer in launch.placement.buffers]
