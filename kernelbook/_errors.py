@@ -33,5 +33,9 @@ class NotShareable(Unsupported, BufferError):
     """An array's memory cannot be shared with another library."""
 
 
+class GraphError(RuntimeError):
+    """A graph cannot record something, or cannot be replayed."""
+
+
 for _public in (CompileError, KernelError, KernelIndexError, BackendUnavailable, Unsupported):
     _public.__module__ = "kernelbook"

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any
 
-from kernelbook._errors import _Explained
+from kernelbook._errors import GraphError, _Explained
 
 _ABOUT_THE_CALL = (
     _Explained, TypeError, ValueError, OverflowError, MemoryError, SyntaxError, KeyboardInterrupt,
+    GraphError,
 )  # fmt: skip
 """Any other error from inside kernelbook is a bug, whose report needs the frames."""
 _RUNNERS = ("kernelbook.notebook._body", "kernelbook.notebook._python_body")

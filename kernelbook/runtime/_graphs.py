@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 from operator import attrgetter
 
+from kernelbook._errors import GraphError
 from kernelbook.backends._contract import Step
 from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.runtime._capture import Capture, Launching
@@ -126,8 +127,8 @@ class _Replayer:
                 run()
 
 
-def _outdated(what: str) -> RuntimeError:
-    return RuntimeError(f"{what} has changed since this graph was recorded\n{_AGAIN}")
+def _outdated(what: str) -> GraphError:
+    return GraphError(f"{what} has changed since this graph was recorded\n{_AGAIN}")
 
 
 class Graph:
@@ -146,12 +147,12 @@ class Graph:
 
     def __enter__(self) -> Graph:
         if here.capture is not None:
-            raise RuntimeError(
+            raise GraphError(
                 "a graph cannot be recorded inside another; record it first, and call its "
                 "`replay()` in this block"
             )
         if self._capture is not None:
-            raise RuntimeError("a graph is recorded only once; make another with `kb.graph()`")
+            raise GraphError("a graph is recorded only once; make another with `kb.graph()`")
         self._unfit = "is still being recorded; replay it after its block"
         hooks.append(self)
         self._capture = here.capture = Capture()
@@ -174,7 +175,7 @@ class Graph:
     def replay(self) -> None:
         """Runs what was recorded, on the same arrays. Like a launch, it does not wait."""
         if self._unfit:
-            raise RuntimeError(f"this graph {self._unfit}")
+            raise GraphError(f"this graph {self._unfit}")
         if self._replayer is None:
             return
         if here.capture is None:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from kernelbook._errors import GraphError
 from kernelbook.backends._timing import Timed
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ hooks: list[object] = []
 
 def refuse_in_graph(what: str, fix: str = "Do that after `replay()`.") -> None:
     if here.capture is not None:
-        raise RuntimeError(
+        raise GraphError(
             f"{what} cannot be part of a graph, whose block only records its work\n{fix}"
         )
 
