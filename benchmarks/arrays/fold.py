@@ -23,6 +23,12 @@ class Case(NamedTuple):
     torch: Callable[..., Any] | None = None
 
 
+def _plus(a, b):
+    """Written so that kernelbook does not know that it commutes."""
+    total = a + b
+    return total
+
+
 def _squared_distance(x, y):
     return (x - y) * (x - y)
 
@@ -37,6 +43,9 @@ CASES = {
         lambda x, *_: kb.reduce(lambda a, b: a + b, x, 0),
         lambda _, x, *__: x.sum().item(),
         _REDUCE,
+    ),
+    "reduce, in order": Case(
+        lambda x, *_: kb.reduce(_plus, x, 0), lambda _, x, *__: x.sum().item(), _REDUCE
     ),
     "mapreduce, dot": Case(
         lambda x, y, _: kb.mapreduce(operator.mul, operator.add, (x, y), 0),

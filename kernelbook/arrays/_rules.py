@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ _COMMUTING = (
     operators.both, operators.least, operators.greatest, operators.add_wide,
     operators.multiply_wide,
 )  # fmt: skip
+_COMMUTING_BODIES = {
+    each.__code__.co_code
+    for each in (lambda a, b: a + b, lambda a, b: a * b, lambda a, b: a & b, lambda a, b: a | b)
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +63,10 @@ class Rule:
     @property
     def commutes(self) -> bool:
         """If that is known. A struct has operators of its own."""
-        return self.op in _COMMUTING and not isinstance(self.type, Struct)
+        body = self.op.__code__.co_code if isinstance(self.op, FunctionType) else None
+        return (self.op in _COMMUTING or body in _COMMUTING_BODIES) and not isinstance(
+            self.type, Struct
+        )
 
     @cached_property
     def partial(self) -> Rule:

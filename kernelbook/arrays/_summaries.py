@@ -113,7 +113,7 @@ def _of_axis(
     is_across = axis not in (None, len(layout.shape) - 1)
     suits_numpy = rule.type is not WIDE and layout.shape[-1:] > (64,) and rule.result is not F16
     suits_numpy &= not (rule.is_numbered and is_across)
-    result = layout_of(connection, rule.result, shape)
+    result, is_kept = layout_of(connection, rule.result, shape), len(shape) == len(layout.shape)
 
     def summary(a: Array) -> Array:
         if not suits_numpy or (host := host_view(a)) is None:
@@ -121,7 +121,7 @@ def _of_axis(
         out = Array._new(result)
         into = host_view(out)
         assert into is not None
-        into[...] = _by_numpy(name, host, wanted, axis=axis).reshape(shape)
+        into[...] = _by_numpy(name, host, wanted, axis=axis, keepdims=is_kept)
         return out
 
     return summary

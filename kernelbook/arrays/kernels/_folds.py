@@ -64,10 +64,8 @@ def fold_runs(rule: Const, arrays, init: Any, out, n, whole):
                 total = joined(rule, total, value)
     else:
         total, done = entered(rule, elements_at(arrays, start), first), 1
-    for k in range(run):
-        if done + k >= count:
-            break
-        value = entered(rule, elements_at(arrays, start + (done + k) * inner), first + done + k)
+    for k in range(max(done, 1), count):  # `max` shows the proof that this loop is short.
+        value = entered(rule, elements_at(arrays, start + k * inner), first + k)
         total = joined(rule, total, value)
     rule.put(out, (o * parts + part) * inner + i, after(rule, init, total), whole)
 
