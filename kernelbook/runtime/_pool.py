@@ -30,7 +30,7 @@ class Shelf(list["Block"]):
 class Block:
     """An allocation of the driver's, which goes back to it when nothing refers to this."""
 
-    __slots__ = "layout", "memory", "pool", "shelf", "tenant"
+    __slots__ = "__weakref__", "layout", "memory", "pool", "shelf", "tenant"
 
     def __init__(self, pool: Pool, memory: Memory, shelf: Shelf | None) -> None:
         self.pool, self.memory, self.shelf = pool, memory, shelf
@@ -133,9 +133,9 @@ class Pool:
 
     def trim(self, keep: int = 0) -> None:
         """Gives back the largest spare blocks, until at most `keep` bytes of them remain."""
-        if self._most_spare - self.room <= keep:
-            return
+        self._drop_strays()
         shelves = [shelf for each in self._shelves.valuerefs() if (shelf := each())]
+        self.room = self._most_spare - sum(len(shelf) * shelf.charge for shelf in shelves)
         for shelf in sorted(shelves, key=lambda shelf: -shelf.charge):
             while self._most_spare - self.room > keep:
                 try:
@@ -143,6 +143,12 @@ class Pool:
                 except IndexError:
                     break
                 self.room += shelf.charge
+
+    def _drop_strays(self) -> None:
+        """Ctrl-C can strand a block between its shelf and a lease. Only `blocks` then holds it."""
+        for idle in [weakref.ref(each) for each in self.blocks.copy() if each.tenant() is None]:
+            self.blocks.discard(idle())
+            self.blocks.update(filter(None, [idle()]))
 
     def make_way(self) -> None:
         """Before the driver is asked for more: sizes that are no longer wanted must not pile up."""

@@ -6,6 +6,7 @@ import pytest
 import kernelbook as kb
 from kernelbook import u8
 from kernelbook.arrays import _elementwise
+from kernelbook.runtime import _pool
 
 
 def test_memory_is_used_again_and_cleared(backend, monkeypatch):
@@ -16,6 +17,23 @@ def test_memory_is_used_again_and_cleared(backend, monkeypatch):
     assert backend.memory()[:2] == before
     backend.trim()
     assert backend._connection.pool.spare_bytes == 0
+
+
+def test_trimming_finds_what_an_interrupt_left_behind(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    device = kb.device("cpu")
+    device.reset()
+    pool = device._connection.pool
+    room = pool.room
+    kb.empty(1234, u8, device)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_pool.Block, "lease", interrupted)
+        kb.empty(1234, u8, device)
+    assert pool.spare_bytes == 1234
+    device.trim()
+    assert (pool.spare_bytes, pool.room) == (0, room)
 
 
 def test_sizes_that_are_not_wanted_again_do_not_pile_up():
