@@ -35,6 +35,10 @@ def _summary_of(name: str) -> Any:
 def _into(out: Array | None, result: Array) -> Array:
     if out is None:
         return result
+    if out.shape != result.shape:
+        raise ValueError(f"the result has the shape {result.shape}, but `out` has {out.shape}")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"`out` of {out.dtype} cannot hold the result's {result.dtype}")
     out[...] = result
     return out
 
@@ -151,7 +155,7 @@ class Array(Operators, ArrayAnnotation):
 
         self._live()
         element = element_of(dtype)
-        if element.dtype == self.dtype:
+        if element.dtype == self._layout.element.dtype:
             return self.copy() if copy else self
         layout = layout_of(self._layout.connection, element, self.shape)
         if not layout.has_whole(element):
@@ -160,6 +164,10 @@ class Array(Operators, ArrayAnnotation):
         return result
 
     def clip(self, min: Any = None, max: Any = None, out: Array | None = None) -> Array:
+        if self.dtype.kind in "iu":
+            limits = np.iinfo(self.dtype)
+            min = None if type(min) is int and min <= limits.min else min
+            max = None if type(max) is int and max >= limits.max else max
         if min is None or max is None:
             ufunc, bound = (np.minimum, max) if min is None else (np.maximum, min)
             result = self.copy() if bound is None else apply(ufunc, self, bound)
@@ -168,14 +176,15 @@ class Array(Operators, ArrayAnnotation):
         return _into(out, result)
 
     def round(self, decimals: int = 0, out: Array | None = None) -> Array:
-        scale = 10.0**decimals
-        if self.dtype.kind == "f":
-            return _into(
-                out, apply(np.rint, self * scale) / scale if decimals else apply(np.rint, self)
-            )
-        if decimals < 0:
-            raise TypeError("integers are not rounded on a device; write `(a + 5) // 10 * 10`")
-        return _into(out, self.copy())
+        scale = 10.0 ** abs(decimals)
+        if self.dtype.kind != "f":
+            if decimals < 0:
+                raise TypeError("integers are not rounded on a device; write `(a + 5) // 10 * 10`")
+            return _into(out, self.copy())
+        if decimals < 0:  # Multiplying by 0.01 would round twice.
+            return _into(out, apply(np.rint, self / scale) * scale)
+        whole = apply(np.rint, self * scale if decimals else self)
+        return _into(out, whole / scale if decimals else whole)
 
     def _summary(self, name: str, axis: Any, dtype: Any, out: Any, keepdims: bool) -> Any:
         from kernelbook.arrays._summaries import summarise

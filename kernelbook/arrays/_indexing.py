@@ -98,7 +98,7 @@ def _on_the_host(to: Array, value: Any) -> np.ndarray[Any, Any]:
 
 def _on_the_device(to: Array, value: Any) -> Array:
     if isinstance(value, Array):
-        return value.astype(to.dtype, copy=False)
+        return value if value.dtype == to.dtype else value.astype(to.dtype)
     return Array._holding(_on_the_host(to, value), items_of(to._layout).element, to.device, value)
 
 

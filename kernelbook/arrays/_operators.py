@@ -16,9 +16,10 @@ steps: dict[Any, Callable[..., Any]] = {}
 _frame = sys._getframe
 _UNFAMILIAR = (KeyError, AttributeError, TypeError, ValueError, OverflowError, RuntimeError)
 """The general way then makes the call, or explains."""
-_REDUCTIONS = {
-    np.add: "sum", np.multiply: "prod", np.minimum: "min", np.maximum: "max",
-    np.logical_or: "any", np.logical_and: "all",
+_METHODS = {
+    (np.add, "reduce"): "sum", (np.multiply, "reduce"): "prod", (np.add, "accumulate"): "cumsum",
+    (np.minimum, "reduce"): "min", (np.maximum, "reduce"): "max",
+    (np.logical_or, "reduce"): "any", (np.logical_and, "reduce"): "all",
 }  # fmt: skip
 _POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, 1: np.positive}
 
@@ -122,13 +123,16 @@ class Operators(Resident):
             return apply(ufunc, *inputs)
         if method == "__call__" and options.keys() <= {"out", "dtype"}:
             return _generally(ufunc, inputs, **options)
-        if method == "reduce" and ufunc in _REDUCTIONS:
-            return getattr(self, _REDUCTIONS[ufunc])(**{"axis": 0} | options)
-        if method == "accumulate" and ufunc is np.add:
-            return self.cumsum(**{"axis": 0} | options)  # type: ignore[attr-defined]
-        what = f"`{min(options.keys() - {'out', 'dtype'})}=`" if method == "__call__" else method
+        if name := _METHODS.get((ufunc, method)):
+            from kernelbook.arrays._creation import as_array
+
+            (options["out"],) = options.get("out", [None])
+            if options.get("dtype") is None:
+                options.pop("dtype", None)
+            return getattr(as_array(inputs[0], device=self.device), name)(**{"axis": 0} | options)
+        what = f"{min(options.keys() - {'out', 'dtype'})}=" if method == "__call__" else method
         raise TypeError(
-            f"np.{ufunc.__name__} has no {what} on device arrays; use `np.where`, `kb.reduce`, "
+            f"np.{ufunc.__name__} has no `{what}` on device arrays; use `np.where`, `kb.reduce`, "
             "`kb.scan`, or `.numpy()`"
         )
 
@@ -137,7 +141,7 @@ class Operators(Resident):
         __tracebackhide__ = True
         if function is np.where and len(args) == 3:
             return apply("where", *args)
-        if function is np.sort and kwargs.keys() <= {"axis", "kind", "stable"}:
+        if function is np.sort and args and kwargs.keys() <= {"axis", "kind", "stable"}:
             from kernelbook.arrays._sort import sort
 
             return sort(args[0], axis=args[1] if args[1:] else kwargs.get("axis", -1))

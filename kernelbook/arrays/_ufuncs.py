@@ -68,7 +68,7 @@ def call(ufunc: Any, inputs: Sequence[Any], out: Any = None, dtype: Any = None) 
     is_repeatable = all(a is b for a, b in zip(operands, inputs, strict=True))
     if name in _COMPARISONS and (exact := _exact_comparison(name, *operands)) is not None:
         operands, is_repeatable = exact, False
-    taken, results = _types(ufunc, operands, dtype)
+    taken, results = _types(ufunc, operands, outputs, dtype)
     shape = common_shape([each.shape for each in (*operands, *outputs) if hasattr(each, "shape")])
     layouts: list[Operand] = [
         items_of(each._layout) if isinstance(each, Array) else type_of_dtype(loop)
@@ -169,7 +169,9 @@ def _exact_comparison(name: str, a: Any, b: Any) -> list[Any] | None:
     return [full(whole.shape, x, device=whole.device), y][::order]
 
 
-def _types(ufunc: Any, operands: Sequence[Any], dtype: Any) -> tuple[list[Dtype], list[Dtype]]:
+def _types(
+    ufunc: Any, operands: Sequence[Any], outputs: Sequence[Any], dtype: Any
+) -> tuple[list[Dtype], list[Dtype]]:
     """Those in which NumPy would compute, but of 32 bits where it would choose 16 or 64 unasked."""
     given = [_kind(each) for each in operands]
     if ufunc in ("where", "clip"):
@@ -183,6 +185,7 @@ def _types(ufunc: Any, operands: Sequence[Any], dtype: Any) -> tuple[list[Dtype]
     asked = [each for each in given if isinstance(each, np.dtype)]
     asked += [] if dtype is None else [np.dtype(dtype)]
     is_mixed = {each.kind for each in asked} >= {"i", "u"}
+    asked += [each.dtype for each in outputs if isinstance(each, Array) and each.itemsize == 8]
 
     def narrowed(each: Dtype) -> Dtype:
         if each == np.float16:

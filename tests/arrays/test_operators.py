@@ -151,6 +151,36 @@ def test_astype(backend):
     same(kb.map(length, a.astype(vec3)), np.linalg.norm(x, axis=1))
 
 
+def test_rounding_and_clipping_are_numpys():
+    host = np.arange(-30_000, 30_000, 500, dtype=f32)
+    assert_array_equal(kb.array(host, device="cpu").round(-3).numpy(), host.round(-3))
+    small = kb.array([0, 7, 255], u8, "cpu")
+    assert [small.clip(-5, 300).tolist(), small.clip(-5, 9).tolist()] == [[0, 7, 255], [0, 7, 9]]
+
+
+def test_astype_makes_numbers_of_vectors():
+    numbers = kb.ones(2, vec3, "cpu").astype(f32)
+    assert kb.map(lambda x: 1 if x > 0 else 0, numbers).tolist() == [[1, 1, 1]] * 2
+
+
+def test_a_wide_output_gets_all_its_bits():
+    out = kb.zeros(3, f64, "cpu")
+    np.multiply(kb.arange(3, device="cpu"), 0.1, out=out)
+    assert out.tolist() == [0, 0.1, 0.2]
+
+
+def test_ufunc_methods_and_their_outputs():
+    host = noise(3, 4)
+    a, out = kb.array(host, device="cpu"), kb.zeros(4, device="cpu")
+    assert np.ptp(a) == np.ptp(host)
+    same(np.add.reduce(a, out=out), host.sum(0))
+    same(np.maximum.reduce(host, out=out), host.max(0))
+    with pytest.raises(ValueError, match=r"shape \(4,\), but `out` has \(3, 4\)"):
+        a.sum(axis=0, out=a)
+    with pytest.raises(TypeError, match="`out` of int32 cannot hold"):
+        a.clip(0, 1, out=kb.zeros((3, 4), i32, "cpu"))
+
+
 def test_they_run_where_their_arrays_live():
     a = kb.array([1, 2], device="debug")
     with kb.use("cpu"):
