@@ -33,6 +33,8 @@ def repeat(launch: Callable[..., None], grid: Any, args: Sequence[Any], caller: 
             if is_guest_type[type(value)]:
                 key, stream = glance_at(value)
                 start, end, array = _known[key]
+                if array._memory.fate:  # Its device was reset.
+                    return False
                 given[number], grid = array, array if value is grid else grid
                 pieces.add((start, end, id(array)))
                 streams.add(stream)
@@ -45,8 +47,9 @@ def repeat(launch: Callable[..., None], grid: Any, args: Sequence[Any], caller: 
         if start < reached:
             return False
         reached = end
-    if not pieces or None in streams or not (connection := array._layout.connection).is_open:
+    if not pieces or None in streams:
         return False
+    connection = array._layout.connection
     follow(connection, streams)
     try:
         launch(grid, given, {}, caller)
