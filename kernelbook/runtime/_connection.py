@@ -281,7 +281,15 @@ class Connection:
                 self.log.extend(launches)
             del self._interrupted[:ended]
             if len(self._sessions) > 1:
+                self._take_over_native_threads(session)
                 self.report_abandoned(lambda thread: not thread.is_alive())
+
+    def _take_over_native_threads(self, session: Session) -> None:
+        """PyTorch runs `backward` on a thread of its own, which neither waits nor ends."""
+        if threading.current_thread() is threading.main_thread():
+            for other, thread in list(self._sessions.items()):
+                if isinstance(thread, threading._DummyThread) and not other.is_idle:
+                    session.take_over(other)
 
     def report_abandoned(self, is_over: Callable[[threading.Thread], bool]) -> None:
         """Shows what threads that will never wait again were left to be told."""

@@ -133,6 +133,13 @@ class Session:
         self._lines, self._dropped, self._fault = [], 0, None
         self.mailbox.release()
 
+    def take_over(self, other: Session) -> None:
+        """Whatever that one's launches have reported is delivered by this one."""
+        other.collect()
+        self._lines, other._lines = self._lines + other._lines, []
+        self._dropped, other._dropped = self._dropped + other._dropped, 0
+        self._fault, other._fault = self._fault or other._fault, None
+
     def deliver(self) -> None:
         """Prints the lines, and raises the fault, that have been collected."""
         lines, self._lines, dropped, self._dropped = self._lines, [], self._dropped, 0

@@ -1,5 +1,6 @@
 """The protocols themselves, with NumPy and small stand-ins as the other library."""
 
+import _thread
 import ctypes
 import gc
 import itertools
@@ -36,6 +37,23 @@ class Foreign:
 class Old(Foreign):
     def __dlpack__(self, stream=None):
         return self.array.__dlpack__(stream=stream)
+
+
+class Streamed(Foreign):
+    """Like CuPy's arrays, it names its stream. Its memory outlasts a reset."""
+
+    def __init__(self, array):
+        self.array, self.kept = array, array.__dlpack__()
+        self.place = array.__dlpack_device__()
+        self.__cuda_array_interface__ = {
+            "data": (array._memory.handle, False),
+            "shape": array.shape,
+            "typestr": array.dtype.str,
+            "stream": array.device._connection.driver.native_stream,
+        }
+
+    def __dlpack_device__(self):
+        return self.place
 
 
 class Pair(NamedTuple):
@@ -299,3 +317,29 @@ def test_to_works_between_any_two_backends(backend):
         for index in (np.s_[...], np.s_[1:3], np.s_[:0]):
             moved = array[index].to(device)
             assert moved.device is device and np.array_equal(moved.numpy(), host[index])
+
+
+def test_a_fault_on_another_library_s_thread_is_raised_by_the_main_one(backend):
+    short, long, launched = kb.zeros(2), kb.zeros(4), threading.Event()
+
+    def backward():
+        in_turn[1](short, long)
+        launched.set()
+
+    _thread.start_new_thread(backward, ())
+    assert launched.wait(60)
+    with pytest.raises(kb.KernelError, match=r"`in_turn`.*out of range"):
+        backend.synchronize()
+    backend.synchronize()
+
+
+def test_a_repeated_launch_survives_a_reset(sharing):
+    if sharing._connection.driver.native_stream is None:
+        pytest.skip("only a GPU's arrays name a stream")
+    x, y = Streamed(kb.ones(4)), Streamed(kb.zeros(4))
+    add[4](x, y), add[4](x, y)
+    sharing.synchronize()
+    sharing.reset()
+    in_turn[1](y, y)  # It meets only one of the two again.
+    add[4](x, y)
+    assert kb.array(y).numpy().tolist() == [4] * 4
