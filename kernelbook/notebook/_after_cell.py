@@ -13,6 +13,7 @@ from kernelbook.notebook._cells import Shell
 from kernelbook.runtime._device import connections, interrupt_launches, wait_for_launches
 from kernelbook.runtime._pool import KEPT_BETWEEN_CELLS
 from kernelbook.runtime._resident import Resident
+from kernelbook.runtime._streams import leave_blocks
 
 _MOST_ITEMS_SEARCHED = 100
 
@@ -25,6 +26,7 @@ def settle_launches(shell: Shell, result: Any) -> None:
     if result is None:
         return
     if isinstance(result.error_in_exec, KeyboardInterrupt | CancelledError):
+        leave_blocks()
         interrupt_launches()
         return
     try:

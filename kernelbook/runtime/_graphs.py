@@ -15,7 +15,7 @@ from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.runtime._capture import Capture, Launching
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._fast_path import quick_test_of
-from kernelbook.runtime._recording import here, hooks, taps
+from kernelbook.runtime._recording import here, hooks, taps, update_hook
 from kernelbook.runtime._session import MOST_IN_FLIGHT, Launched, Session, Ticket
 from kernelbook.runtime._workings import Errand
 
@@ -154,13 +154,13 @@ class Graph:
         if self._capture is not None:
             raise GraphError("a graph is recorded only once; make another with `kb.graph()`")
         self._unfit = "is still being recorded; replay it after its block"
-        hooks.append(self)
         self._capture = here.capture = Capture()
+        update_hook()
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         capture, here.capture = self._capture, None
-        hooks.remove(self)
+        update_hook()
         self._unfit = "is incomplete, as an error ended its block; record it again"
         if error is not None or capture is None:
             self._capture = Capture()  # Its arrays can go.

@@ -113,7 +113,17 @@ class Tap:
 taps: list[Tap] = []
 """While it is empty, nothing is recorded. Hot paths test it before they call anything here."""
 hooks: list[object] = []
-"""The taps, and the streams and graphs that are in use. While it is empty, a launch just runs."""
+"""The taps, and whatever uses streams or graphs. While it is empty, a launch just runs."""
+
+
+def update_hook() -> None:
+    """A thread is among the hooks while it is in the block of a stream or a graph."""
+    thread = threading.current_thread()
+    if here.streams or here.capture is not None:
+        if thread not in hooks:
+            hooks.append(thread)
+    elif thread in hooks:
+        hooks.remove(thread)
 
 
 def refuse_in_graph(what: str, fix: str = "Do that after `replay()`.") -> None:

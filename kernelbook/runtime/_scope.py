@@ -52,7 +52,7 @@ _defaults: deque[use] = deque(maxlen=64)
 """The latest is in force. One that turns out to open a `with` block withdraws itself."""
 
 
-def _changed(**changes: Any) -> Scope:
+def changed(**changes: Any) -> Scope:
     scope = replace(state.scope, **changes)
     return scope if scope.observer else _interned(**vars(scope))
 
@@ -68,7 +68,7 @@ def _own(device: Device, threads: int | None) -> Scope:
 
 
 def scoped(**changes: Any) -> AbstractContextManager[None]:
-    return entered(_changed(**changes))
+    return entered(changed(**changes))
 
 
 @contextmanager
@@ -122,7 +122,7 @@ class use:
         if self in _defaults:
             _defaults.remove(self)
         self._outer.append(state.scope)
-        state.scope = _changed(device=self.device)
+        state.scope = changed(device=self.device)
         return self.device
 
     def __exit__(self, *_: object) -> None:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import defaultdict
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from time import perf_counter
 
 from kernelbook.backends._contract import DeviceLost
 from kernelbook.backends._streams import MOST_STREAMS
 from kernelbook.backends._waiting import wait_until
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._recording import here, hooks, note, refuse_in_graph, refuse_wait
+from kernelbook.runtime._recording import here, note, refuse_in_graph, refuse_wait, update_hook
+from kernelbook.runtime._scope import Scope, changed, state
 from kernelbook.runtime._scope import device as find_device
-from kernelbook.runtime._scope import scoped
 
 _living: weakref.WeakSet[Stream] = weakref.WeakSet()
 _latest: dict[Device, int] = defaultdict(int)
@@ -23,7 +24,20 @@ _lock = threading.Lock()
 
 class _Blocks(threading.local):
     def __init__(self) -> None:
-        self.open: list[ExitStack] = []
+        self.outer: list[tuple[Mapping[Device, int], Scope]] = []
+        """What was in force before each open block of this thread."""
+
+
+_blocks = _Blocks()
+
+
+def leave_blocks() -> None:
+    """An interrupt just as a stream's or a graph's block starts or ends leaves it open."""
+    if _blocks.outer:
+        here.streams, state.scope = _blocks.outer[0]
+        _blocks.outer.clear()
+    here.capture = None
+    update_hook()
 
 
 class Stream:
@@ -32,7 +46,6 @@ class Stream:
     def __init__(self, device: str | Device | None) -> None:
         self.device = find_device(device)
         self._chooses_device = device is not None
-        self._blocks = _Blocks()
         with _lock:
             # In turn, as a stream that is gone may have left work behind.
             turns = [(_latest[self.device] + n) % MOST_STREAMS + 1 for n in range(MOST_STREAMS)]
@@ -46,19 +59,18 @@ class Stream:
         return f"<stream {self.number} of {self.device}>"
 
     def __enter__(self) -> Stream:
-        block, outer = ExitStack(), here.streams
-        self._blocks.open.append(block)
+        _blocks.outer.append((here.streams, state.scope))
         if self._chooses_device:
-            block.enter_context(scoped(device=self.device))
-        hooks.append(self)
-        block.callback(hooks.remove, self)
-        block.callback(setattr, here, "streams", outer)
-        others = {device: n for device, n in outer.items() if device is not self.device}
+            state.scope = changed(device=self.device)
+        others = {device: n for device, n in here.streams.items() if device is not self.device}
         here.streams = others | {self.device: self.number}
+        update_hook()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._blocks.open.pop().close()
+        if _blocks.outer:
+            here.streams, state.scope = _blocks.outer.pop()
+        update_hook()
 
     def synchronize(self) -> None:
         """Waits for its work. Shows what this thread's launches printed, and raises their fault."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kernelbook as kb
+from kernelbook.runtime._recording import hooks
 
 BROKEN = "@kb.kernel\ndef k(a):\n    a[0] = sqroot(2.0)\nk[1](np.zeros(1))"
 
@@ -179,3 +180,10 @@ def test_show_displays_at_once(cell):
     big, small = cell("kb.show(kb.zeros((300, 200))); kb.show([[0.0, 1.0]])").displays
     assert set(big) == {"image/png", "text/plain"} and "200 × 300" in big["text/plain"]
     assert "pixelated" in small["text/html"]
+
+
+@pytest.mark.parametrize("block", ["kb.graph()", "kb.stream('debug')"])
+def test_an_interrupt_leaves_no_block_open(cell, block):
+    cell(f"block = {block}\nblock.__enter__()\nraise KeyboardInterrupt", fails=True)
+    after = cell("a = kb.zeros(2)\nfill[2](a, 3)\na.device.backend, a.numpy().tolist()")
+    assert after.value == ("cpu", [3, 3]) and not hooks
