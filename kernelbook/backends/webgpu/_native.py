@@ -202,12 +202,16 @@ class Completion:
         self._lifeline.note_idle()
         return True
 
-    def map(self, staging: Any, size: int) -> Any:
-        """The queue must be idle. If this raises, the buffer may be mapped all the same."""
+    def ask_to_map(self, staging: Any, size: int) -> None:
+        """The poll that finds its last submit done maps it. After an interrupt, give it up."""
         self._statuses.clear()
         libf.wgpuBufferMapAsync(staging._internal, lib.WGPUMapMode_Read, 0, size, self._mapped[0])
-        wait_until(lambda: self._poll() and bool(self._statuses))
-        if self._statuses[-1] != lib.WGPUMapAsyncStatus_Success:
+
+    def mapped(self, staging: Any, size: int) -> Any:
+        """The queue must be idle. A buffer that was given up may have left a status too."""
+        while not self._statuses:
+            wait_until(self._poll)
+        if lib.WGPUMapAsyncStatus_Success not in self._statuses:
             self._lifeline.lose()
         return ffi.buffer(lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), size)
 

@@ -213,8 +213,9 @@ class Queue:
                 _native.copying(receipts.counter, 0, staging, 4, size)(encoder)
 
         self.flush(copy)
+        self._completion.ask_to_map(staging, whole)
         self._drain()
-        mapped = self._completion.map(staging, whole)
+        mapped = self._completion.mapped(staging, whole)
         if receipts is not None:
             if int.from_bytes(mapped[size:whole], "little") != self.submitter.passes % (1 << 32):
                 self.lifeline.lose()
