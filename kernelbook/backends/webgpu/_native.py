@@ -149,6 +149,11 @@ def copying(source: Any, start: int, to: Any, size: int, at: int = 0) -> Encode:
     return lambda encoder: copy(encoder, source._internal, start, to._internal, at, size)
 
 
+def write_start(device: Any, buffer: Any, data: bytes | bytearray) -> None:
+    queue = device.queue._internal
+    libf.wgpuQueueWriteBuffer(queue, buffer._internal, 0, bytes(data), len(data))
+
+
 def clearing(buffer: Any) -> Encode:
     clear = libf.wgpuCommandEncoderClearBuffer
     return lambda encoder: clear(encoder, buffer._internal, 0, buffer.size)

@@ -113,7 +113,7 @@ class Queue:
             return
         self._make_way()
         if self._batch and self._arguments:
-            self._device.queue.write_buffer(self.ring, 0, self._arguments)
+            _native.write_start(self._device, self.ring, self._arguments)
         self._busy = True
         if self.submit_timed is not None and any(map(_label_of, self._batch)):
             self.submit_timed(self._batch, more)
