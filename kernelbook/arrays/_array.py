@@ -104,6 +104,9 @@ class Array(Operators, ArrayAnnotation):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
     def tolist(self) -> Any:
         return self.numpy().tolist()
 

@@ -32,7 +32,8 @@ def compact(a: Any, mask: Any) -> Array:
     """
     if not (type(a) is type(mask) is Array and a.device is mask.device):
         a, mask = together((a, mask), "an array of kb.compact")
-    a._live()
+    a._live("the array of kb.compact")
+    mask._live("the mask of kb.compact")
     layout, axes = a._layout, len(mask.shape)
     if mask._layout.dtype != BOOL.dtype and mask.size:
         raise TypeError(f"a mask holds bools, not {mask.dtype}; compare it, as in `mask != 0`")

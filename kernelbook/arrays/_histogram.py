@@ -40,7 +40,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None) -> Array:
     if element is BOOL or a._layout.element is not element:
         element = U8 if element is BOOL else element
         a = a._regarded_as(a.shape, element)
-    if isinstance(bins, str):
+    if isinstance(bins, str | float):
         raise TypeError(f"kb.histogram cannot choose bins by {bins!r}; give their number or edges")
     if hasattr(bins, "__len__") and np.ndim(bins):
         edges = np.asarray(bins)
@@ -53,6 +53,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None) -> Array:
                 "kb.histogram a `range`, and those outside it are left out"
             )
         range = ends or (0, 1)
+    if not hasattr(range, "__len__") or len(range) != 2:
+        raise TypeError(f"`range` of kb.histogram is a pair, (least, greatest), not {range!r}")
     return _counter(a._layout.connection, element, operator.index(bins), *range)(flat(a))
 
 

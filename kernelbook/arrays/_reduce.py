@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook.arrays._array import Array
+from kernelbook.arrays._assignment import check_together
 from kernelbook.arrays._creation import as_array
 from kernelbook.arrays._folding import (
     Arrays,
@@ -62,12 +63,7 @@ def together(given: tuple[Any, ...], what: str) -> Arrays:
     """As device arrays, with host data beside the first that is one already."""
     device = next((each.device for each in given if isinstance(each, Array)), None)
     arrays = tuple(as_array(each, what, device) for each in given)
-    for other in arrays:
-        if other.device is not arrays[0].device:
-            raise ValueError(
-                f"{what} lives on {other.device}, but another on {arrays[0].device}\n"
-                f'Move it with `.to("{arrays[0].device.backend}")`.'
-            )
+    check_together(arrays)
     return arrays
 
 

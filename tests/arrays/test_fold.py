@@ -243,3 +243,12 @@ def test_a_graph_replays_those_that_give_arrays(backend):
     assert_allclose(sums.numpy(), host.sum(axis=1), atol=1e-4)
     assert_allclose(running.numpy(), host.cumsum(axis=0), atol=1e-5)
     assert_array_equal(counts.numpy(), np.histogram(host, 5, (-2, 2))[0])
+
+
+def test_a_bad_range_and_a_freed_mask_are_named():
+    a = kb.arange(3, device="cpu")
+    with pytest.raises(TypeError, match=r"`range` of kb\.histogram is a pair"):
+        kb.histogram(a, 2, 5)
+    (mask := a > 0).free()
+    with pytest.raises(ValueError, match=r"the mask of kb\.compact has been freed"):
+        kb.compact(a, mask)

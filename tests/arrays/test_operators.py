@@ -173,6 +173,7 @@ def test_ufunc_methods_and_their_outputs():
     host = noise(3, 4)
     a, out = kb.array(host, device="cpu"), kb.zeros(4, device="cpu")
     assert np.ptp(a) == np.ptp(host)
+    assert f"{np.maximum.reduce(a[0]):.2f}" == f"{host[0].max():.2f}"
     same(np.add.reduce(a, out=out), host.sum(0))
     same(np.maximum.reduce(host, out=out), host.max(0))
     with pytest.raises(ValueError, match=r"shape \(4,\), but `out` has \(3, 4\)"):
