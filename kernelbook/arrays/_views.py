@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,7 @@ def settled_shape(layout: Layout, wanted: Any) -> Shape:
     return shape
 
 
+@lru_cache(maxsize=256)
 def reshaped(layout: Layout, shape: Shape) -> Layout | None:
     """None if no strides give that order."""
     runs: list[list[int]] = []
