@@ -75,6 +75,8 @@ if _TYPE_CHECKING:
     from kernelbook.foreign._cuda import cuda
     from kernelbook.foreign._wgsl import wgsl
     from kernelbook.notebook._preview import preview
+    from kernelbook.raster._framebuffer import Framebuffer
+    from kernelbook.raster._rasterizer import Rasterizer
     from kernelbook.raytrace._accel import Accel
     from kernelbook.raytrace._hit import Hit
     from kernelbook.raytrace._mesh import Mesh
@@ -102,6 +104,8 @@ _ON_FIRST_USE = {
     "foreign._cuda": ["cuda"],
     "foreign._wgsl": ["wgsl"],
     "notebook._preview": ["preview"],
+    "raster._framebuffer": ["Framebuffer"],
+    "raster._rasterizer": ["Rasterizer"],
     "raytrace._accel": ["Accel"],
     "raytrace._hit": ["Hit"],
     "raytrace._mesh": ["Mesh"],
@@ -135,6 +139,7 @@ __all__ = [
     "Diffuse",
     "DistantLight",
     "Environment",
+    "Framebuffer",
     "Hit",
     "Image",
     "Kernel",
@@ -144,6 +149,7 @@ __all__ = [
     "PointLight",
     "Principled",
     "Profile",
+    "Rasterizer",
     "Rng",
     "Scene",
     "Sphere",

@@ -11,6 +11,7 @@ from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._intrinsics import intrinsic
 from kernelbook.frontends.python._memory import load
 from kernelbook.frontends.python._numbers import typed
+from kernelbook.frontends.python._signature import ValueForm
 from kernelbook.frontends.python._terms import Data, Static, Term, Tuple, Untyped, describe
 from kernelbook.frontends.python._translate import inspect_result
 from kernelbook.ir._types import Type
@@ -66,7 +67,8 @@ def result_types(function: Any, *types: Type) -> Result:
         except TypeError as error:
             count = f"{len(types)} argument{'s' * (len(types) != 1)}"
             raise TypeError(f"the function has to take {count} here: {error}") from None
-    found: Result = inspect_result(name_of(function), _caller, function, types, _types)
+    forms = [ValueForm(type_) for type_ in types]
+    found: Result = inspect_result(name_of(function), _caller, function, forms, _types)
     return found
 
 

@@ -189,6 +189,8 @@ class Driver(CudaCompiler, ABC):
     """The host threads that can share a launch, if that is how it runs."""
     orders_groups = False
     """Groups start in order and go on, so one may wait for an earlier one."""
+    has_pipelines = False
+    """It rasterises by itself."""
     calls_native_code = False
     """Its kernels can call C functions of this process."""
     uploads_wait = False

@@ -65,7 +65,7 @@ class Look:
 
 
 def pixels_of(array: Any, look: Look) -> Pixels:
-    data = np.asarray(adopted(array, "the picture"))
+    data = np.asarray(adopted(getattr(array, "_color", array), "the picture"))
     channels = look.channels_of(data, array)
     data = np.atleast_3d(data)
     is_nan = np.asarray(np.isnan(data).any(axis=2))

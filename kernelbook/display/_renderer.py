@@ -155,7 +155,7 @@ class Renderer:
                     wait_for_launches()
                 raise
         self.seconds = time.perf_counter() - began
-        image = adopted(made, "the picture")
+        image = adopted(getattr(made, "_color", made), "the picture")
         image = image if isinstance(image, Array) else np.asarray(image)
         self._look.channels_of(image, made)
         darkroom = self._darkroom_for(image)

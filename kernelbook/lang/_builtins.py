@@ -146,3 +146,38 @@ subgroup_scan = _declared(
 subgroup_shuffle = _declared("subgroup_shuffle", "`(v, lane)`: the `v` of that lane.")
 subgroup_size = _declared("subgroup_size", "The number of lanes in a subgroup.")
 subgroup_lane = _declared("subgroup_lane", "This thread's lane in its subgroup.")
+
+
+def vertex_index() -> int:
+    """In a vertex function: the place of its elements in the arrays."""
+    _kernel_only("vertex_index")
+
+
+def instance_index() -> int:
+    """In a vertex function: which of the draw's `instance_count` copies this is."""
+    _kernel_only("instance_index")
+
+
+def point_size(pixels: Any) -> None:
+    """In a vertex function: sets the width of this point."""
+    _kernel_only("point_size")
+
+
+def fragment_position() -> Any:
+    """In a fragment function: its pixel's centre from the top left, its depth, and 1 / w."""
+    _kernel_only("fragment_position")
+
+
+def front_facing() -> bool:
+    """In a fragment function: whether the triangle's corners appear anticlockwise."""
+    _kernel_only("front_facing")
+
+
+def point_uv() -> Any:
+    """In a fragment function: from (0, 0) at a point's top left to (1, 1)."""
+    _kernel_only("point_uv")
+
+
+def discard() -> None:
+    """In a fragment function: ends it, and leaves the pixel's colour and depth as they were."""
+    _kernel_only("discard")

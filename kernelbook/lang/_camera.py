@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from kernelbook.lang._builtins import tan
-from kernelbook.lang._shader_math import cross, normalize
+from kernelbook.lang._builtins import dot, tan
+from kernelbook.lang._shader_math import cross, length, normalize
 from kernelbook.lang._struct import struct
-from kernelbook.lang._types import f32, vec3
+from kernelbook.lang._types import f32, mat4, vec3, vec4
 
 
 @struct
 class Camera:
     """It is at `position` and looks at `target`. `fov` is its vertical angle, in degrees.
 
-    `aspect` is the picture's width over its height, which a live view fills in.
+    `aspect` is the picture's width over its height, which a live view or a draw fills in.
     """
 
     position: vec3 = (0, 0, 4)
@@ -32,3 +32,34 @@ class Camera:
         height = 2 * tan(self.fov * (math.pi / 360))
         offset = right * ((uv[0] - 0.5) * self.aspect) + down * (uv[1] - 0.5)
         return self.position, normalize(forward + offset * height)
+
+    def project(self, point: Any, near: Any = None, far: Any = None) -> Any:
+        """The clip position of a point, for a vertex function. It meets the pixel that `ray` does.
+
+        Depth is 0 at `near`, by default a hundredth of the way to the target, and 1 at `far`, by
+        default infinitely far.
+        """
+        x, y, z, w = self._rows(near, far)
+        offset = vec4(point - self.position, 1)
+        return vec4(dot(x, offset), dot(y, offset), dot(z, offset), dot(w, offset))
+
+    def matrix(self, near: Any = None, far: Any = None) -> Any:
+        """`project` as a mat4, which multiplies `vec4(point, 1)`."""
+        x, y, z, w = self._rows(near, far)
+        origin = vec4(-self.position, 1)
+        return mat4(
+            vec4(x.xyz, dot(x, origin)),
+            vec4(y.xyz, dot(y, origin)),
+            vec4(z.xyz, dot(z, origin)),
+            vec4(w.xyz, dot(w, origin)),
+        )
+
+    def _rows(self, near: Any, far: Any) -> Any:
+        """Of the projection from the camera's own position."""
+        forward = normalize(self.target - self.position)
+        right = normalize(cross(forward, self.up))
+        zoom = 1 / tan(self.fov * (math.pi / 360))
+        nearest = 0.01 * length(self.target - self.position) if near is None else near
+        stretch = 1.0 if far is None else far / (far - nearest)
+        x, y = vec4(right * (zoom / self.aspect), 0), vec4(cross(right, forward) * zoom, 0)
+        return x, y, vec4(forward, -nearest) * stretch, vec4(forward, 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -70,16 +71,17 @@ class Composite(np.ndarray):
             self[picks] = value
 
 
-def _composite(ir_type: Vector | Matrix) -> Any:
+@cache
+def composite_of(ir_type: Vector | Matrix) -> Any:
     members = {"ir_type": ir_type, "__module__": "kernelbook", "__doc__": Composite.__doc__}
     return type(repr(ir_type), (Composite,), members)
 
 
 _VECTORS: dict[tuple[Scalar, int], Any] = {
-    (scalar, n): _composite(Vector(scalar, n)) for scalar in (F32, I32, U32) for n in (2, 3, 4)
+    (scalar, n): composite_of(Vector(scalar, n)) for scalar in (F32, I32, U32) for n in (2, 3, 4)
 }
 vec2, vec3, vec4, ivec2, ivec3, ivec4, uvec2, uvec3, uvec4 = _VECTORS.values()
-mat2, mat3, mat4 = (_composite(matrix(n)) for n in (2, 3, 4))
+mat2, mat3, mat4 = (composite_of(matrix(n)) for n in (2, 3, 4))
 
 
 def _name(annotation: Any) -> str:

@@ -14,8 +14,7 @@ from kernelbook._errors import CompileError, KernelError, Unsupported
 from kernelbook.notebook._output import duration, show_table
 from kernelbook.notebook._reports import identity_of, place_of
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._rehearsal import rehearse
+from kernelbook.runtime._rehearsal import Observed, rehearse
 from kernelbook.runtime._session import shown
 
 _WORTH_REPEATING_SECONDS = 0.1
@@ -66,7 +65,7 @@ class _Outcome:
     differences: dict[str, Difference] = field(default_factory=dict)
     has_failed: bool = False
 
-    def run(self, launch: Launch, device: Device) -> dict[str, NDArray[Any]]:
+    def run(self, launch: Observed, device: Device) -> dict[str, NDArray[Any]]:
         outputs, seconds = rehearse(launch, device)
         if self.seconds == math.inf and seconds < _WORTH_REPEATING_SECONDS:
             seconds = min(seconds, rehearse(launch, device)[1])  # A first run is cold.
@@ -89,7 +88,7 @@ class Comparison:
         self.failure: Exception | None = None
         """The first error on another device. It waits until the cell's own work is done."""
 
-    def observe(self, launch: Launch) -> None:
+    def observe(self, launch: Observed) -> None:
         if (identity := identity_of(launch)) not in self._places:
             labels = [launch.name, place_of(launch), shown(launch.grid), launch.device.backend]
             self._places[identity] = _Place(labels, [(d, _Outcome()) for d in self._others])

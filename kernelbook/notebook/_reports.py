@@ -12,8 +12,7 @@ from kernelbook.backends import _registry as registry
 from kernelbook.notebook._output import duration, show_code, show_table
 from kernelbook.runtime import _session
 from kernelbook.runtime._kernel import Kernel
-from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._rehearsal import Timing, time_launch
+from kernelbook.runtime._rehearsal import Compound, Observed, Timing, time_launch
 from kernelbook.runtime._session import shown
 
 _MOST_TIMED = 24
@@ -23,19 +22,21 @@ _LEXERS = {"ir": "python", "msl": "cpp"}
 
 
 class Report(Protocol):
-    def observe(self, launch: Launch) -> None:
+    def observe(self, launch: Observed) -> None:
         """Called before the launch runs. Keeping the launch would keep its arrays."""
 
     def show(self) -> None: ...
 
 
-def identity_of(launch: Launch) -> Hashable:
+def identity_of(launch: Observed) -> Hashable:
     """Equal for the turns of a loop, even if they pass different numbers."""
+    if isinstance(launch, Compound):
+        return launch.identity
     geometry = tuple(launch.placement.geometry)
     return launch.specialisation, launch.grid, geometry, launch.device, launch.caller
 
 
-def place_of(launch: Launch) -> str:
+def place_of(launch: Observed) -> str:
     return str(_session.place_of(*launch.caller))
 
 
@@ -48,7 +49,7 @@ class Listings:
         """The kernels of each target and code. Those of one text may share theirs."""
         self._notes: list[str] = []
 
-    def observe(self, launch: Launch) -> None:
+    def observe(self, launch: Observed) -> None:
         if (identity := identity_of(launch)) not in self._seen:
             self._seen.add(identity)
             target = self._target or launch.device.backend
@@ -101,7 +102,7 @@ class Timings:
         self._timed: dict[Hashable, _Timed] = {}
         self._untimed = 0
 
-    def observe(self, launch: Launch) -> None:
+    def observe(self, launch: Observed) -> None:
         if (identity := identity_of(launch)) not in self._timed:
             if len(self._timed) >= _MOST_TIMED:
                 self._untimed += 1

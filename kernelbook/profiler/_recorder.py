@@ -21,8 +21,8 @@ from kernelbook.profiler._data import (
 )
 from kernelbook.runtime._device import Device, connections
 from kernelbook.runtime._discovery import survey
-from kernelbook.runtime._launch import Launch
 from kernelbook.runtime._recording import PACKAGE, Tap, here, hooks, muted, note, taps
+from kernelbook.runtime._rehearsal import Compound, Observed
 from kernelbook.runtime._session import place_of
 from kernelbook.runtime._workings import Errand, Workings
 
@@ -66,11 +66,13 @@ class Recorder(Tap):
     def count_lines(self) -> None:
         self._counts = {}
 
-    def observe(self, launch: Launch) -> None:
+    def observe(self, launch: Observed) -> None:
         """Counts the lines of a launch that is about to run."""
         from kernelbook.runtime._line_counts import count_lines
 
         assert self._counts is not None
+        if isinstance(launch, Compound):
+            return
         connection = launch.device._connection
         if self._room() <= len(connection.timer.backlog) + 1:
             return  # There is no room for both the launch and its counting.
@@ -246,5 +248,5 @@ class _Writer:
         if missed := (launched - counted).total():
             self.data.notes.append(
                 f"The counts of lines leave out {missed:,} of {launched.total():,} launches: those "
-                "of other threads, or that faulted, or that there was no room to count."
+                "of draws or other threads, or that faulted, or that there was no room to count."
             )

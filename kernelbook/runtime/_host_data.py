@@ -130,10 +130,12 @@ def integers_of(given: Any) -> tuple[int, ...] | None:
 
 def type_of_value(value: Any) -> Type | None:
     """The type that a number or record takes when its parameter has no annotation."""
+    if hasattr(type(value), "ir_type"):
+        return type(value).ir_type  # type: ignore[no-any-return]
     if isinstance(value, bool | int | float | np.generic) and not isinstance(value, str):
         dtype = np.asarray(0 if type(value) is int else value).dtype
         return type_of_dtype(default_dtype(dtype)) if dtype.kind in "biuf" or dtype.names else None
-    return getattr(type(value), "ir_type", None)
+    return None
 
 
 def numbers_of(value: Any, type_: Type, name: str) -> list[Number]:
@@ -150,11 +152,17 @@ def numbers_of(value: Any, type_: Type, name: str) -> list[Number]:
                 raise TypeError(f"{name} needs a {type_}, not {problem}") from None
             numbers += numbers_of(part, member, f"field `{field}` of {name}")
         return numbers
+    if getattr(value, "ir_type", None) == type_ and _is_plainly(value, type_.dtype):
+        return value.ravel().tolist()  # type: ignore[no-any-return]
     array = as_host_array(value, name)
     if array.shape != type_.dtype.shape:
         hint = f", such as `{type_}(…)`" if isinstance(type_, Vector | Matrix) else ""
         raise TypeError(f"{name} needs the shape {type_.dtype.shape}{hint}, not {array.shape}")
     return [n for item in array for n in numbers_of(item, type_.item, name)]
+
+
+def _is_plainly(value: Host, dtype: np.dtype[Any]) -> bool:
+    return (value.shape, value.dtype) == (dtype.shape, dtype.base)
 
 
 def _number(value: Any, scalar: Scalar, name: str) -> Number:

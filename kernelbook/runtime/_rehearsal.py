@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from kernelbook.backends._contract import Shape
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host
 from kernelbook.runtime._launch import Launch
+from kernelbook.runtime._recording import Place
 
 _WARM_UP_SECONDS = 0.1
 _SAMPLING_SECONDS = 0.2
@@ -30,17 +33,47 @@ class Timing:
     """`device` or `host`."""
 
 
+class Compound(ABC):
+    """Work of several launches, which an observer is shown as one."""
+
+    name: str
+    grid: Shape
+    device: Device
+    caller: Place
+    identity: Hashable
+    """Equal for the turns of a loop."""
+
+    @abstractmethod
+    def seconds(self) -> float:
+        """Of one repetition, on the host's clock."""
+
+    @abstractmethod
+    def rehearse(self, device: Device) -> tuple[dict[str, Host], float]: ...
+
+    @abstractmethod
+    def source(self, target: str) -> str: ...
+
+
+Observed = Launch | Compound
+
+
 @contextmanager
-def _quietly(device: Device) -> Iterator[Connection]:
+def quietly(device: Device) -> Iterator[Connection]:
     """With a session of its own, so that nothing is printed or logged twice."""
     connection = device._connection
     with connection.lock, connection.separate_session(), connection.held():
         yield connection
 
 
-def time_launch(launch: Launch) -> Timing:
+def time_launch(launch: Observed) -> Timing:
     """Warms up by time, as an idle GPU takes a while to reach its speed."""
-    with _quietly(launch.device) as connection:
+    if isinstance(launch, Compound):
+        launch.seconds()
+        times, deadline = list[float](), time.perf_counter() + _WARM_UP_SECONDS + _SAMPLING_SECONDS
+        while not times or time.perf_counter() < deadline:
+            times.append(launch.seconds())
+        return Timing(statistics.median(times), min(times), len(times), "host")
+    with quietly(launch.device) as connection:
         driver, plan = connection.driver, launch.plan(connection)
         updated = launch.specialisation.read & launch.specialisation.written
         staged = launch.stage(connection, scratch=True)
@@ -82,10 +115,12 @@ def time_launch(launch: Launch) -> Timing:
         return Timing(statistics.median(samples), min(samples), count * len(samples), clock)
 
 
-def rehearse(launch: Launch, device: Device) -> tuple[dict[str, Host], float]:
+def rehearse(launch: Observed, device: Device) -> tuple[dict[str, Host], float]:
     """What the launch writes when it runs on `device`, by argument, and the seconds it takes."""
+    if isinstance(launch, Compound):
+        return launch.rehearse(device)
     launch = launch.on(device) if launch.on else launch
-    with _quietly(device) as connection:
+    with quietly(device) as connection:
         plan = launch.plan(connection)
         staged = launch.stage(connection, scratch=True)
         seconds, _ = connection.driver.measure(launch.starter(plan, staged))

@@ -18,6 +18,7 @@ from kernelbook.frontends.python._inlining import call_function
 from kernelbook.frontends.python._intrinsics import handler_of
 from kernelbook.frontends.python._memory import load, member, part
 from kernelbook.frontends.python._names import from_python, static_attribute
+from kernelbook.frontends.python._stage_builtins import NOT_IN_STAGES
 from kernelbook.frontends.python._terms import (
     Array,
     Data,
@@ -56,6 +57,9 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], kwargs: Mapping[str, 
         fixed = [from_python(ctx, arg, "an argument") for arg in target.args]
         named = {name: from_python(ctx, arg, name) for name, arg in target.keywords.items()}
         return call(ctx, Static(target.func), [*fixed, *args], {**named, **kwargs})
+    if ctx.stage and id(target) in NOT_IN_STAGES and not ctx.frame.is_library:
+        fix = "Use vertex_index(), instance_index() or fragment_position()."
+        ctx.fail(f"a stage has no threads of its own, and so no {describe(callee)}", fix)
     handler = handler_of(target)
     package = str(getattr(target, "__module__", "")).partition(".")[0]
     if handler is None and isinstance(target, FunctionType) and package not in _PACKAGES_OF_PYTHON:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
 from types import FunctionType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kernelbook._errors import CompileError
 from kernelbook.frontends._complaints import compile_error
@@ -17,7 +17,7 @@ from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._lines import traced_lines
 from kernelbook.frontends.python._terms import Array, Term
 from kernelbook.ir._builder import Builder
-from kernelbook.ir._nodes import Check, Const, Label, Mark, Number, Site, Statement, Value
+from kernelbook.ir._nodes import Check, Const, Label, Mark, Number, Site, Slot, Statement, Value
 from kernelbook.ir._program import Inputs
 from kernelbook.ir._source import Span
 from kernelbook.ir._types import Scalar
@@ -71,6 +71,18 @@ class Frame:
         return self.is_library and self.function.__globals__.get("__trusted__", False)
 
 
+@dataclass
+class Stage:
+    """A rasteriser's vertex or fragment function, while it is being compiled."""
+
+    offers: dict[str, Any]
+    """By the name of each built-in that it may use: what that gives."""
+    outcome: Slot
+    """A point's size, or whether a fragment is kept."""
+    label: Label = field(default_factory=Label)
+    used: set[str] = field(default_factory=set)
+
+
 class Context:
     def __init__(
         self,
@@ -97,6 +109,7 @@ class Context:
         """A variable's type widened in this pass, so another is needed."""
         self.doubts: list[CompileError] = []
         """Errors that stand unless a variable widens."""
+        self.stage: Stage | None = None
         self.group_builtin: Span | None = None
         self.arrays: list[Array] = []
         """The kernel's array arguments, in order."""

@@ -84,13 +84,14 @@ def inspect_result(
     name: str,
     caller: Any,
     function: Any,
-    types: Sequence[Type],
+    forms: Sequence[Form],
     look: Callable[[Context, Term], T],
 ) -> T:
-    """What `look` makes of `caller(function, values)`, for values of these types."""
+    """What `look` makes of `caller(function, values)`, for values of these forms."""
 
     def attempt(ctx: Context) -> T:
-        values = tuple(_argument(ctx, "x", ValueForm(type_), {}) for type_ in types)
+        buffers: dict[int, Buffer] = {}
+        values = tuple(_argument(ctx, "x", form, buffers) for form in forms)
         arguments: dict[str, Term] = {"function": Static(function), "values": Tuple(values)}
         return look(ctx, inline(ctx, caller, definition_of(caller), arguments, {}))
 

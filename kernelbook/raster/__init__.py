@@ -1,0 +1,1 @@
+"""Vertex and fragment stages. Private; the package exports its public names."""

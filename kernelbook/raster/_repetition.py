@@ -1,0 +1,58 @@
+"""Repeats a whole draw on a copy of its framebuffer, for `--compare`, `--timeit` and `--emit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter
+from types import FrameType
+from typing import Any
+
+from kernelbook.arrays._array import Array
+from kernelbook.raster._draw import Draw
+from kernelbook.raster._framebuffer import Framebuffer
+from kernelbook.runtime._device import Device
+from kernelbook.runtime._host_data import Host
+from kernelbook.runtime._rehearsal import Compound, quietly
+from kernelbook.runtime._scope import scoped
+
+
+class RepeatableDraw(Compound):
+    def __init__(
+        self, draw: Draw, repeat: Callable[..., None], arguments: Any, caller: FrameType
+    ) -> None:
+        self.name, self.grid = f"draw({draw.stages.name})", (draw.triangles * draw.instances,)
+        self.device, self.caller = draw.target.device, (caller.f_code, caller.f_lasti)
+        self.identity = draw.stages, draw.state, self.grid, self.device, self.caller
+        self._target, self._repeat, self._arguments = draw.target, repeat, arguments
+
+    def _run(self, device: Device, observer: Any = None) -> tuple[Framebuffer, float]:
+        with scoped(device=device, observer=observer), quietly(device) as connection:
+            target, arguments = self._target._copied_to(device), _moved(self._arguments, device)
+            connection.session.collect()
+            began = perf_counter()
+            self._repeat(target, *arguments)
+            connection.session.collect()
+            seconds = perf_counter() - began
+            connection.session.raise_fault()
+        return target, seconds
+
+    def seconds(self) -> float:
+        return self._run(self.device)[1]
+
+    def rehearse(self, device: Device) -> tuple[dict[str, Host], float]:
+        target, seconds = self._run(device)
+        return {"color": target.color._read(), "depth": target.depth._read()}, seconds
+
+    def source(self, target: str) -> str:
+        texts: dict[str, None] = {}
+        self._run(self.device, lambda launch: texts.setdefault(launch.source(target)))
+        return "\n\n".join(texts)
+
+
+def _moved(value: Any, device: Device) -> Any:
+    if type(value) is dict:
+        return {name: _moved(each, device) for name, each in value.items()}
+    if type(value) is tuple:
+        return tuple(_moved(each, device) for each in value)
+    value = value.color if isinstance(value, Framebuffer) else value
+    return value.to(device) if isinstance(value, Array) else value

@@ -1,0 +1,1 @@
+"""The parts of the rasteriser that are written in the kernel language."""
