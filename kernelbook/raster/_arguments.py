@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,14 @@ from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import array
 from kernelbook.arrays._functions import settled
 from kernelbook.arrays._interop import adopted
-from kernelbook.ir._types import BOOL, F32, I32, Matrix, Scalar, Type, Vector, matrix
+from kernelbook.ir._types import BOOL, F32, Matrix, Scalar, Type, Vector, matrix
 from kernelbook.lang._annotations import ArrayType, Declared, type_of_dtype
 from kernelbook.lang._camera import Camera
 from kernelbook.lang._types import Composite, composite_of
 from kernelbook.raster._framebuffer import Framebuffer
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import as_host_array, check_kinds, default_dtype, numbers_of
-from kernelbook.runtime._layout import layout_of
+from kernelbook.runtime._layout import Layout, layout_of
 
 _VALUES = {(n,): Vector(F32, n) for n in (2, 3, 4)} | {(n, n): matrix(n) for n in (2, 3, 4)}
 
@@ -44,31 +44,44 @@ def array_of(
             f"{name} lives on {data.device}, but the framebuffer is on {device}\n"
             f'Move it with `.to("{device.backend}")`.'
         )
-    element = element or _element(data, axes)
+    try:
+        wanted = _regarded(layout, element, axes)
+    except TypeError as error:
+        raise TypeError(f"{name} {error}") from None
+    if wanted is None:
+        return array_of(data.copy(), element, axes, device, name)
+    return data if wanted is layout else Array._over(data._memory, wanted)
+
+
+@lru_cache(maxsize=256)
+def _regarded(layout: Layout, element: Type | None, axes: int | None) -> Layout | None:
+    """None if the components lie apart."""
+    element, shape = element or _element(layout, axes), layout.shape
     components = element.dtype.shape
-    outer = len(layout.shape) - len(components)
-    if outer < 1 or outer != (axes or outer) or layout.shape[outer:] != components:
-        shape = ", ".join([*"nmkl"[: axes or 1], *map(str, components)])
-        raise TypeError(f"{name} needs the shape ({shape}) to be of {element}, not {layout.shape}")
+    outer = len(shape) - len(components)
+    if outer < 1 or outer != (axes or outer) or shape[outer:] != components:
+        wanted = ", ".join([*"nmkl"[: axes or 1], *map(str, components)])
+        raise TypeError(f"needs the shape ({wanted}) to be of {element}, not {shape}")
     if layout.dtype != element.dtype.base:
         raise TypeError(
-            f"{name} needs {element}, but the device array holds {layout.element}; convert it "
-            "with `.astype(…)`"
+            f"needs {element}, but the device array holds {layout.element}; convert it with "
+            "`.astype(…)`"
         )
-    if layout.element == element:
-        return data
-    data = data if layout.has_whole(element) else data.copy()
-    layout = data._layout
-    wanted = layout_of(layout.connection, element, layout.shape, layout.place, layout.view)
-    return Array._over(data._memory, wanted)
+    is_whole = layout.has_whole(element)
+    return (
+        layout_of(layout.connection, element, shape, layout.place, layout.view)
+        if is_whole
+        else None
+    )
 
 
-def _element(data: Array, axes: int | None) -> Type:
-    element = data._layout.element
+def _element(layout: Layout, axes: int | None) -> Type:
+    element, shape = layout.element, layout.shape
     if axes is not None:
-        return type_of_dtype(np.dtype((data.dtype, data.shape[axes:]))) if data.ndim else element
-    is_of_vectors = isinstance(element, Scalar) and data.ndim > 1 and 2 <= data.shape[-1] <= 4
-    return Vector(element, data.shape[-1]) if is_of_vectors else element  # type: ignore[arg-type]
+        return type_of_dtype(np.dtype((layout.dtype, shape[axes:]))) if shape[axes:] else element
+    if isinstance(element, Scalar) and len(shape) > 1 and 2 <= shape[-1] <= 4:
+        return Vector(element, shape[-1])
+    return element
 
 
 def faces_of(given: Any, corners: int, vertices: int, device: Device) -> Array:
@@ -86,11 +99,10 @@ def faces_of(given: Any, corners: int, vertices: int, device: Device) -> Array:
         raise TypeError(f"`faces` needs integers, not {data.dtype}")
     if data.size and (data.shape[1:] not in ((), (corners,)) or data.size % corners):
         raise ValueError(f"`faces` needs the shape (n, {corners}) here, not {data.shape}")
-    element = I32 if data.dtype.kind == "i" else I32.unsigned
     if corners < 3:
-        return array_of(data.reshape(data.size), element, 1, device, "`faces`")
+        return array_of(data.reshape(data.size), None, 1, device, "`faces`")
     rows = data if data.shape[1:] == (3,) else data.reshape(data.size // 3, 3)
-    return array_of(rows, Vector(element, 3), 1, device, "`faces`")._dense()
+    return array_of(rows, None, 1, device, "`faces`")._dense()
 
 
 def uniform_of(given: Any, declared: Declared | None, target: Framebuffer, name: str) -> Any:

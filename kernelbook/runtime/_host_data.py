@@ -152,17 +152,16 @@ def numbers_of(value: Any, type_: Type, name: str) -> list[Number]:
                 raise TypeError(f"{name} needs a {type_}, not {problem}") from None
             numbers += numbers_of(part, member, f"field `{field}` of {name}")
         return numbers
-    if getattr(value, "ir_type", None) == type_ and _is_plainly(value, type_.dtype):
-        return value.ravel().tolist()  # type: ignore[no-any-return]
     array = as_host_array(value, name)
     if array.shape != type_.dtype.shape:
         hint = f", such as `{type_}(…)`" if isinstance(type_, Vector | Matrix) else ""
         raise TypeError(f"{name} needs the shape {type_.dtype.shape}{hint}, not {array.shape}")
+    numbers = array.ravel().tolist()
+    if array.dtype == type_.dtype.base and not array.dtype.names:
+        return numbers
+    if type_.dtype.base == np.float32 and not array.dtype.names and max(map(abs, numbers)) < 1e38:
+        return list(array.astype(np.float32).ravel().tolist())
     return [n for item in array for n in numbers_of(item, type_.item, name)]
-
-
-def _is_plainly(value: Host, dtype: np.dtype[Any]) -> bool:
-    return (value.shape, value.dtype) == (dtype.shape, dtype.base)
 
 
 def _number(value: Any, scalar: Scalar, name: str) -> Number:
