@@ -99,7 +99,10 @@ class Divergence:
                 case NativeCall():
                     self._strides |= dict.fromkeys(statement.results)
                 case Subgroup(result, op):
-                    same = op == "size" or (op in _UNIFORM_IN_A_SUBGROUP and not self._whole_group)
+                    same = op in _UNIFORM_IN_A_SUBGROUP or (
+                        op == "shuffle" and self.stride(statement.args[1]) == 0
+                    )
+                    same = op == "size" or (same and not self._whole_group)
                     self._strides[result] = 0 if same else None
                     if any(wait.cause for wait in waits[1:]):
                         self.partial_subgroups.add(statement)

@@ -97,6 +97,8 @@ class Body:
                 self._memory.atomic(statement)
             case NativeCall():
                 self._native_call(statement)
+            case Subgroup(result, "shuffle", (value, lane)) if lanes.stride(result) == 0:
+                lanes.registers[result] = w.extract(lanes.any_form(value), lanes.held(lane))
             case Subgroup(result, op, args):
                 vectors = [lanes.vector(arg) for arg in args]
                 lanes.registers[result] = across_lanes(w, op, result.type, vectors, lanes.active)

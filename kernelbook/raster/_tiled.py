@@ -1,0 +1,183 @@
+"""The compute rasteriser, for devices without render pipelines. It never waits for the device.
+
+A draw goes in batches, whose scratch memory is known beforehand. If the order of its triangles
+matters only for ties, it first finds the one that each sample shows, and shades last. A draw that
+blends or discards takes each tile's triangles in order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from kernelbook.arrays._array import Array
+from kernelbook.arrays._sort_rows import kept_for
+from kernelbook.ir._types import F32, I32, U32, U64, Type, Vector
+from kernelbook.raster.kernels import _tiled as kernels
+from kernelbook.raster.kernels._bins import TRIANGLES_A_WORD
+from kernelbook.raster.kernels._samples import raster_clear, raster_resolve, raster_spread
+from kernelbook.raster.kernels._setup import TILE
+from kernelbook.raster.kernels._tiled import (
+    DEPTH_BITS,
+    EQUAL,
+    GREATER,
+    LESS,
+    NUMBER_BITS,
+    raster_fragments,
+    raster_triangles,
+    raster_vertices,
+)
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._kernel import Kernel
+from kernelbook.runtime._layout import layout_of
+from kernelbook.runtime._recording import callers_frame
+
+if TYPE_CHECKING:
+    from kernelbook.raster._draw import Draw, State
+    from kernelbook.raster._framebuffer import Framebuffer
+
+_MOST_TRIANGLES = 1 << NUMBER_BITS
+_MOST_VERTICES = 1 << 22
+"""Of a batch of several instances."""
+_MOST_WORDS = 1 << 23
+_EPOCHS = 1 << 64 - NUMBER_BITS - DEPTH_BITS
+_VEC4, _IVEC2 = Vector(F32, 4), Vector(I32, 2)
+_PASSING = {
+    "less": LESS,
+    "less_equal": LESS | EQUAL,
+    "greater": GREATER,
+    "greater_equal": GREATER | EQUAL,
+}
+_FLAGS = {
+    "back": kernels.CULLS_BACK,
+    "front": kernels.CULLS_FRONT,
+    "alpha": kernels.MIXES,
+    "add": kernels.ADDS,
+    None: 0,
+}
+
+
+class _Samples:
+    """What a framebuffer keeps between draws."""
+
+    def __init__(self, target: Framebuffer) -> None:
+        (width, height), self.connection = target.size, target.color._layout.connection
+        self.shape = target.samples * height, width
+        self.tiles = -(-height // TILE), -(-width // TILE)
+        (rows, columns), self.find_visible, self.in_order = kernels.for_tiles(
+            self.connection.driver.lanes
+        )
+        self.tile_grid = self.tiles[0] * rows, self.tiles[1] * columns
+        self.colors, self.depths = target.color, target.depth
+        if target.samples > 1:
+            self.colors = Array(self.connection, (*self.shape, 4), _VEC4, zeroed=True)
+            self.depths = Array(self.connection, self.shape, F32, zeroed=True)
+        self._epoch = _EPOCHS
+
+    def next_epoch(self) -> tuple[Array, int]:
+        """Its keys outrank all earlier ones, so the buffer is seldom cleared."""
+        if self._epoch + 1 >= _EPOCHS:
+            self._visible, self._epoch = Array(self.connection, self.shape, U64, zeroed=True), 0
+        self._epoch += 1
+        return self._visible, self._epoch << NUMBER_BITS + DEPTH_BITS
+
+
+class _Batch(NamedTuple):
+    """Some whole instances, or part of one. Its counts are for each instance."""
+
+    first_instance: int
+    instances: int
+    first_triangle: int
+    triangles: int
+    first_vertex: int
+    vertices: int
+
+
+def _samples_of(target: Framebuffer) -> _Samples:
+    if target._kept is None:
+        target._kept = _Samples(target)
+    kept: _Samples = target._kept
+    return kept
+
+
+def clear(target: Framebuffer, color: Any, depth: float) -> None:
+    raster_clear[target.depth.shape](target.color, target.depth, color, depth)
+    if target.samples > 1:
+        kept = _samples_of(target)
+        raster_clear[kept.shape](kept.colors, kept.depths, color, depth)
+
+
+def draw(d: Draw) -> None:
+    target, stages, kept = d.target, d.stages, _samples_of(d.target)
+    connection, samples, colors, depths = kept.connection, target.samples, kept.colors, kept.depths
+    pixels, (mode, flips), caller = target.depth.shape, _mode_of(d.state), callers_frame()
+
+    def launch(kernel: Kernel, grid: Any, *args: Any) -> None:
+        kept_for(kernel, stages, samples)._route(None)(grid, args, {}, caller)
+
+    def launch_common(kernel: Kernel, grid: Any, *args: Any) -> None:
+        """Of a kernel without the user's code, which all rasterisers can share."""
+        kernel._route(None)(grid, args, {}, caller)
+
+    if samples > 1:
+        launch_common(raster_spread, pixels, target.color, target.depth, colors, depths)
+    shaded = None
+    for part in _batches(d, math.prod(kept.tiles)):
+        if shaded != (shaded := (part.first_instance, part.first_vertex)):
+            positions, smooths, flats = (
+                each and _scratch(connection, each, max(part.instances * part.vertices, 1))
+                for each in (_VEC4, stages.smooth_type, stages.flat_type)
+            )
+            values, grid = (smooths, flats), (part.instances, part.vertices)
+            launch(raster_vertices, grid, stages, d.inputs, positions, values, *shaded, grid[1])
+        count = part.instances * part.triangles
+        counts = part.first_triangle, part.triangles, part.vertices, count
+        batch = positions, d.faces, int(stages.is_quads), *counts
+        bins = Array(connection, (*kept.tiles, -(-count // TRIANGLES_A_WORD)), U32, zeroed=True)
+        binned = batch, bins, _scratch(connection, _IVEC2, count)
+        if d.state.blend or stages.discards:
+            launch_common(raster_triangles, count, *binned, None, depths, samples, mode, 0)
+            onto = colors, depths, samples, mode
+            launch(kept.in_order, kept.tile_grid, stages, d.uniforms, values, *binned, *onto)
+        else:
+            visible, epoch = kept.next_epoch()
+            rest = visible, depths, samples, mode, epoch | flips
+            launch_common(raster_triangles, count, *binned, *rest)
+            launch_common(kept.find_visible, kept.tile_grid, *binned, *rest)
+            launch(raster_fragments, pixels, stages, d.uniforms, values, batch, colors, *rest)
+    if samples > 1:
+        launch_common(raster_resolve, pixels, target.color, target.depth, colors, depths)
+
+
+def _batches(d: Draw, tiles: int) -> Iterator[_Batch]:
+    most = min(_MOST_TRIANGLES, max(_MOST_WORDS // tiles, 1) * TRIANGLES_A_WORD)
+    together = max(1, min(most // d.triangles, _MOST_VERTICES // max(d.vertices, 1)))
+    per_pair = 4 if d.stages.is_quads else 6
+    for instance in range(0, d.instances, together):
+        for first in range(0, d.triangles, most):
+            triangles = min(most, d.triangles - first)
+            own = first * per_pair // 2, triangles * per_pair // 2
+            vertices = own if d.faces is None else (0, d.vertices)
+            yield _Batch(
+                instance, min(together, d.instances - instance), first, triangles, *vertices
+            )
+
+
+def _scratch(connection: Connection, element: Type, count: int) -> Array:
+    return Array._new(layout_of(connection, element, (count, *element.dtype.shape)))
+
+
+@cache
+def _mode_of(state: State) -> tuple[int, int]:
+    """And the bits to flip in a key, so that the fragment that would be left is the greatest."""
+    passing = _PASSING.get(state.depth or "", kernels.ALWAYS)
+    mode, flips = passing | _FLAGS[state.cull] | _FLAGS[state.blend], 0
+    if state.depth and state.depth_write:
+        mode |= kernels.WRITES_DEPTH
+        if passing != kernels.ALWAYS:
+            mode |= kernels.RANKS_BY_DEPTH
+            flips |= (1 << DEPTH_BITS) - 1 << NUMBER_BITS if passing & LESS else 0
+            flips |= 0 if passing & EQUAL else _MOST_TRIANGLES - 1
+    return mode, flips

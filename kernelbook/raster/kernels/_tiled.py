@@ -1,0 +1,230 @@
+"""The compute rasteriser's kernels.
+
+`colors` and `depths` have a picture for each sample, one below the other. So has `visible`, whose
+keys hold the draw, the depth and the triangle, so that the greatest is the one to be seen.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from kernelbook.lang import (
+    atomic_max,
+    bitcast,
+    f32,
+    group_index,
+    group_shape,
+    i32,
+    index,
+    ivec2,
+    local_index,
+    select,
+    subgroup_any,
+    u32,
+    u64,
+    vec4,
+)
+from kernelbook.lang._types import Const
+from kernelbook.raster.kernels._bins import NOWHERE, each_in_tile, face_of, put_in_bins, triangle_of
+from kernelbook.raster.kernels._corners import check_face, corner, fragment
+from kernelbook.raster.kernels._lanes import lowest
+from kernelbook.raster.kernels._setup import TILE, place_of, sample_at
+from kernelbook.runtime._python_kernel import kernel
+
+__trusted__ = True
+
+LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
+ALWAYS = LESS | EQUAL | GREATER | UNORDERED
+WRITES_DEPTH, RANKS_BY_DEPTH, CULLS_BACK, CULLS_FRONT, ADDS, MIXES = (16 << n for n in range(6))
+"""With the comparisons that pass, the bits of `mode`."""
+NUMBER_BITS, DEPTH_BITS = 20, 30
+
+
+def _size_of(depths: Any, samples: Any) -> Any:
+    return ivec2(depths.shape[1], depths.shape[0] // samples)
+
+
+def _passes(mode: Any, z: Any, old: Any) -> Any:
+    outcome = select(select(select(UNORDERED, GREATER, z > old), EQUAL, z == old), LESS, z < old)
+    return mode & outcome != 0
+
+
+def _tested(triangle, edges, origin, pixel, sample, depths, samples, mode) -> Any:
+    """Whether the triangle covers this sample and passes the depth test there, and its depth."""
+    size, eighths = _size_of(depths, samples), sample_at(sample, samples)
+    z, is_kept = triangle.depth_at(place_of(pixel, size) + 32 * eighths)
+    is_kept &= triangle.covers(edges, 8 * (pixel - origin) + eighths)
+    if mode & ALWAYS != ALWAYS and is_kept:
+        is_kept = _passes(mode, z, depths[sample * size.y + pixel.y, pixel.x])
+    return is_kept, z
+
+
+def _key(number: Any, z: Any, mode: Any, stamp: Any) -> Any:
+    rank = bitcast(z, u32) & u32((1 << DEPTH_BITS) - 1 if mode & RANKS_BY_DEPTH else 0)
+    return (u64(rank) << NUMBER_BITS | u64(number)) ^ stamp
+
+
+def _shaded(stages, uniforms, values, corners, triangle, pixel, size) -> Any:
+    smooths, flats = values
+    centre = place_of(pixel, size) + 128
+    weights = triangle.weights_at(centre)
+    over_w = weights.x + weights.y + weights.z
+    position = vec4(f32(pixel) + 0.5, triangle.depth_at(centre)[0], over_w)
+    flat = None if flats is None else flats[corners.x]
+    smooth = None if smooths is None else _interpolated(smooths, corners, weights * (1 / over_w))
+    return fragment(stages, uniforms, smooth, flat, position, triangle.is_front != 0)
+
+
+def _interpolated(values: Any, corners: Any, shares: Any) -> Any:
+    """By differences, which keeps a constant exact."""
+    first = values[corners.x]
+    return first + (values[corners.y] - first) * shares.y + (values[corners.z] - first) * shares.z
+
+
+def _each_row(triangle: Any, size: Any, visit: Any) -> None:
+    """Calls `visit(origin, pixel)` in the triangle's rows of the tile. A pixel has one thread."""
+    (row, column), (down, across) = group_index(), local_index()
+    origin, rows, columns = ivec2(column, row) * TILE, group_shape()[0], group_shape()[1]
+    top, bottom = max(triangle.first.y, origin.y) & -rows, min(triangle.last.y, origin.y + TILE - 1)
+    for y in range(top, bottom + 1, rows):
+        for x in range(0, TILE, columns):
+            pixel = ivec2(origin.x + x + across, y + down)
+            if (pixel.x < size.x) & (pixel.y < size.y):
+                visit(origin, pixel)
+
+
+@kernel
+def raster_vertices(
+    stages: Const, inputs, positions, values, first_instance: i32, first: i32, vertices: i32
+):
+    smooths, flats = values
+    instance, vertex = index()
+    position, smooth, flat = corner(stages, inputs, first + vertex, first_instance + instance)
+    at = instance * vertices + vertex
+    positions[at] = position
+    if smooths is not None:
+        smooths[at] = smooth
+    if flats is not None:
+        flats[at] = flat
+
+
+@kernel
+def raster_triangles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, stamp: u64):
+    """Puts each in the bins of its tiles. With `visible`, a small one goes straight there."""
+    number, size = index(), _size_of(depths, samples)
+    _, faces, _, _, _, vertices, _ = batch
+    if faces is not None:
+        for vertex in face_of(batch, number)[1]:
+            check_face(vertex, vertices)
+    _, triangle, c, is_seen = triangle_of(batch, number, size, samples)
+    box, first, last = NOWHERE, triangle.first, triangle.last
+    is_seen &= mode & (CULLS_FRONT if triangle.is_front else CULLS_BACK) == 0
+    if visible is not None and is_seen & all(last - first < TILE):
+        is_seen = False
+        edges, pixel = triangle.edges_at(c, first, size), first
+        while pixel.y <= last.y:
+            for sample in range(samples):
+                is_kept, z = _tested(triangle, edges, first, pixel, sample, depths, samples, mode)
+                if is_kept:
+                    at = sample * size.y + pixel.y, pixel.x
+                    atomic_max(visible, at, _key(number, z, mode, stamp))
+            pixel = ivec2(first.x, pixel.y + 1) if pixel.x == last.x else pixel + ivec2(1, 0)
+    if is_seen:
+        box = put_in_bins(bins, number, triangle, c, size)
+    boxes[number] = box
+
+
+def raster_tiles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, stamp: u64):
+    """Adds the large triangles to `visible`."""
+    size = _size_of(depths, samples)
+
+    def visit_triangle(number, corners, triangle, edges):
+        def visit_pixel(origin, pixel):
+            for sample in range(samples):
+                is_kept, z = _tested(triangle, edges, origin, pixel, sample, depths, samples, mode)
+                if is_kept:
+                    at = sample * size.y + pixel.y, pixel.x
+                    visible[at] = max(visible[at], _key(number, z, mode, stamp))
+
+        _each_row(triangle, size, visit_pixel)
+
+    each_in_tile(batch, bins, boxes, size, samples, visit_triangle)
+
+
+@kernel
+def raster_fragments(
+    stages: Const,
+    uniforms,
+    values,
+    batch,
+    colors,
+    visible,
+    depths,
+    samples: Const,
+    mode: i32,
+    stamp: u64,
+):
+    """Shades each triangle that is visible in a pixel, once."""
+    (y, x), size = index(), _size_of(depths, samples)
+    pixel, left = ivec2(x, y), 0
+
+    def number_at(sample):
+        key = visible[sample * size.y + y, x] ^ stamp
+        return i32(key) & (1 << NUMBER_BITS) - 1 if key >> NUMBER_BITS + DEPTH_BITS == 0 else -1
+
+    for sample in range(samples):
+        left |= i32(number_at(sample) >= 0) << sample
+    while left != 0:
+        number = number_at(0 if samples == 1 else lowest(u32(left)))
+        corners, triangle, _, _ = triangle_of(batch, number, size, samples)
+        color, _ = _shaded(stages, uniforms, values, corners, triangle, pixel, size)
+        for sample in range(samples):
+            if samples == 1 or number_at(sample) == number:
+                left &= ~(1 << sample)
+                colors[sample * size.y + y, x] = color
+                if mode & WRITES_DEPTH:
+                    place = place_of(pixel, size) + 32 * sample_at(sample, samples)
+                    depths[sample * size.y + y, x] = triangle.depth_at(place)[0]
+
+
+def raster_in_order(
+    stages: Const, uniforms, values, batch, bins, boxes, colors, depths, samples: Const, mode: i32
+):
+    """Shades and blends a tile's triangles, one after another."""
+    size = _size_of(depths, samples)
+
+    def visit_triangle(number, corners, triangle, edges):
+        def visit_pixel(origin, pixel):
+            covered, color = 0, vec4(0)
+            for sample in range(samples):
+                is_kept, _ = _tested(triangle, edges, origin, pixel, sample, depths, samples, mode)
+                covered |= i32(is_kept) << sample
+            if covered != 0:
+                color, is_kept = _shaded(stages, uniforms, values, corners, triangle, pixel, size)
+                covered = covered if is_kept else 0
+            for sample in range(samples):
+                at, is_kept = (sample * size.y + pixel.y, pixel.x), covered >> sample & 1 != 0
+                if subgroup_any(is_kept):  # A whole row moves faster than some of it.
+                    old = colors[at]
+                    colors[at] = select(old, _blended(mode, color, old), is_kept)
+                if mode & WRITES_DEPTH and is_kept:
+                    place = place_of(pixel, size) + 32 * sample_at(sample, samples)
+                    depths[at] = triangle.depth_at(place)[0]
+
+        _each_row(triangle, size, visit_pixel)
+
+    each_in_tile(batch, bins, boxes, size, samples, visit_triangle)
+
+
+def _blended(mode: Any, new: Any, old: Any) -> Any:
+    if mode & MIXES:
+        return vec4(new.rgb * new.a, new.a) + old * (1 - new.a)
+    return new + old if mode & ADDS else new
+
+
+@cache
+def for_tiles(lanes: int) -> tuple[Any, Any, Any]:
+    """A group that is one subgroup, and `raster_tiles` and `raster_in_order` with one to a tile."""
+    group = (2, TILE) if lanes >= 2 * TILE else (1, lanes)
+    return group, kernel(raster_tiles, group=group), kernel(raster_in_order, group=group)
