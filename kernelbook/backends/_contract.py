@@ -14,16 +14,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kernelbook._errors import KernelError
+from kernelbook._errors import KernelError, Unsupported
 from kernelbook.backends._streams import Streams
 from kernelbook.backends._timing import Timer
 from kernelbook.ir._lowering import Target
 from kernelbook.ir._nodes import Site
 from kernelbook.ir._program import Program
+from kernelbook.ir._stages import StagePair
 from kernelbook.ir._types import Type
 from kernelbook.ir.passes._long_loops import Effort
 
 if TYPE_CHECKING:
+    from kernelbook.backends._drawing import Painter, Pipeline
     from kernelbook.frontends.cuda._interface import Build, Entry, Request
     from kernelbook.frontends.wgsl._interface import Setup
     from kernelbook.frontends.wgsl._shader import Shader
@@ -176,6 +178,9 @@ class Generator(CudaCompiler, ABC):
     @abstractmethod
     def source(self, program: Program, unit: Shape) -> str: ...
 
+    def source_of_draw(self, stages: StagePair, pipeline: Pipeline) -> str:
+        raise Unsupported(f"a render pipeline has no {self.language}; draw on that backend")
+
 
 class Driver(CudaCompiler, ABC):
     """An open device."""
@@ -193,6 +198,8 @@ class Driver(CudaCompiler, ABC):
     """It rasterises by itself."""
     calls_native_code = False
     """Its kernels can call C functions of this process."""
+    has_pipelines = False
+    """It has a rasteriser of its own."""
     uploads_wait = False
     """An upload first waits for earlier work."""
     native_stream: int | None = None
@@ -277,6 +284,11 @@ class Driver(CudaCompiler, ABC):
                 work(*arguments)
 
         return replay
+
+    @property
+    def painter(self) -> Painter:
+        """If it `has_pipelines`."""
+        raise NotImplementedError
 
     def check_wgsl(self, shader: Shader) -> None:
         """If its generator's language is WGSL: raises what it has against the text."""

@@ -79,10 +79,10 @@ def can_fault(program: Program) -> bool:
 
 
 def emit_wgsl(program: Program, group: Sequence[int], block: ArgumentBlock, quirks: Quirks) -> str:
-    return _Wgsl(program, group, block, quirks).module()
+    return Wgsl(program, group, block, quirks).module()
 
 
-class _Wgsl(Printer):
+class Wgsl(Printer):
     LOOP = "loop {", "}"
     BLOCK = "switch 0 { default {", "} }"
     BARRIER = "workgroupBarrier();"
@@ -183,7 +183,7 @@ class _Wgsl(Printer):
             access = "read_write" if written else "read"
             variable = f"var<storage, {access}> {storage.name}: array<{storage.element}>"
             lines.append(f"@group(0) @binding({number}) {variable};")
-        for buffer in program.accessed:
+        for buffer in filter(self._storage.__contains__, program.accessed):
             if buffer.space == "constant":
                 words = ", ".join(f"{word}u" for word in buffer.words)
                 lines.append(f"var<private> {self._storage[buffer].name} = array({words});")

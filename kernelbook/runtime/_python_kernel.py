@@ -14,7 +14,7 @@ from typing import Any, overload
 
 from kernelbook._errors import CompileError
 from kernelbook.backends._contract import Shape
-from kernelbook.frontends._translation import Options
+from kernelbook.frontends._translation import Options, Translation
 from kernelbook.frontends.python._definitions import definition_of
 from kernelbook.frontends.python._names import note_local_types
 from kernelbook.frontends.python._signature import Form, parameters_of
@@ -102,17 +102,27 @@ class PythonKernel(Kernel):
             )
 
         def make() -> Specialisation:
-            function, node = self._function, definition_of(self._function).node
             named = dict(zip(compiled.signature.parameters, forms, strict=True))
-            return Translated(
-                partial(translate, function, named, rank, dependencies=compiled.dependencies),
-                options,
-                (node.lineno, node.end_lineno or node.lineno),
-                key=library_key(function, tuple(named.items()), rank, options),
-            )
+            return self._translated(compiled, named, rank, options)
 
         with self._lock:
             return compiled.specialised((forms, rank, options), make)
+
+    def _translated(
+        self, compiled: Compilations, forms: Mapping[str, Form], rank: int, options: Options
+    ) -> Specialisation:
+        key = library_key(self._function, tuple(forms.items()), rank, options)
+        return Translated(self._translator(compiled, forms, rank), options, self._lines, key=key)
+
+    def _translator(
+        self, compiled: Compilations, forms: Mapping[str, Form], rank: int
+    ) -> Callable[[Options], Translation]:
+        return partial(translate, self._function, forms, rank, dependencies=compiled.dependencies)
+
+    @property
+    def _lines(self) -> tuple[int, int]:
+        node = definition_of(self._function).node
+        return node.lineno, node.end_lineno or node.lineno
 
     def _launch_from(self, caller: Any, grid: Shape, values: Mapping[str, Any]) -> None:
         """A launch on somebody else's behalf, with every argument by name."""

@@ -9,7 +9,7 @@ from time import perf_counter
 
 from kernelbook._errors import Unsupported
 from kernelbook.backends import _registry as registry
-from kernelbook.backends._contract import Absent, Run, Shape, Work
+from kernelbook.backends._contract import Absent, Generator, Run, Shape, Work
 from kernelbook.backends._stages import staged
 from kernelbook.codegen._listing import emit_listing
 from kernelbook.frontends._translation import Options, Translation, check_barriers
@@ -157,8 +157,7 @@ class Translated(Specialisation):
         unit = generator.unit(self.program, grid)
         if (variant, unit) not in compiled.variants:
             program = lower()
-            check_requirements(program, connection)
-            prepare = connection.driver.compile(program, unit)
+            prepare = self._compile(connection, program, unit)
             other = "other shapes or integer arguments" if compiled.variants else "another device"
             compiled.variants[variant, unit] = prepare, list(program.sites)
             occasion, self.occasion = self.occasion or other, ""
@@ -173,6 +172,12 @@ class Translated(Specialisation):
         workings = Workings(code, connection.device, given, unit[self._order], assess)
         plan = Plan(launched, workings, run, connection, budget, watched)
         return remember(compiled.plans, key, plan)
+
+    def _compile(
+        self, connection: Connection, program: Program, unit: Shape
+    ) -> Callable[[Work], Run]:
+        check_requirements(program, connection)
+        return connection.driver.compile(program, unit)
 
     def cost(
         self, grid: Shape, unit: Shape, geometry: Sequence[int], buffer_bytes: Sequence[int]
@@ -203,5 +208,7 @@ class Translated(Specialisation):
             raise Unsupported(str(reason)) from None
         grid, known = grid[self._order], self._known(geometry, scalars, tuple(self._seen))
         variant, _ = self._lowering.choose(generator.target, grid, known, LOOP_BUDGET)
-        program = self._lowering.lower(generator.target, variant)
+        return self._text(generator, self._lowering.lower(generator.target, variant), grid)
+
+    def _text(self, generator: Generator, program: Program, grid: Shape) -> str:
         return generator.source(program, generator.unit(program, grid))

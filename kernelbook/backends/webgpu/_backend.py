@@ -12,14 +12,17 @@ from functools import partial
 from typing import Any
 
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
+from kernelbook.backends._drawing import Pipeline
 from kernelbook.backends._stages import staged
 from kernelbook.backends._tiling import gpu_group
 from kernelbook.backends.webgpu import _loader
 from kernelbook.backends.webgpu._quirks import has_large_group
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import Quirks, emit_wgsl
+from kernelbook.codegen._wgsl_stages import emit_stages
 from kernelbook.ir._lowering import Target
 from kernelbook.ir._program import Program
+from kernelbook.ir._stages import StagePair
 from kernelbook.ir._types import F64
 
 _WGPU_NAMES = {"metal": "Metal", "vulkan": "Vulkan", "dx12": "D3D12", "gl": "OpenGL"}
@@ -58,7 +61,16 @@ class WgslGenerator(Generator):
 
     def source(self, program: Program, unit: Shape) -> str:
         block = ArgumentBlock(program, with_pointers=False)
-        quirks = Quirks(
+        quirks = self._quirks(program)
+        emit = partial(emit_wgsl, program, unit, block, quirks)
+        return staged(program.key, (unit, quirks), emit)
+
+    def source_of_draw(self, stages: StagePair, pipeline: Pipeline) -> str:
+        counts = pipeline.smooth_count, pipeline.flat_count
+        return emit_stages(stages, *counts, self._quirks(stages.whole))
+
+    def _quirks(self, program: Program) -> Quirks:
+        return Quirks(
             self.float_atomics,
             misfolds_widening=self.cuts_loops_after is not None,
             misfolds_abs=self.is_gl,
@@ -68,8 +80,6 @@ class WgslGenerator(Generator):
             lacks_wide_division=self.is_metal,
             answers_probe=self.is_metal and has_large_group(program),
         )
-        emit = partial(emit_wgsl, program, unit, block, quirks)
-        return staged(program.key, (unit, quirks), emit)
 
 
 def generator(backend: str) -> WgslGenerator:

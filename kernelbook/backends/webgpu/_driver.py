@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import wgpu
 
-from kernelbook._errors import CompileError, Unsupported
+from kernelbook._errors import CompileError
 from kernelbook.backends._contract import (
     Bytes,
     Driver,
@@ -31,16 +30,18 @@ from kernelbook.backends.webgpu import _metal, _native
 from kernelbook.backends.webgpu._graph import commands_of
 from kernelbook.backends.webgpu._instances import open_device
 from kernelbook.backends.webgpu._queue import MappedReadback, Queue, padded
-from kernelbook.backends.webgpu._quirks import LLVMPIPE_NESTING, faults_of, has_large_group
+from kernelbook.backends.webgpu._quirks import check_nesting, faults_of, has_large_group, refused
 from kernelbook.backends.webgpu._timer import QueryTimer
 from kernelbook.backends.webgpu._understudy import Understudy
 from kernelbook.backends.webgpu._watchdog import ration_of
+from kernelbook.backends.webgpu._watches import Watches
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
-from kernelbook.ir._nodes import Buffer, If, Loop, Site, Statement, leaves
+from kernelbook.ir._nodes import Buffer, Loop, Site
 from kernelbook.ir._program import Program
 
 if TYPE_CHECKING:
+    from kernelbook.backends.webgpu._painter import WgpuPainter
     from kernelbook.backends.webgpu._shaders import Shaders
     from kernelbook.frontends.wgsl._interface import Setup
     from kernelbook.frontends.wgsl._shader import Shader
@@ -58,11 +59,11 @@ _SHADER_FEATURES = {
     "clip-distances", "dual-source-blending", "primitive-index", "shader-early-depth-test",
 }  # fmt: skip
 """What users' shaders may need, beyond what our own do."""
+_DRAWING_FEATURES = {"float32-blendable", "vertex-writable-storage"}
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _ROW = 16
 """Buffers have whole rows, to which WGSL pads uniforms and most structs."""
 _MOST_BIND_GROUPS = 1024
-_FXC_REMEDY = "That is Windows' old HLSL compiler. Use the vulkan or the cpu backend."
 _PROBE_TRIPS = 100_000
 _PROBE = """
 @group(0) @binding(0) var<storage, read_write> words: array<u32>;
@@ -76,9 +77,11 @@ _PROBE = """
 class WgpuDriver(Driver):
     """A handle is a serial number, so nothing outside can use a buffer that is destroyed."""
 
+    has_pipelines = True
+
     def __init__(self, adapter: Any, generator: Callable[..., Generator]) -> None:
         ours = {*_FEATURES, _FLOAT_ATOMICS, _TIMESTAMPS, _STAMPS_IN_PASSES}
-        wanted = adapter.features & (ours | _SHADER_FEATURES)
+        wanted = adapter.features & (ours | _SHADER_FEATURES | _DRAWING_FEATURES)
         if adapter.info["backend_type"] == "D3D12":
             wanted -= {"shader-f64"}  # naga leaves the bitcasts of doubles out of HLSL.
         self._device = device = open_device(adapter, wanted)
@@ -94,6 +97,9 @@ class WgpuDriver(Driver):
         self._serials = itertools.count()
         self._garbage: list[int] = []
         self._bind_groups: dict[tuple[Any, ...], Any] = {}
+        self._watched_groups: dict[tuple[Any, ...], Any] = {}
+        self._watches = Watches(self._uncache)
+        self._painter: WgpuPainter | None = None
         self._timer = QueryTimer(
             device,
             self._queue,
@@ -133,8 +139,7 @@ class WgpuDriver(Driver):
         buffer = device.create_buffer_with_data(data=words, usage=_STORAGE)
         module = _native.shader_module(device, _PROBE, clamp_indices=False)
         pipeline = device.create_compute_pipeline(layout="auto", compute={"module": module})
-        entries = [{"binding": 0, "resource": {"buffer": buffer}}]
-        group = device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+        group = _native.bind_group(device, pipeline.get_bind_group_layout(0), [{"buffer": buffer}])
         encoder = device.create_command_encoder()
         compute_pass = encoder.begin_compute_pass()
         compute_pass.set_pipeline(pipeline)
@@ -151,7 +156,7 @@ class WgpuDriver(Driver):
         try:
             size = max(nbytes + -nbytes % _ROW, _ROW)
             buffer = self._device.create_buffer(
-                size=size, usage=_STORAGE | wgpu.BufferUsage.UNIFORM
+                size=size, usage=_STORAGE | wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.INDEX
             )
         except wgpu.GPUError as error:
             raise MemoryError("the device is out of memory") from error
@@ -160,39 +165,72 @@ class WgpuDriver(Driver):
         return Memory(handle, nbytes, self._garbage.append)
 
     def _collect(self) -> None:
-        if not self._garbage:
-            return
-        if not self._queue.lifeline.is_lost:
-            self._queue.flush()
         dead = {self._garbage.pop() for _ in range(len(self._garbage))}
-        for key in [key for key in self._bind_groups if not dead.isdisjoint(key)]:
-            del self._bind_groups[key]
-        if self._shaders is not None:
-            self._shaders.forget(dead)
+        try:
+            if self._painter is not None:
+                self._painter.collect(dead)
+            if dead and not self._queue.lifeline.is_lost:
+                self._queue.flush()
+        except BaseException:
+            self._garbage += dead
+            raise
+        if dead:
+            self._uncache(dead)
+            self._watches.forget(dead)
         for handle in dead:
             self._buffers.pop(handle).destroy()
 
+    def _uncache(self, handles: set[int] | None) -> None:
+        handles = set(self._buffers) if handles is None else handles
+        for kept in (self._bind_groups, self._watched_groups):
+            for key in [key for key in kept if not handles.isdisjoint(key)]:
+                del kept[key]
+        if self._shaders is not None:
+            self._shaders.forget(handles)
+
+    def _buffer(self, memory: Memory, *, writes: bool) -> Any:
+        self._watches.touch([(memory.handle, writes)])
+        return self._buffers[memory.handle]
+
     def upload(self, memory: Memory, host: Bytes) -> None:
-        self._queue.write(self._buffers[memory.handle], host)
+        self._queue.write(self._buffer(memory, writes=True), host)
 
     def download(self, memory: Memory, host: Bytes) -> None:
-        self._queue.read(self._buffers[memory.handle], host)
+        self._queue.read(self._buffer(memory, writes=False), host)
 
     def readback(self, memory: Memory) -> Readback:
-        return MappedReadback(self._queue, lambda: self._buffers[memory.handle], memory.nbytes)
+        buffer = partial(self._buffer, memory, writes=False)
+        return MappedReadback(self._queue, buffer, memory.nbytes)
 
     def clear(self, memory: Memory) -> None:
-        self._queue.flush(_native.clearing(self._buffers[memory.handle]))
+        self._queue.flush(_native.clearing(self._buffer(memory, writes=True)))
 
     def copy(
         self, to: Memory, source: Memory, nbytes: int, to_start: int = 0, source_start: int = 0
     ) -> None:
-        a, b = self._buffers[source.handle], self._buffers[to.handle]
+        a, b = self._buffer(source, writes=False), self._buffer(to, writes=True)
         self._timer.submit_whole([_native.copying(a, source_start, b, padded(nbytes), to_start)])
 
     def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
-        commands = commands_of(self._device, self._queue, steps, self._ration.statements)
-        return partial(self._timer.submit_whole, commands)
+        with self._watches.recording() as recorded:
+            commands = commands_of(self._device, self._queue, steps, self._ration.statements)
+        uses = list(recorded.items())
+
+        def replay() -> None:
+            if self._painter is not None:
+                self._watches.touch(uses)
+            self._timer.submit_whole(commands)
+
+        return replay
+
+    @property
+    def painter(self) -> WgpuPainter:
+        if self._painter is None:
+            from kernelbook.backends.webgpu._painter import WgpuPainter
+
+            shared = self._device, self._queue, self._buffers, self._watches
+            self._painter = WgpuPainter(*shared, self.generator, self._faults, self._ration)
+        return self._painter
 
     def is_idle(self) -> bool:
         try:
@@ -225,11 +263,7 @@ class WgpuDriver(Driver):
         return self._timer.measure(work)
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
-        if self._faults.is_llvmpipe and _nesting(program.body) > LLVMPIPE_NESTING:
-            raise Unsupported(
-                f"kernel `{program.name}` has over {LLVMPIPE_NESTING} nested branches, counting "
-                "each early exit as one, which llvmpipe silently miscompiles\nUse the cpu backend."
-            )
+        check_nesting(program, self._faults)
         if self._faults.is_metal:
             _metal.check_shared(program, self.limits.shared_bytes)
         block = ArgumentBlock(program, with_pointers=False)
@@ -240,18 +274,19 @@ class WgpuDriver(Driver):
         if is_probed:
             _metal.probe_group(self._device, self._queue, program, layout, pipeline, slot)
         everything = (program.mailbox, *program.buffers)
-        positions = [everything.index(buffer) for buffer, _ in bound]
+        uses = [(everything.index(buffer), writes) for buffer, writes in bound]
         count, pack = len(everything), block.changing.pack
 
         def bind(key: tuple[Any, ...]) -> Any:
-            if len(self._bind_groups) >= _MOST_BIND_GROUPS:
-                self._bind_groups.clear()
-            resources = [{"buffer": self._queue.ring, "offset": 0, "size": slot}]
-            resources += [{"buffer": self._buffers[key[position]]} for position in positions]
-            entries = [{"binding": n, "resource": resource} for n, resource in enumerate(resources)]
-            group = self._bind_groups[key] = self._device.create_bind_group(
-                layout=layout, entries=entries
-            )
+            is_watched = self._watches.touch([(key[n], writes) for n, writes in uses])
+            if (group := self._watched_groups.get(key)) is None:
+                resources = [{"buffer": self._queue.ring, "offset": 0, "size": slot}]
+                resources += [{"buffer": self._buffers[key[n]]} for n, _ in uses]
+                group = _native.bind_group(self._device, layout, resources)
+            kept = self._watched_groups if is_watched else self._bind_groups
+            if len(kept) >= _MOST_BIND_GROUPS:
+                kept.clear()
+            kept[key] = group
             return group
 
         def prepare(work: Work) -> Run:
@@ -296,7 +331,9 @@ class WgpuDriver(Driver):
             # Python kernels need not wait for the WGSL front end to load.
             from kernelbook.backends.webgpu._shaders import Shaders
 
-            self._shaders = Shaders(self._device, self._queue, self._buffers, self._faults)
+            self._shaders = Shaders(
+                self._device, self._queue, self._buffers, self._watches, self._faults
+            )
         return self._shaders
 
     def _pipeline(
@@ -314,12 +351,7 @@ class WgpuDriver(Driver):
             module = _native.shader_module(device, source, clamp_indices=clamp)
             return layout, _native.pipeline(device, [layout], {"module": module})
         except wgpu.GPUError as error:
-            # FXC puts dozens of warnings before its error.
-            text = re.sub(r"\(\S+\): warning X\d+:.*\s*", "", str(error))
-            lines = [line for line in text.splitlines() if line.strip()][:12]
-            lines += [_FXC_REMEDY] if "FXC" in text else []
-            message = "\n".join([f"kernel `{program.name}`: the driver refused its WGSL", *lines])
-            raise CompileError(message) from None
+            raise refused(program, error) from None
 
     def _try_elsewhere(self, program: Program, source: str, clamp: bool) -> None:
         """That doubles the wait, so kernels without loops and kernelbook's own are spared it."""
@@ -332,13 +364,3 @@ class WgpuDriver(Driver):
                 "Give its loops fewer ways out (`return`, `break`, `continue`), or use `vulkan` or "
                 "`cpu`."
             )
-
-
-def _nesting(body: list[Statement]) -> int:
-    """The depth of branches once all that follows an early exit has moved into its `else`."""
-    deepest = level = 0
-    for statement in body:
-        for nested in statement.bodies:
-            deepest = max(deepest, level + isinstance(statement, If) + _nesting(nested))
-        level += bool(statement.bodies) and leaves(statement)
-    return deepest

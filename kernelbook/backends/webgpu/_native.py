@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.webgpu._lifeline import Lifeline
+from kernelbook.backends.webgpu._render_pass import Drawing, encode_drawings, joins
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
 """A pipeline, its bindings, and the groups along x, y and z.
@@ -26,8 +27,9 @@ Encode = Callable[[Any], int | None]
 """Takes a command encoder, and gives the number of passes that it has added, if any."""
 
 
-Entry = tuple[Dispatch, int, Any]
-"""A dispatch, the offset of its arguments, and a label if it is to be timed."""
+Entry = tuple[Any, int, Any]
+"""A `Dispatch` or a `Drawing`, the offset of its arguments, and a label if it is to be timed."""
+_NO_QUERY = 0xFFFFFFFF
 
 
 class Stamps(NamedTuple):
@@ -60,6 +62,11 @@ def group_layout(device: Any, kinds: dict[int, dict[str, Any]]) -> Any:
     return device.create_bind_group_layout(entries=entries)
 
 
+def bind_group(device: Any, layout: Any, resources: Sequence[Any]) -> Any:
+    entries = [{"binding": n, "resource": resource} for n, resource in enumerate(resources)]
+    return device.create_bind_group(layout=layout, entries=entries)
+
+
 def pipeline(device: Any, layouts: list[Any], stage: dict[str, Any]) -> Any:
     layout = device.create_pipeline_layout(bind_group_layouts=layouts)
     return device.create_compute_pipeline(layout=layout, compute=stage)
@@ -71,6 +78,10 @@ class Submitter:
         self._device, self._lifeline = device, lifeline
         self._ending = [] if receipt is None else [receipt]
         self.passes = 0
+        self.may_draw = False
+        """Whether a batch can hold drawings."""
+        self.fence: list[Entry] = []
+        """What goes at either end of each run of passes, while some are timed."""
 
     def submit(self, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
         """Submits and empties the batch in one step, which an interrupt neither loses nor repeats.
@@ -97,15 +108,46 @@ class Submitter:
     def encode(self, encoder: Any, batch: list[Entry], stamps: Stamps | None) -> int:
         """Returns the number of passes."""
         if stamps is None or stamps.inside_passes:
-            _encode_pass(encoder, batch + self._ending, ffi.NULL, stamps)
-            return 1
-        queries, writes = iter(stamps.queries), ffi.new("WGPUPassTimestampWrites *")
-        writes.querySet = stamps.query_set._internal
-        for entries in (passes := passes_of(batch)):
-            if is_timed := entries[0][2] is not None:
-                writes.beginningOfPassWriteIndex, writes.endOfPassWriteIndex = next(queries)
-            _encode_pass(encoder, entries + self._ending, writes if is_timed else ffi.NULL, None)
-        return len(passes)
+            return self._encode_run(encoder, batch, None, stamps)
+        queries, passes = iter(stamps.queries), 0
+        for run in passes_of(batch):
+            timed = None if run[0][2] is None else (stamps.query_set, *next(queries))
+            passes += self._encode_run(encoder, self.fence + run + self.fence, timed, None)
+        return passes
+
+    def _encode_run(
+        self,
+        encoder: Any,
+        run: list[Entry],
+        timed: tuple[Any, int, int] | None,
+        inside: Stamps | None,
+    ) -> int:
+        """`timed`: a query set, and the queries of the run's start and end."""
+        parts = _cut_into_passes(run) if self.may_draw else [run]
+        for part in parts:
+            writes, is_first, is_last = ffi.NULL, part is parts[0], part is parts[-1]
+            if timed and (is_first or is_last):
+                writes = ffi.new("WGPUPassTimestampWrites *")
+                writes.querySet = timed[0]._internal
+                writes.beginningOfPassWriteIndex = timed[1] if is_first else _NO_QUERY
+                writes.endOfPassWriteIndex = timed[2] if is_last else _NO_QUERY
+            if type(part[0][0]) is not Drawing:
+                _encode_pass(encoder, part + self._ending, writes, inside)
+                continue
+            encode_drawings(encoder, part, writes)
+            if self._ending:
+                _encode_pass(encoder, self._ending, ffi.NULL, None)
+        return len(parts)
+
+
+def _cut_into_passes(run: list[Entry]) -> list[list[Entry]]:
+    parts = [run[:1]]
+    for earlier, later in itertools.pairwise(run):
+        if joins(earlier[0], later[0]):
+            parts[-1].append(later)
+        else:
+            parts.append([later])
+    return parts
 
 
 def passes_of(batch: list[Entry]) -> list[list[Entry]]:

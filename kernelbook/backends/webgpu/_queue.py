@@ -15,6 +15,7 @@ from kernelbook.backends._contract import Bytes, Readback, Step
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._lifeline import Lifeline
 from kernelbook.backends.webgpu._receipts import Receipts
+from kernelbook.backends.webgpu._render_pass import Drawing
 
 RING_BYTES = 1 << 16
 _CHUNK = 32 << 20
@@ -80,7 +81,7 @@ class Queue:
     def slot_bytes(self, nbytes: int) -> int:
         return nbytes + -nbytes % max(self._alignment, 16)
 
-    def dispatch(self, dispatch: _native.Dispatch, arguments: bytes, work: int) -> None:
+    def dispatch(self, dispatch: _native.Dispatch | Drawing, arguments: bytes, work: int) -> None:
         if len(self._arguments) + len(arguments) > RING_BYTES or (
             work > self._most_work and not self._holds_back
         ):
@@ -96,7 +97,9 @@ class Queue:
         ):
             self.flush()
 
-    def dispatch_alone(self, dispatch: _native.Dispatch, arguments: bytes, work: int) -> None:
+    def dispatch_alone(
+        self, dispatch: _native.Dispatch | Drawing, arguments: bytes, work: int
+    ) -> None:
         """For a part of a long launch."""
         self.flush()
         self.dispatch(dispatch, arguments, work)

@@ -17,6 +17,7 @@ from kernelbook.backends.webgpu._refusals import reason, unsupported
 from kernelbook.backends.webgpu._shader_limits import ShaderLimits
 from kernelbook.backends.webgpu._shader_text import may_take_length
 from kernelbook.backends.webgpu._textures import StandIn, Textures
+from kernelbook.backends.webgpu._watches import Watches
 from kernelbook.frontends.wgsl._interface import Entry
 from kernelbook.frontends.wgsl._shader import Shader
 from kernelbook.frontends.wgsl._types import open_end, rounded_up, stride_of
@@ -32,6 +33,7 @@ class Workshop:
     device: Any
     queue: Queue
     buffers: dict[int, Any]
+    watches: Watches
     textures: Textures
     limits: ShaderLimits
 
@@ -62,6 +64,7 @@ class ShaderPlan:
         self._groups = tuple(n // k for n, k in zip(work.grid, compiled.group, strict=True))
         self._statements = math.prod(work.grid) * work.effort.statements
         self._bound: dict[tuple[int, ...], _Bound] = {}
+        self._watched: dict[tuple[int, ...], _Bound] = {}
         bindings = compiled.bindings
         self._handles = 1 + len(bindings.given)
         self._first_argument = self._handles + (not bindings.canary)
@@ -96,8 +99,9 @@ class ShaderPlan:
         return nbytes
 
     def forget(self, handles: set[int]) -> None:
-        for key in [key for key in self._bound if not handles.isdisjoint(key)]:
-            del self._bound[key]
+        for kept in (self._bound, self._watched):
+            for key in [key for key in kept if not handles.isdisjoint(key)]:
+                del kept[key]
 
     def run(self, *values: Any) -> None:
         arguments, key = self._pack(*values[self._first_argument :]), values[: self._handles]
@@ -109,11 +113,13 @@ class ShaderPlan:
             self._dispatch(dispatch, b"", statements)
 
     def _bind(self, handles: tuple[int, ...]) -> _Bound:
-        if len(self._bound) >= _MOST_BOUND:
-            self._bound.clear()
-        entry = self._compiled.entry
+        entry, given = self._compiled.entry, self._compiled.bindings.given
+        uses = [(handles[each.handle], each.resource in entry.written) for each in given]
+        kept = self._watched if self._workshop.watches.touch(uses) else self._bound
+        if len(kept) >= _MOST_BOUND:
+            kept.clear()
         try:
-            bound = self._bound[handles] = self._dispatches(handles)
+            bound = kept[handles] = self._watched.get(handles) or self._dispatches(handles)
         except wgpu.GPUOutOfMemoryError as error:
             raise MemoryError("the device is out of memory") from error
         except wgpu.GPUError as error:

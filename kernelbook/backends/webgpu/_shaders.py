@@ -36,6 +36,7 @@ from kernelbook.backends.webgpu._shader_text import (
 )
 from kernelbook.backends.webgpu._shader_zeroing import zeroing
 from kernelbook.backends.webgpu._textures import Textures
+from kernelbook.backends.webgpu._watches import Watches
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.wgsl._interface import Sampling, Setup
 from kernelbook.frontends.wgsl._shader import Shader
@@ -47,10 +48,12 @@ from kernelbook.ir.passes._long_loops import cut_loop_site
 
 
 class Shaders:
-    def __init__(self, device: Any, queue: Queue, buffers: dict[int, Any], faults: Faults) -> None:
+    def __init__(
+        self, device: Any, queue: Queue, buffers: dict[int, Any], watches: Watches, faults: Faults
+    ) -> None:
         self._device, self._faults = device, faults
         limits = ShaderLimits(device.limits, faults)
-        self._workshop = Workshop(device, queue, buffers, Textures(device), limits)
+        self._workshop = Workshop(device, queue, buffers, watches, Textures(device), limits)
         self._accepted: WeakKeyDictionary[Shader, tuple[str, Any]] = WeakKeyDictionary()
         """The text that naga took, and its module."""
         self._plans: WeakSet[ShaderPlan] = WeakSet()

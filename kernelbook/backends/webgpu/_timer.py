@@ -12,6 +12,7 @@ import numpy as np
 from kernelbook.backends._timing import Timed, Timer, on_the_host_clock
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._queue import Queue
+from kernelbook.backends.webgpu._render_pass import Drawing
 
 _QUERIES = 4096
 """The most that Metal has in one set."""
@@ -92,17 +93,19 @@ class QueryTimer(Timer):
             usage = "QUERY_RESOLVE|COPY_SRC|COPY_DST"
             self._ticks = self._device.create_buffer(size=8 * _QUERIES, usage=usage)
         queries, labels, used, follows_one = [], [], self._used, False
-        steps = batch if self._inside_passes else [run[0] for run in _native.passes_of(batch)]
+        draws = bool(self._queue.submitter.fence) or any(type(e[0]) is Drawing for e in batch)
+        inside_passes = self._inside_passes and not draws
+        steps = batch if inside_passes else [run[0] for run in _native.passes_of(batch)]
         for _, _, label in steps:
             if label is not None:
-                used += 1 if follows_one and self._inside_passes else 2
+                used += 1 if follows_one and inside_passes else 2
                 queries.append((used - 2, used - 1))
                 labels.append(label)
             follows_one = label is not None
         if used > _QUERIES:
             self._submit_in_parts(batch, more)
             return
-        stamps = _native.Stamps(self._query_set, queries, self._inside_passes)
+        stamps = _native.Stamps(self._query_set, queries, inside_passes)
         given = perf_counter()
         self._queue.submitter.submit(batch, stamps, more)
         self._used = used

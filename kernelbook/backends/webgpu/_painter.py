@@ -1,0 +1,219 @@
+"""Render pipelines, and the canvas of each target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import wgpu
+
+from kernelbook._errors import Unsupported
+from kernelbook.backends._contract import Generator, Memory, Run, Shape, Work
+from kernelbook.backends._drawing import Painter, Pipeline
+from kernelbook.backends._waiting import interruptibly
+from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu._canvas import Canvas, Studio
+from kernelbook.backends.webgpu._queue import Queue
+from kernelbook.backends.webgpu._quirks import Faults, check_nesting, refused
+from kernelbook.backends.webgpu._receipts import Receipts
+from kernelbook.backends.webgpu._watchdog import Ration
+from kernelbook.backends.webgpu._watches import Watches
+from kernelbook.codegen._arguments import ArgumentBlock
+from kernelbook.codegen._wgsl import bindings, can_fault
+from kernelbook.codegen._wgsl_stages import locations
+from kernelbook.ir._stages import StagePair
+
+_MOST_BIND_GROUPS = 4096
+_OVER = {"src_factor": "one", "dst_factor": "one-minus-src-alpha"}
+_SUM = {"src_factor": "one", "dst_factor": "one"}
+_BLENDS = {
+    None: None,
+    "alpha": {"color": _OVER | {"src_factor": "src-alpha"}, "alpha": _OVER},
+    "add": {"color": _SUM, "alpha": _SUM},
+}
+_ELSEWHERE = "Use the cpu backend."
+
+
+class _Target(NamedTuple):
+    color: int
+    depth: int
+    shape: Shape
+    samples: int
+
+
+class WgpuPainter(Painter):
+    def __init__(
+        self,
+        device: Any,
+        queue: Queue,
+        buffers: dict[int, Any],
+        watches: Watches,
+        generator: Generator,
+        faults: Faults,
+        ration: Ration,
+    ) -> None:
+        self._device, self._queue, self._buffers, self._watches = device, queue, buffers, watches
+        self._generator, self._faults, self._ration = generator, faults, ration
+        self.flat_is_last = faults.is_gl
+        queue.submitter.may_draw = True
+        if faults.is_llvmpipe:
+            # From its first render pass on, it takes a timestamp only at the next barrier.
+            queue.submitter.fence = [Receipts(device).entry]
+        self._studios = {n: Studio(device, queue, n, faults) for n in (1, 4)}
+        self._canvases: dict[tuple[Any, ...], Canvas] = {}
+        self._unwanted: list[int] = []
+        self._bind_groups: dict[tuple[Any, ...], Any] = {}
+        self._notes: dict[int, dict[object, int]] = {}
+
+    def keeper(self, color: Memory) -> Memory:
+        return Memory(color.handle, 0, self._unwanted.append)
+
+    def notes(self, memory: Memory) -> dict[object, int]:
+        if (notes := self._notes.get(memory.handle)) is None:
+            fresh: dict[object, int] = {}
+            self._watches.add(memory.handle, "notes", lambda w: fresh.clear() if w else None)
+            notes = self._notes[memory.handle] = fresh
+        return notes
+
+    def clear(
+        self, color: Memory, depth: Memory, shape: Shape, samples: int, to: Sequence[float]
+    ) -> None:
+        self._canvas((color.handle, depth.handle, shape, samples)).clear(to)
+
+    def _canvas(self, key: tuple[Any, ...]) -> Canvas:
+        if self._unwanted:
+            self.collect(set())
+        return self._canvases.get(key) or self._new_canvas(_Target(*key))
+
+    def _new_canvas(self, target: _Target) -> Canvas:
+        if max(target.shape) > (most := self._device.limits["max-texture-dimension-2d"]):
+            raise Unsupported(
+                f"a framebuffer of {target.shape[1]:,} by {target.shape[0]:,} is too large: this "
+                f"device draws at most {most:,} pixels along each side\n{_ELSEWHERE}"
+            )
+        self._retire({*target[:2]}, set())
+        color, depth = self._buffers[target.color], self._buffers[target.depth]
+        try:
+            canvas = Canvas(self._studios[target.samples], color, depth, target.shape)
+        except wgpu.GPUError as error:
+            raise MemoryError("the device has no room for a framebuffer's textures") from error
+        self._watches.add(target.color, "canvas", partial(canvas.give_up, canvas.color))
+        self._watches.add(target.depth, "canvas", partial(canvas.give_up, canvas.depth))
+        self._canvases[target] = canvas
+        return canvas
+
+    def collect(self, dead: set[int]) -> None:
+        """Before those buffers are destroyed."""
+        unwanted = {self._unwanted.pop() for _ in range(len(self._unwanted))}
+        self._retire(unwanted | dead, dead)
+        for key in [key for key in self._bind_groups if not dead.isdisjoint(key)]:
+            del self._bind_groups[key]
+        for handle in dead:
+            self._notes.pop(handle, None)
+
+    def _retire(self, handles: set[int], dead: set[int]) -> None:
+        """An array may outlive its framebuffer, so it gets what was drawn."""
+        for key in [key for key in self._canvases if not handles.isdisjoint(key[:2])]:
+            for handle in key[:2]:
+                if handle not in dead and not self._queue.lifeline.is_lost:
+                    self._watches.touch([(handle, False)])
+            del self._canvases[key]
+            for handle in key[:2]:
+                self._watches.remove(handle, "canvas")
+
+    def compile(
+        self, stages: StagePair, pipeline: Pipeline, places: Sequence[int]
+    ) -> Callable[[Work], Run]:
+        self._check(stages, pipeline)
+        program, queue, buffers = stages.whole, self._queue, self._buffers
+        layout, compiled = interruptibly(partial(self._pipeline, stages, pipeline))
+        block = ArgumentBlock(program, with_pointers=False)
+        slot, pack = queue.slot_bytes(block.size), block.changing.pack
+        everything = (program.mailbox, *program.buffers)
+        positions = [everything.index(buffer) for buffer, _ in bindings(program)]
+        count, (color, depth, *faces) = len(everything), (place + 1 for place in places)
+        tests_depth = pipeline.depth is not None
+        depth_use = tests_depth, tests_depth and pipeline.depth_write
+        known, touch, canvas_of = self._bind_groups.get, self._watches.touch, self._canvas
+
+        def bind(key: tuple[Any, ...]) -> tuple[Any, Any, list[tuple[int, bool]]]:
+            if len(self._bind_groups) >= _MOST_BIND_GROUPS:
+                self._bind_groups.clear()
+            resources = [{"buffer": queue.ring, "offset": 0, "size": slot}]
+            resources += [{"buffer": buffers[key[position]]} for position in positions]
+            group, indices = _native.bind_group(self._device, layout, resources), None
+            if faces:
+                indices = buffers[key[faces[0]]]
+            self._bind_groups[key] = group, indices, [(key[n], False) for n in positions if n]
+            return self._bind_groups[key]  # type: ignore[no-any-return]
+
+        def prepare(work: Work) -> Run:
+            (instances, corners), (height, width) = work.grid, work.geometry[:2]
+            fixed = block.fixed_part((0, 0), work.loop_budget, work.grid, work.geometry)
+            fixed += bytes(slot - block.size)
+            (rows,) = self._ration.groups_at_once((height,), width, work.effort.statements)
+            bands: list[Any] = [
+                (0, y, width, min(rows, height - y)) for y in range(0, height, rows)
+            ]
+            dispatch = queue.dispatch_alone
+            if len(bands) == 1:
+                bands, dispatch = [None], queue.dispatch
+            size = (instances * corners + rows * width) * work.effort.statements
+            shape, samples = (height, width), pipeline.samples
+
+            def run(*values: Any) -> None:
+                arguments, key = pack(*values[count:]) + fixed, (*values[:count], layout)
+                group, indices, reads = known(key) or bind(key)
+                canvas = canvas_of((key[color], key[depth], shape, samples))
+                touch(reads)
+                for band in bands:
+                    what = compiled, group, corners, instances, indices, band
+                    canvas.draw(dispatch, what, arguments, size, depth_use)
+
+            return run
+
+        return prepare
+
+    def _check(self, stages: StagePair, pipeline: Pipeline) -> None:
+        name = stages.whole.name
+        for stage in (stages.vertex, stages.fragment):
+            check_nesting(stage, self._faults)
+        needed = len(locations(pipeline.smooth_count, pipeline.flat_count))
+        # One goes to the side of the triangle.
+        if needed > (most := self._device.limits["max-inter-stage-shader-variables"] - 1):
+            raise Unsupported(
+                f"`{name}`: its stages share {needed} rows of four numbers, but this device allows "
+                f"{most}\nReturn fewer values from the vertex stage."
+            )
+        if stages.vertex.sites and "vertex-writable-storage" not in self._device.features:
+            span = next(iter(stages.vertex.sites)).span or stages.whole.span
+            raise Unsupported(
+                f"`{name}`: on this device a vertex stage can neither print nor report a fault\n"
+                f"{span.excerpt()}\nKeep its indices in range with `clamp`, or use the cpu backend."
+            )
+
+    def _pipeline(self, stages: StagePair, pipeline: Pipeline) -> tuple[Any, Any]:
+        program, studio = stages.whole, self._studios[pipeline.samples]
+        vertex, fragment = wgpu.ShaderStage.VERTEX, wgpu.ShaderStage.FRAGMENT
+        seen_by = {vertex: dict(bindings(stages.vertex)), fragment: dict(bindings(stages.fragment))}
+        ring = {"type": "uniform", "has_dynamic_offset": True}
+        kinds = [{"buffer": ring, "visibility": vertex | fragment}]
+        kinds += [
+            {
+                "buffer": {"type": "storage" if writes else "read-only-storage"},
+                "visibility": sum(stage for stage, bound in seen_by.items() if buffer in bound),
+            }
+            for buffer, writes in bindings(program)
+        ]
+        clamp = not program.checked or can_fault(program) or self._faults.is_dx12
+        source = self._generator.source_of_draw(stages, pipeline)
+        target = {"format": studio.format, "blend": _BLENDS[pipeline.blend]}
+        test = (pipeline.depth or "always").replace("_", "-")
+        depth = test, pipeline.depth is not None and pipeline.depth_write
+        try:
+            layout = _native.group_layout(self._device, dict(enumerate(kinds)))
+            module = _native.shader_module(self._device, source, clamp_indices=clamp)
+            return layout, studio.pipeline(layout, module, target, depth, pipeline.cull or "none")
+        except wgpu.GPUError as error:
+            raise refused(program, error) from None

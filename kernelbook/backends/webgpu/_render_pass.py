@@ -1,0 +1,93 @@
+"""Draws in a batch, and the render passes that they become, through wgpu's C library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from wgpu.backends.wgpu_native._api import libf
+from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+
+class Attachments(NamedTuple):
+    """Views of textures."""
+
+    color: Any
+    depth: Any
+
+
+class Drawing(NamedTuple):
+    """It takes a dispatch's place in a batch."""
+
+    target: Attachments
+    pipeline: Any = None
+    """None draws nothing."""
+    group: Any = None
+    """With one dynamic offset."""
+    corners: int = 3
+    instances: int = 1
+    indices: Any = None
+    band: tuple[int, int, int, int] | None = None
+    """The rectangle that it is confined to."""
+    clear: Sequence[float] | None = None
+    """The red, green, blue, alpha and depth that its target is given first."""
+
+
+def joins(earlier: Any, later: Any) -> bool:
+    """Whether two dispatches or drawings can share a pass."""
+    if type(earlier) is not Drawing or type(later) is not Drawing:
+        return type(earlier) is type(later)
+    return later.target is earlier.target and later.clear is None and earlier.band is None
+
+
+def encode_drawings(encoder: Any, entries: Sequence[tuple[Any, int, Any]], writes: Any) -> None:
+    handle = _begin(encoder, entries[0][0], writes)
+    offset, current, bound = ffi.new("uint32_t[1]"), None, None
+    bind, draw_indexed = lib.wgpuRenderPassEncoderSetBindGroup, lib.wgpuRenderPassEncoderDrawIndexed
+    for (_, pipeline, group, corners, instances, indices, band, _), offset[0], _ in entries:
+        if pipeline is None:
+            continue
+        if pipeline is not current:
+            lib.wgpuRenderPassEncoderSetPipeline(handle, pipeline._internal)
+            current = pipeline
+        bind(handle, 0, group._internal, 1, offset)
+        if band is not None:
+            lib.wgpuRenderPassEncoderSetScissorRect(handle, *band)
+        if indices is None:
+            lib.wgpuRenderPassEncoderDraw(handle, corners, instances, 0, 0)
+            continue
+        if indices is not bound:
+            kind, bound = lib.WGPUIndexFormat_Uint32, indices
+            lib.wgpuRenderPassEncoderSetIndexBuffer(handle, bound._internal, kind, 0, bound.size)
+        draw_indexed(handle, corners, instances, 0, 0, 0)
+    libf.wgpuRenderPassEncoderEnd(handle)
+    lib.wgpuRenderPassEncoderRelease(handle)
+
+
+def _begin(encoder: Any, first: Drawing, writes: Any) -> Any:
+    color = ffi.new("WGPURenderPassColorAttachment *")
+    depth = ffi.new("WGPURenderPassDepthStencilAttachment *")
+    color.view, depth.view = first.target.color._internal, first.target.depth._internal
+    color.depthSlice = 0xFFFFFFFF
+    color.loadOp = depth.depthLoadOp = lib.WGPULoadOp_Clear if first.clear else lib.WGPULoadOp_Load
+    color.storeOp = depth.depthStoreOp = lib.WGPUStoreOp_Store
+    if first.clear:
+        color.clearValue, depth.depthClearValue = list(first.clear[:4]), first.clear[4]
+    descriptor = ffi.new("WGPURenderPassDescriptor *")
+    descriptor.colorAttachmentCount, descriptor.colorAttachments = 1, color
+    descriptor.depthStencilAttachment, descriptor.timestampWrites = depth, writes
+    return lib.wgpuCommandEncoderBeginRenderPass(encoder, descriptor)
+
+
+def copying_out(texture: Any, buffer: Any, row_bytes: int, *, is_depth: bool) -> Any:
+    """What encodes the copy of a whole texture. `row_bytes` is a multiple of 256."""
+    source, to = ffi.new("WGPUTexelCopyTextureInfo *"), ffi.new("WGPUTexelCopyBufferInfo *")
+    source.aspect = lib.WGPUTextureAspect_DepthOnly if is_depth else lib.WGPUTextureAspect_All
+    to.layout.bytesPerRow, to.layout.rowsPerImage = row_bytes, texture.size[1]
+    size = ffi.new("WGPUExtent3D *", list(texture.size))
+
+    def encode(encoder: Any) -> None:
+        source.texture, to.buffer = texture._internal, buffer._internal
+        libf.wgpuCommandEncoderCopyTextureToBuffer(encoder, source, to, size)
+
+    return encode

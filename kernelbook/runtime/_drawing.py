@@ -1,0 +1,76 @@
+"""A draw by the device's own rasteriser, as an ordinary launch of a kernel with both stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from kernelbook._errors import Unsupported
+from kernelbook.backends._contract import Generator, Run, Shape, Work
+from kernelbook.backends._drawing import Pipeline
+from kernelbook.frontends._translation import Options, Translation
+from kernelbook.frontends.python._signature import Form
+from kernelbook.ir._program import Program
+from kernelbook.ir._stages import StagePair, split_stages
+from kernelbook.runtime._compilations import Compilations
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._python_kernel import PythonKernel
+from kernelbook.runtime._requirements import check_requirements
+from kernelbook.runtime._specialisation import Instrument, Specialisation
+from kernelbook.runtime._translated import Translated
+
+
+class DrawKernel(PythonKernel):
+    """Its function starts with the parameters `color`, `depth` and `faces`, and has a `Const`
+    called `setup`, with a `name` and a `pipeline`. For its body, see `ir/_stages.py`."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function, Options())
+
+    def _translated(
+        self, compiled: Compilations, forms: Mapping[str, Form], rank: int, options: Options
+    ) -> Specialisation:
+        translate = self._translator(compiled, forms, rank)
+        named: Mapping[str, Any] = forms
+        setup = named["setup"].value
+
+        def as_a_draw(options: Options) -> Translation:
+            made = translate(options)
+            program = replace(made.program, name=setup.name)
+            return replace(made, program=program, written_arrays=(0, 1))
+
+        arrays = ("color", "depth", "faces")[: 2 + setup.pipeline.is_indexed]
+        places = [named[name].buffer for name in arrays]
+        return _Drawn(as_a_draw, options, self._lines, setup.pipeline, places)
+
+
+class _Drawn(Translated):
+    def __init__(
+        self,
+        translate: Callable[[Options], Translation],
+        options: Options,
+        lines: tuple[int, int],
+        pipeline: Pipeline,
+        places: list[int],
+    ) -> None:
+        super().__init__(translate, options, lines)
+        self._pipeline, self._places = pipeline, places
+        self.read, self.written = self.read.union(places), frozenset(places[:2])
+
+    def with_marks(self, instrument: Instrument) -> Specialisation:
+        raise Unsupported("the device's own rasteriser could not draw it")
+
+    def _split(self, program: Program) -> StagePair:
+        return split_stages(program, self.program.accessed[0])
+
+    def _compile(
+        self, connection: Connection, program: Program, unit: Shape
+    ) -> Callable[[Work], Run]:
+        stages = self._split(program)
+        for stage in (stages.vertex, stages.fragment):
+            check_requirements(stage, connection)
+        return connection.driver.painter.compile(stages, self._pipeline, self._places)
+
+    def _text(self, generator: Generator, program: Program, grid: Shape) -> str:
+        return generator.source_of_draw(self._split(program), self._pipeline)
