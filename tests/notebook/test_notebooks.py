@@ -240,6 +240,22 @@ assert torch.allclose(y[3:], (x + x.sin() ** 2)[3:], atol=1e-5)
 Ripple.apply(x.requires_grad_()).sum().backward()
 assert torch.allclose(x.grad, torch.autograd.grad((x + x.sin() ** 2).sum(), x)[0], atol=1e-5)
 """,
+    "17_cloth": """
+view.close(), spiral.close()
+picture = curtain(0, camera, 0.8).color.numpy()
+grid = points.numpy().reshape(N, N, 3)
+assert np.allclose(grid[0], hanging[:N]) and not np.allclose(grid[-1], hanging[-N:])
+assert np.allclose(np.linalg.norm(np.diff(grid, axis=0), axis=-1), SPACING, rtol=0.5)
+camera.aspect = 1.6
+pixels = np.random.default_rng(0).integers((0, 200), (640, 400), (1500, 2))
+rays = np.array([camera.ray(uv)[1] for uv in (pixels + 0.5) / (640, 400)])
+ground = np.asarray(camera.position) - rays * camera.position[1] / rays[:, 1:2]
+is_seen = ~accel.trace(camera.position, rays)["valid"] & (abs(ground).max(1) < 3.9)
+is_dark = accel.trace(ground + (0, 0.01, 0), SUN)["valid"][is_seen]
+shown = picture[pixels[:, 1], pixels[:, 0], 0][is_seen]
+assert is_dark.sum() > 20 and (abs(shown - 0.5 * (0.22 + 0.64 * ~is_dark)) < 0.01).mean() > 0.98
+assert galaxy(0.0, kb.Camera(position=(0, 2.2, 2.4))).color.numpy()[200, 320, 0] > 1
+""",
 }
 PICTURES = {
     "01_quickstart": 4, "04_nbody": 1, "05_debugging": 1, "09_ambient_occlusion": 1,
@@ -247,7 +263,7 @@ PICTURES = {
 }  # fmt: skip
 VIEWS = {
     "06_shader_toy": 3, "07_fluid": 2, "09_ambient_occlusion": 1, "10_cornell_box": 1,
-    "11_gltf_model": 2, "12_deforming_mesh": 1, "14_life_and_boids": 2,
+    "11_gltf_model": 2, "12_deforming_mesh": 1, "14_life_and_boids": 2, "17_cloth": 2,
 }  # fmt: skip
 LIGHT = ("05_debugging", "12_deforming_mesh", "14_life_and_boids")
 PANELS = {"08_profiling": 3, "12_deforming_mesh": 1}

@@ -135,3 +135,25 @@ def test_memory_log_and_reset(shell, cell, backend):
     assert "reset" in cell("a.numpy()", fails=True).shown
     assert cell("a = kb.zeros(1); fill[1](a, 7); a.numpy()[0]").value == 7
     assert isinstance(shell.user_ns["fill"], kb.Kernel)
+
+
+DRAW = """
+def vertex(p, shift): return vec4(p + shift, 0.5, 1), p
+def fragment(p): return vec4(p, 0, 1)
+target, corners = kb.Framebuffer((8, 8)), kb.array([(-1.0, -1), (3, -1), (-1, 3)])
+rasterizer = kb.Rasterizer(vertex, fragment, depth=None, blend="add")
+for _ in range(2): rasterizer.draw(target, corners, shift=0.0)
+target.color.numpy()[..., 3].tolist() == [[2] * 8] * 8
+"""
+
+
+def test_a_draw_is_compared_timed_and_shown_as_a_whole(cell, backend):
+    outcome = cell(f"%%gpu --compare {backend.backend},cpu --timeit --emit{DRAW}")
+    assert outcome.value is True and "vertex" in outcome.text
+    tables = [rows(outcome, n) for n, each in enumerate(outcome.displays) if "text/html" in each]
+    timed, *compared = sorted(
+        (row for table in tables for row in table), key=lambda r: r[4][0] > "9"
+    )
+    assert timed[:2] == ["draw(vertex, fragment)", f"Cell In[{outcome.count}], line 6"]
+    assert [row[4] for row in compared] == ["color", "depth"]
+    assert all(float(row[6]) < 1e-5 for row in compared)
