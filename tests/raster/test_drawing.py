@@ -74,11 +74,11 @@ def soup(count, seed=0):
     ids=str,
 )
 def test_triangles_follow_the_rules(backend, state, samples):
-    positions, colours = soup(12)
+    positions, colours = soup(40)
     target, start = kb.Framebuffer(SIZE, samples), float(state.get("depth") != "greater")
     target.clear(depth=start)
     rasterizer = kb.Rasterizer(painted, paint, **state)
-    for part in (slice(18), slice(18, None)):
+    for part in (slice(60), slice(60, None)):
         rasterizer.draw(target, positions[part], colours[part])
     places = reference.FOUR if samples == 4 else reference.ONE
     colour, depth = reference.picture(positions, colours, SIZE, **state, places=places, start=start)

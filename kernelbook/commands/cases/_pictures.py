@@ -1,4 +1,4 @@
-"""Rays, the path tracer and live views."""
+"""Rays, the path tracer, the rasteriser and live views."""
 
 import numpy as np
 
@@ -43,6 +43,24 @@ def render():
     size, spp = ((4, 4), 8) if kb.device().backend == "debug" else ((16, 16), 16)
     picture = scene.render(size, spp, max_depth=3, progress=False)
     expect("the mean radiance", picture.mean((0, 1)), 1 + albedo + albedo**2, 0.04)
+
+
+def _corner(position):
+    return vec4(position, 0.5, 1), position
+
+
+def _colour(position):
+    return vec4(position, 0, 1)
+
+
+@case()
+def raster():
+    """Two triangles share a diagonal through pixels' centres, and have to cover each once."""
+    corners, target = [(-1.0, -1), (1, -1), (-1, 1), (1, 1)], kb.Framebuffer((8, 8))
+    rasterizer = kb.Rasterizer(_corner, _colour, depth=None, cull="back", blend="add")
+    rasterizer.draw(target, corners, faces=[(0, 1, 2), (2, 1, 3)])
+    y, x = (np.mgrid[:8, :8] + 0.5) / 4 - 1
+    expect("a square", target.color.numpy(), np.dstack([x, -y, 0 * x, 1 + 0 * x]), 1e-3)
 
 
 @kb.kernel
