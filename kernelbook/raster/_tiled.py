@@ -15,16 +15,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._sort_rows import kept_for
 from kernelbook.ir._types import F32, I32, U32, U64, Type, Vector
-from kernelbook.raster.kernels import _tiled as kernels
+from kernelbook.raster.kernels import _depth as bits
 from kernelbook.raster.kernels._bins import TRIANGLES_A_WORD
 from kernelbook.raster.kernels._samples import raster_clear, raster_resolve, raster_spread
 from kernelbook.raster.kernels._setup import TILE
 from kernelbook.raster.kernels._tiled import (
-    DEPTH_BITS,
-    EQUAL,
-    GREATER,
-    LESS,
-    NUMBER_BITS,
+    for_tiles,
     raster_fragments,
     raster_triangles,
     raster_vertices,
@@ -33,28 +29,28 @@ from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._recording import callers_frame
+from kernelbook.runtime._scope import scoped, state
 
 if TYPE_CHECKING:
     from kernelbook.raster._draw import Draw, State
     from kernelbook.raster._framebuffer import Framebuffer
 
-_MOST_TRIANGLES = 1 << NUMBER_BITS
+_MOST_TRIANGLES = 1 << bits.NUMBER_BITS
 _MOST_VERTICES = 1 << 22
 """Of a batch of several instances."""
 _MOST_WORDS = 1 << 23
-_EPOCHS = 1 << 64 - NUMBER_BITS - DEPTH_BITS
 _VEC4, _IVEC2 = Vector(F32, 4), Vector(I32, 2)
 _PASSING = {
-    "less": LESS,
-    "less_equal": LESS | EQUAL,
-    "greater": GREATER,
-    "greater_equal": GREATER | EQUAL,
+    "less": bits.LESS,
+    "less_equal": bits.LESS | bits.EQUAL,
+    "greater": bits.GREATER,
+    "greater_equal": bits.GREATER | bits.EQUAL,
 }
 _FLAGS = {
-    "back": kernels.CULLS_BACK,
-    "front": kernels.CULLS_FRONT,
-    "alpha": kernels.MIXES,
-    "add": kernels.ADDS,
+    "back": bits.CULLS_BACK,
+    "front": bits.CULLS_FRONT,
+    "alpha": bits.MIXES,
+    "add": bits.ADDS,
     None: 0,
 }
 
@@ -66,22 +62,20 @@ class _Samples:
         (width, height), self.connection = target.size, target.color._layout.connection
         self.shape = target.samples * height, width
         self.tiles = -(-height // TILE), -(-width // TILE)
-        (rows, columns), self.find_visible, self.in_order = kernels.for_tiles(
-            self.connection.driver.lanes
-        )
+        (rows, columns), self.find_visible, self.in_order = for_tiles(self.connection.driver.lanes)
         self.tile_grid = self.tiles[0] * rows, self.tiles[1] * columns
         self.colors, self.depths = target.color, target.depth
         if target.samples > 1:
             self.colors = Array(self.connection, (*self.shape, 4), _VEC4, zeroed=True)
             self.depths = Array(self.connection, self.shape, F32, zeroed=True)
-        self._epoch = _EPOCHS
+        self._epoch = bits.EPOCHS
 
-    def next_epoch(self) -> tuple[Array, int]:
+    def next_epoch(self) -> tuple[Array, float]:
         """Its keys outrank all earlier ones, so the buffer is seldom cleared."""
-        if self._epoch + 1 >= _EPOCHS:
+        if self._epoch + 1 >= bits.EPOCHS:
             self._visible, self._epoch = Array(self.connection, self.shape, U64, zeroed=True), 0
         self._epoch += 1
-        return self._visible, self._epoch << NUMBER_BITS + DEPTH_BITS
+        return self._visible, float(self._epoch)
 
 
 class _Batch(NamedTuple):
@@ -110,9 +104,12 @@ def clear(target: Framebuffer, color: Any, depth: float) -> None:
 
 
 def draw(d: Draw) -> None:
+    if state.scope.fast_math:  # Edges have to be exact, and a NaN has to be seen.
+        with scoped(fast_math=False):
+            return draw(d)
     target, stages, kept = d.target, d.stages, _samples_of(d.target)
     connection, samples, colors, depths = kept.connection, target.samples, kept.colors, kept.depths
-    pixels, (mode, flips), caller = target.depth.shape, _mode_of(d.state), callers_frame()
+    pixels, mode, caller = target.depth.shape, _mode_of(d.state), callers_frame()
 
     def launch(kernel: Kernel, grid: Any, *args: Any) -> None:
         kept_for(kernel, stages, samples)._route(None)(grid, args, {}, caller)
@@ -138,12 +135,12 @@ def draw(d: Draw) -> None:
         bins = Array(connection, (*kept.tiles, -(-count // TRIANGLES_A_WORD)), U32, zeroed=True)
         binned = batch, bins, _scratch(connection, _IVEC2, count)
         if d.state.blend or stages.discards:
-            launch_common(raster_triangles, count, *binned, None, depths, samples, mode, 0)
+            launch_common(raster_triangles, count, *binned, None, depths, samples, mode, 0.0)
             onto = colors, depths, samples, mode
             launch(kept.in_order, kept.tile_grid, stages, d.uniforms, values, *binned, *onto)
         else:
             visible, epoch = kept.next_epoch()
-            rest = visible, depths, samples, mode, epoch | flips
+            rest = visible, depths, samples, mode, epoch
             launch_common(raster_triangles, count, *binned, *rest)
             launch_common(kept.find_visible, kept.tile_grid, *binned, *rest)
             launch(raster_fragments, pixels, stages, d.uniforms, values, batch, colors, *rest)
@@ -170,14 +167,6 @@ def _scratch(connection: Connection, element: Type, count: int) -> Array:
 
 
 @cache
-def _mode_of(state: State) -> tuple[int, int]:
-    """And the bits to flip in a key, so that the fragment that would be left is the greatest."""
-    passing = _PASSING.get(state.depth or "", kernels.ALWAYS)
-    mode, flips = passing | _FLAGS[state.cull] | _FLAGS[state.blend], 0
-    if state.depth and state.depth_write:
-        mode |= kernels.WRITES_DEPTH
-        if passing != kernels.ALWAYS:
-            mode |= kernels.RANKS_BY_DEPTH
-            flips |= (1 << DEPTH_BITS) - 1 << NUMBER_BITS if passing & LESS else 0
-            flips |= 0 if passing & EQUAL else _MOST_TRIANGLES - 1
-    return mode, flips
+def _mode_of(given: State) -> int:
+    mode = _PASSING.get(given.depth or "", bits.ALWAYS) | _FLAGS[given.cull] | _FLAGS[given.blend]
+    return mode | bits.WRITES_DEPTH * given.depth_write

@@ -108,7 +108,7 @@ def test_every_state_keeps_the_order_of_drawing(blend):
 @pytest.mark.parametrize("blend", [None, "alpha"])
 def test_batches_and_epochs_leave_no_trace(monkeypatch, blend):
     monkeypatch.setattr(_tiled, "_MOST_WORDS", 1)
-    monkeypatch.setattr(_tiled, "_EPOCHS", 3)
+    monkeypatch.setattr(_tiled.bits, "EPOCHS", 3)
     check(3200, blend=blend, depth="less_equal")
     positions, colours = soup(1100)
     faces = np.arange(len(positions)).reshape(-1, 3)

@@ -246,14 +246,20 @@ class Memory:
             total = across_lanes(w, atomic.op, scalar, args, lanes.active)
             self._update(atomic, self._pointer(at, index, at.offsets[0], scalar), [total])
             return
-        results = w.variable(args[0].type, zeroed=True)
+        results, mask = w.variable(args[0].type, zeroed=True), lanes.active
+        if not wanted and atomic.op in ("min", "max") and scalar.is_integer:
+            # Atomics wait for memory one after another. A gather waits once, and spares some.
+            test = ("s" if scalar.is_signed else "u") + ("lt" if atomic.op == "min" else "gt")
+            held = self._gather(at, at.offsets[0], scalar)
+            mask = w.binary("and", mask, w.compare(f"icmp {test}", args[0], held))
 
         def update_lane(lane: Register, own: Register, *scalars: Register) -> None:
             old = self._update(atomic, self._pointer(at, own, at.offsets[0], scalar), scalars)
             if wanted:
                 w.store(old, w.lane_of(results, lane))
 
-        w.each_lane(lanes.active, [index, *map(lanes.any_form, atomic.args)], update_lane)
+        with w.when(w.any(mask)):
+            w.each_lane(mask, [index, *map(lanes.any_form, atomic.args)], update_lane)
         lanes.registers[atomic.result] = w.get(results)
 
     def _update(self, atomic: Atomic, pointer: Register, args: Sequence[Register]) -> Register:

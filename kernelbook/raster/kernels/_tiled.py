@@ -1,7 +1,6 @@
 """The compute rasteriser's kernels.
 
-`colors` and `depths` have a picture for each sample, one below the other. So has `visible`, whose
-keys hold the draw, the depth and the triangle, so that the greatest is the one to be seen.
+`colors`, `depths` and the keys in `visible` have a picture for each sample, one below the other.
 """
 
 from __future__ import annotations
@@ -11,58 +10,50 @@ from typing import Any
 
 from kernelbook.lang import (
     atomic_max,
-    bitcast,
     f32,
     group_index,
     group_shape,
     i32,
     index,
     ivec2,
+    ivec4,
     local_index,
     select,
     subgroup_any,
-    u32,
-    u64,
     vec4,
 )
 from kernelbook.lang._types import Const
 from kernelbook.raster.kernels._bins import NOWHERE, each_in_tile, face_of, put_in_bins, triangle_of
 from kernelbook.raster.kernels._corners import check_face, corner, fragment
-from kernelbook.raster.kernels._lanes import lowest
+from kernelbook.raster.kernels._depth import (
+    ADDS,
+    ALWAYS,
+    CULLS_BACK,
+    CULLS_FRONT,
+    MIXES,
+    WRITES_DEPTH,
+    goes_by_depth,
+    key_of,
+    passes,
+    shown_at,
+)
 from kernelbook.raster.kernels._setup import TILE, place_of, sample_at
 from kernelbook.runtime._python_kernel import kernel
 
 __trusted__ = True
-
-LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
-ALWAYS = LESS | EQUAL | GREATER | UNORDERED
-WRITES_DEPTH, RANKS_BY_DEPTH, CULLS_BACK, CULLS_FRONT, ADDS, MIXES = (16 << n for n in range(6))
-"""With the comparisons that pass, the bits of `mode`."""
-NUMBER_BITS, DEPTH_BITS = 20, 30
 
 
 def _size_of(depths: Any, samples: Any) -> Any:
     return ivec2(depths.shape[1], depths.shape[0] // samples)
 
 
-def _passes(mode: Any, z: Any, old: Any) -> Any:
-    outcome = select(select(select(UNORDERED, GREATER, z > old), EQUAL, z == old), LESS, z < old)
-    return mode & outcome != 0
-
-
-def _tested(triangle, edges, origin, pixel, sample, depths, samples, mode) -> Any:
-    """Whether the triangle covers this sample and passes the depth test there, and its depth."""
+def _tested(triangle, edges, origin, pixel, sample, depths, samples, test) -> Any:
+    """Whether the triangle covers this sample and passes `test`; its depth; and its index."""
     size, eighths = _size_of(depths, samples), sample_at(sample, samples)
     z, is_kept = triangle.depth_at(place_of(pixel, size) + 32 * eighths)
     is_kept &= triangle.covers(edges, 8 * (pixel - origin) + eighths)
-    if mode & ALWAYS != ALWAYS and is_kept:
-        is_kept = _passes(mode, z, depths[sample * size.y + pixel.y, pixel.x])
-    return is_kept, z
-
-
-def _key(number: Any, z: Any, mode: Any, stamp: Any) -> Any:
-    rank = bitcast(z, u32) & u32((1 << DEPTH_BITS) - 1 if mode & RANKS_BY_DEPTH else 0)
-    return (u64(rank) << NUMBER_BITS | u64(number)) ^ stamp
+    at = sample * size.y + pixel.y, pixel.x
+    return is_kept and passes(test, z, depths, at), z, at
 
 
 def _shaded(stages, uniforms, values, corners, triangle, pixel, size) -> Any:
@@ -110,7 +101,7 @@ def raster_vertices(
 
 
 @kernel
-def raster_triangles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, stamp: u64):
+def raster_triangles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, epoch: f32):
     """Puts each in the bins of its tiles. With `visible`, a small one goes straight there."""
     number, size = index(), _size_of(depths, samples)
     _, faces, _, _, _, vertices, _ = batch
@@ -123,29 +114,28 @@ def raster_triangles(batch, bins, boxes, visible, depths, samples: Const, mode: 
     if visible is not None and is_seen & all(last - first < TILE):
         is_seen = False
         edges, pixel = triangle.edges_at(c, first, size), first
+        test = ALWAYS if goes_by_depth(mode) else mode
         while pixel.y <= last.y:
             for sample in range(samples):
-                is_kept, z = _tested(triangle, edges, first, pixel, sample, depths, samples, mode)
-                if is_kept:
-                    at = sample * size.y + pixel.y, pixel.x
-                    atomic_max(visible, at, _key(number, z, mode, stamp))
+                hit, z, at = _tested(triangle, edges, first, pixel, sample, depths, samples, test)
+                if hit:
+                    atomic_max(visible, at, key_of(number, z, mode, epoch))
             pixel = ivec2(first.x, pixel.y + 1) if pixel.x == last.x else pixel + ivec2(1, 0)
     if is_seen:
         box = put_in_bins(bins, number, triangle, c, size)
     boxes[number] = box
 
 
-def raster_tiles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, stamp: u64):
+def raster_tiles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, epoch: f32):
     """Adds the large triangles to `visible`."""
-    size = _size_of(depths, samples)
+    size, test = _size_of(depths, samples), ALWAYS if goes_by_depth(mode) else mode
 
     def visit_triangle(number, corners, triangle, edges):
         def visit_pixel(origin, pixel):
             for sample in range(samples):
-                is_kept, z = _tested(triangle, edges, origin, pixel, sample, depths, samples, mode)
-                if is_kept:
-                    at = sample * size.y + pixel.y, pixel.x
-                    visible[at] = max(visible[at], _key(number, z, mode, stamp))
+                hit, z, at = _tested(triangle, edges, origin, pixel, sample, depths, samples, test)
+                if hit:
+                    visible[at] = max(visible[at], key_of(number, z, mode, epoch))
 
         _each_row(triangle, size, visit_pixel)
 
@@ -163,25 +153,22 @@ def raster_fragments(
     depths,
     samples: Const,
     mode: i32,
-    stamp: u64,
+    epoch: f32,
 ):
     """Shades each triangle that is visible in a pixel, once."""
     (y, x), size = index(), _size_of(depths, samples)
-    pixel, left = ivec2(x, y), 0
-
-    def number_at(sample):
-        key = visible[sample * size.y + y, x] ^ stamp
-        return i32(key) & (1 << NUMBER_BITS) - 1 if key >> NUMBER_BITS + DEPTH_BITS == 0 else -1
-
+    pixel, numbers = ivec2(x, y), ivec4(-1)
     for sample in range(samples):
-        left |= i32(number_at(sample) >= 0) << sample
-    while left != 0:
-        number = number_at(0 if samples == 1 else lowest(u32(left)))
-        corners, triangle, _, _ = triangle_of(batch, number, size, samples)
-        color, _ = _shaded(stages, uniforms, values, corners, triangle, pixel, size)
+        numbers[sample] = shown_at(visible, depths, (sample * size.y + y, x), mode, epoch)
+    for _ in range(samples):
+        number = max(numbers.x, numbers.y, numbers.z, numbers.w)
+        if number < 0:
+            break
+        corners, triangle, _c, _is_seen = triangle_of(batch, number, size, samples)
+        color = _shaded(stages, uniforms, values, corners, triangle, pixel, size)[0]
         for sample in range(samples):
-            if samples == 1 or number_at(sample) == number:
-                left &= ~(1 << sample)
+            if numbers[sample] == number:
+                numbers[sample] = -1
                 colors[sample * size.y + y, x] = color
                 if mode & WRITES_DEPTH:
                     place = place_of(pixel, size) + 32 * sample_at(sample, samples)
@@ -198,8 +185,8 @@ def raster_in_order(
         def visit_pixel(origin, pixel):
             covered, color = 0, vec4(0)
             for sample in range(samples):
-                is_kept, _ = _tested(triangle, edges, origin, pixel, sample, depths, samples, mode)
-                covered |= i32(is_kept) << sample
+                hit = _tested(triangle, edges, origin, pixel, sample, depths, samples, mode)[0]
+                covered |= i32(hit) << sample
             if covered != 0:
                 color, is_kept = _shaded(stages, uniforms, values, corners, triangle, pixel, size)
                 covered = covered if is_kept else 0
