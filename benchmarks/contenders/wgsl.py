@@ -30,7 +30,7 @@ class Wgsl:
     module = "wgpu"
 
     def prepare(self, problem: Problem, fast_math: bool) -> Prepared:
-        device = _device()
+        device = twins_device()
         arrays = [a for a in problem.arguments if isinstance(a, np.ndarray)]
         numbers = [a for a in problem.arguments if not isinstance(a, np.ndarray)]
         uniforms = b"".join(narrowed(number).tobytes() for number in (*numbers, *problem.grid))
@@ -84,7 +84,7 @@ class Wgsl:
 
 
 @cache
-def _device() -> Any:
+def twins_device() -> Any:
     """A device of the twins' own, on the adapter that kernelbook chose."""
     import wgpu
 
