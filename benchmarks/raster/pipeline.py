@@ -12,6 +12,7 @@ import numpy as np
 
 import kernelbook as kb
 from benchmarks.contenders.wgsl import twins_device
+from benchmarks.live.screen import device_for
 from benchmarks.row import OURS, Row
 from benchmarks.timing import Effort, interleave, sustained
 from benchmarks.workload import AbsentError
@@ -119,7 +120,11 @@ def by_hand(scene: Scene):
     pipeline = device.create_render_pipeline(
         layout=device.create_pipeline_layout(bind_group_layouts=[layout]),
         vertex={"module": module, "buffers": buffers},
-        depth_stencil={"format": depth.format, "depth_write_enabled": True, "depth_compare": "less"},
+        depth_stencil={
+            "format": depth.format,
+            "depth_write_enabled": True,
+            "depth_compare": "less",
+        },
         fragment={"module": module, "targets": [{"format": color.format}]},
     )
     colors = [{"view": color.create_view(), "load_op": "clear", "store_op": "store"}]
@@ -156,10 +161,9 @@ def measure(effort: Effort) -> Iterator[Row]:
     for name, make in SCENES.items():
         row = Row("raster", f"{name}, vulkan", target=1.1)
         with row.attempt("measuring"):
-            try:
-                kb.device("vulkan")
-            except kb.BackendUnavailable as error:
-                raise AbsentError(str(error).partition("\n")[0]) from None
+            if not device_for(row, "vulkan"):
+                yield row
+                return
             scene = make()
             row.size = "{} × {}".format(*scene.size)
             contenders = {OURS: ours(scene), "wgpu-py": by_hand(scene)}

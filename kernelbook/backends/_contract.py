@@ -170,6 +170,8 @@ class Generator(CudaCompiler, ABC):
 
     target: Target
     language: str
+    fetches_vertices = False
+    """Its rasteriser can read vertex arrays itself, and safely at any index."""
 
     @abstractmethod
     def unit(self, program: Program, grid: Shape) -> Shape:

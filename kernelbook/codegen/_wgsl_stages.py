@@ -6,14 +6,26 @@ from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import Quirks, Wgsl, can_fault
 from kernelbook.codegen._wgsl_fxc import body_for_fxc
 from kernelbook.ir import _stages as port
-from kernelbook.ir._nodes import Access, Const, Load, Store
+from kernelbook.ir._nodes import Load, Store
 from kernelbook.ir._program import Program
-from kernelbook.ir._stages import StagePair
+from kernelbook.ir._stages import StagePair, port_of
+
+ECHO = """
+fn kb_echo(depth: f32) -> vec4f {
+    return vec4f((vec4(bitcast<u32>(depth)) >> vec4(0u, 8u, 16u, 24u)) & vec4(255u));
+}"""
+"""A depth's bytes as a colour, which half precision holds exactly."""
+_ECHOED = "struct Echoed { @location(0) color: vec4f, @location(1) echo: vec4f }"
 
 
-def emit_stages(stages: StagePair, smooth: int, flat: int, quirks: Quirks) -> str:
-    """`smooth` and `flat` count the words that go from one stage to the other."""
-    return _Stages(stages, smooth, flat, quirks).module()
+def emit_stages(
+    stages: StagePair, smooth: int, flat: int, quirks: Quirks, *, echoes_depth: bool
+) -> str:
+    """`smooth` and `flat` count the words that go from one stage to the other.
+
+    `echoes_depth`: a second colour is the depth at the first of four samples.
+    """
+    return _Stages(stages, locations(smooth, flat), quirks, echoes_depth).module()
 
 
 def locations(smooth: int, flat: int) -> list[tuple[str, range]]:
@@ -33,10 +45,12 @@ def _gathered(scalar: str, words: range) -> str:
 
 
 class _Stages(Wgsl):
-    def __init__(self, stages: StagePair, smooth: int, flat: int, quirks: Quirks) -> None:
+    def __init__(
+        self, stages: StagePair, passed: list[tuple[str, range]], quirks: Quirks, echoes_depth: bool
+    ) -> None:
         block = ArgumentBlock(stages.whole, with_pointers=False)
         super().__init__(stages.whole, (), block, quirks)
-        self._stages, self._locations = stages, locations(smooth, flat)
+        self._stages, self._locations, self._echoes_depth = stages, passed, echoes_depth
         self._position = range(port.POSITION, port.POSITION + 4)
         del self._storage[stages.ports]
 
@@ -46,7 +60,8 @@ class _Stages(Wgsl):
         functions += [self._stage("kb_fragment", self._stages.fragment), self._fragment_main()]
         if can_fault(self.program):
             self.helper(self._fault_record())
-        ports = (f"var<private> kb_port{n}: u32;" for n in range(self._stages.ports.shape[0]))
+        count = self._stages.ports.shape[0] + 4 * len(self._stages.attributes)
+        ports = (f"var<private> kb_port{n}: u32;" for n in range(count))
         fields = ["@builtin(position) position: vec4f"]
         for n, (scalar, words) in enumerate(self._locations):
             flat = "@interpolate(flat) " * (scalar == "u32")
@@ -69,7 +84,16 @@ class _Stages(Wgsl):
         for value in self.block.offsets:
             self.define(value, f"kb_arguments.{self.name(value)}")
 
+    def _scatter(self, vector: str, words: range) -> None:
+        for word, axis in zip(words, "xyzw", strict=False):
+            part = f"{vector}.{axis}" if len(words) > 1 else vector
+            self.line(f"kb_port{word} = bitcast<u32>({part});")
+
     def _vertex_main(self) -> str:
+        inputs = "@builtin(vertex_index) vertex: u32, @builtin(instance_index) instance: u32"
+        for n, attribute in enumerate(self._stages.attributes):
+            inputs += f", @location({n}) given{n}: {_type('u32', attribute.ports)}"
+            self._scatter(f"given{n}", attribute.ports)
         self.line(f"kb_port{port.VERTEX} = vertex;")
         self.line("kb_vertex(i32(instance), i32(vertex));")
         self.line(f"var place = {_gathered('u32', self._position)};")
@@ -81,43 +105,37 @@ class _Stages(Wgsl):
         self.line(f"if ({is_lost}) {{ place |= vec4(0x7fc00000u); }}")
         values = ["bitcast<vec4f>(place)", *(_gathered(*each) for each in self._locations)]
         self.line(f"return Corner({', '.join(values)});")
-        inputs = "@builtin(vertex_index) vertex: u32, @builtin(instance_index) instance: u32"
         return f"@vertex\nfn vertex_main({inputs}) -> Corner {{\n{self.take_lines()}\n}}"
 
     def _fragment_main(self) -> str:
         stage = self._stages.fragment
-        given = {f"values{n}": words for n, (_, words) in enumerate(self._locations)}
-        for field, words in {"position": self._position, **given}.items():
-            for n, word in enumerate(words):
-                part = f"corner.{field}" + f".{'xyzw'[n]}" * (len(words) > 1)
-                self.line(f"kb_port{word} = bitcast<u32>({part});")
+        self._scatter("corner.position", self._position)
+        for n, (_, words) in enumerate(self._locations):
+            self._scatter(f"corner.values{n}", words)
+        color, result = _gathered("f32", range(port.COLOR, port.COLOR + 4)), "@location(0) vec4f"
+        if self._echoes_depth:
+            self.helper(f"{ECHO}\n{_ECHOED}")
+            self.line("let z = corner.position.z;")
+            self.line("let echo = kb_echo(z - 0.125 * dpdx(z) - 0.375 * dpdy(z));")
+            color, result = f"Echoed({color}, echo)", "Echoed"
         self.line(f"kb_port{port.IS_FRONT} = u32(is_front);")
         self.line("kb_fragment(i32(corner.position.y), i32(corner.position.x));")
         if can_fault(stage):
             self.line("if (kb_faulted) { kb_report(); }")
         # The mere presence of a `discard` delays the depth test.
-        stores = (each for each in stage.statements if isinstance(each, Store))
-        if any(self._port(each) == f"kb_port{port.DISCARDED}" for each in stores):
+        if any(port_of(each, self._stages.ports) == port.DISCARDED for each in stage.statements):
             self.line(f"if (kb_port{port.DISCARDED} != 0u) {{ discard; }}")
-        self.line(f"return {_gathered('f32', range(port.COLOR, port.COLOR + 4))};")
+        self.line(f"return {color};")
         inputs = "corner: Corner, @builtin(front_facing) is_front: bool"
-        head = f"@fragment\nfn fragment_main({inputs}) -> @location(0) vec4f"
+        head = f"@fragment\nfn fragment_main({inputs}) -> {result}"
         return f"{head} {{\n{self.take_lines()}\n}}"
 
-    def _port(self, access: Access) -> str | None:
-        if access.at.buffer is not self._stages.ports:
-            return None
-        assert isinstance(access.at.index, Const)
-        return f"kb_port{access.at.index.value}"
-
     def load(self, load: Load) -> None:
-        if name := self._port(load):
-            self.define(load.values[0], name)
-        else:
-            super().load(load)
+        if (number := port_of(load, self._stages.ports)) is None:
+            return super().load(load)
+        self.define(load.values[0], f"kb_port{number}")
 
     def store(self, store: Store) -> None:
-        if name := self._port(store):
-            self.line(f"{name} = {self.text(store.values[0])};")
-        else:
-            super().store(store)
+        if (number := port_of(store, self._stages.ports)) is None:
+            return super().store(store)
+        self.line(f"kb_port{number} = {self.text(store.values[0])};")

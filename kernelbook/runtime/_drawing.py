@@ -10,7 +10,7 @@ from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Generator, Run, Shape, Work
 from kernelbook.backends._drawing import Pipeline
 from kernelbook.frontends._translation import Options, Translation
-from kernelbook.frontends.python._signature import Form
+from kernelbook.frontends.python._signature import ArrayForm, Form
 from kernelbook.ir._program import Program
 from kernelbook.ir._stages import StagePair, split_stages
 from kernelbook.runtime._compilations import Compilations
@@ -22,8 +22,11 @@ from kernelbook.runtime._translated import Translated
 
 
 class DrawKernel(PythonKernel):
-    """Its function starts with the parameters `color`, `depth` and `faces`, and has a `Const`
-    called `setup`, with a `name` and a `pipeline`. For its body, see `ir/_stages.py`."""
+    """Its function starts with the parameters `color`, `depth` and `faces`. Its `Const` called
+    `setup` has a `name` and a `pipeline`, and its `inputs` start with the vertex arrays.
+
+    For its body, see `ir/_stages.py`.
+    """
 
     def __init__(self, function: Any) -> None:
         super().__init__(function, Options())
@@ -42,7 +45,8 @@ class DrawKernel(PythonKernel):
 
         arrays = ("color", "depth", "faces")[: 2 + setup.pipeline.is_indexed]
         places = [named[name].buffer for name in arrays]
-        return _Drawn(as_a_draw, options, self._lines, setup.pipeline, places)
+        vertex_arrays = [each for each in named["inputs"].items[0].items if not each.strided]
+        return _Drawn(as_a_draw, options, self._lines, setup.pipeline, places, vertex_arrays)
 
 
 class _Drawn(Translated):
@@ -53,24 +57,32 @@ class _Drawn(Translated):
         lines: tuple[int, int],
         pipeline: Pipeline,
         places: list[int],
+        vertex_arrays: list[ArrayForm],
     ) -> None:
         super().__init__(translate, options, lines)
         self._pipeline, self._places = pipeline, places
+        buffers = self.program.buffers
+        self._vertex_arrays = [
+            buffers[each.buffer]
+            for each in vertex_arrays
+            if buffers[each.buffer].element == each.element
+        ]
         self.read, self.written = self.read.union(places), frozenset(places[:2])
 
     def with_marks(self, instrument: Instrument) -> Specialisation:
         raise Unsupported("the device's own rasteriser could not draw it")
 
-    def _split(self, program: Program) -> StagePair:
-        return split_stages(program, self.program.accessed[0])
+    def _split(self, generator: Generator, program: Program) -> StagePair:
+        fetched = self._vertex_arrays if generator.fetches_vertices else ()
+        return split_stages(program, self.program.accessed[0], fetched)
 
     def _compile(
         self, connection: Connection, program: Program, unit: Shape
     ) -> Callable[[Work], Run]:
-        stages = self._split(program)
+        stages = self._split(connection.driver.generator, program)
         for stage in (stages.vertex, stages.fragment):
             check_requirements(stage, connection)
         return connection.driver.painter.compile(stages, self._pipeline, self._places)
 
     def _text(self, generator: Generator, program: Program, grid: Shape) -> str:
-        return generator.source_of_draw(self._split(program), self._pipeline)
+        return generator.source_of_draw(self._split(generator, program), self._pipeline)

@@ -56,6 +56,10 @@ class WgslGenerator(Generator):
             misjudges_wrapping_counters=True,
         )
 
+    @property
+    def fetches_vertices(self) -> bool:  # type: ignore[override]
+        return not self.is_gl
+
     def unit(self, program: Program, grid: Shape) -> Shape:
         return gpu_group(program, grid)
 
@@ -67,7 +71,8 @@ class WgslGenerator(Generator):
 
     def source_of_draw(self, stages: StagePair, pipeline: Pipeline) -> str:
         counts = pipeline.smooth_count, pipeline.flat_count
-        return emit_stages(stages, *counts, self._quirks(stages.whole))
+        echoes = self.is_gl and pipeline.samples > 1
+        return emit_stages(stages, *counts, self._quirks(stages.whole), echoes_depth=echoes)
 
     def _quirks(self, program: Program) -> Quirks:
         return Quirks(

@@ -61,6 +61,7 @@ _SHADER_FEATURES = {
 """What users' shaders may need, beyond what our own do."""
 _DRAWING_FEATURES = {"float32-blendable", "vertex-writable-storage"}
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_ANY_USE = _STORAGE | wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.INDEX | wgpu.BufferUsage.VERTEX
 _ROW = 16
 """Buffers have whole rows, to which WGSL pads uniforms and most structs."""
 _MOST_BIND_GROUPS = 1024
@@ -155,9 +156,7 @@ class WgpuDriver(Driver):
         self._collect()
         try:
             size = max(nbytes + -nbytes % _ROW, _ROW)
-            buffer = self._device.create_buffer(
-                size=size, usage=_STORAGE | wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.INDEX
-            )
+            buffer = self._device.create_buffer(size=size, usage=_ANY_USE)
         except wgpu.GPUError as error:
             raise MemoryError("the device is out of memory") from error
         handle = next(self._serials)

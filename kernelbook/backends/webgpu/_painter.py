@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import wgpu
@@ -13,15 +13,17 @@ from kernelbook.backends._contract import Generator, Memory, Run, Shape, Work
 from kernelbook.backends._drawing import Painter, Pipeline
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
-from kernelbook.backends.webgpu._canvas import Canvas, Studio
+from kernelbook.backends.webgpu._canvas import Canvas
 from kernelbook.backends.webgpu._queue import Queue
 from kernelbook.backends.webgpu._quirks import Faults, check_nesting, refused
 from kernelbook.backends.webgpu._receipts import Receipts
+from kernelbook.backends.webgpu._studio import Studio, Style
 from kernelbook.backends.webgpu._watchdog import Ration
-from kernelbook.backends.webgpu._watches import Watches
+from kernelbook.backends.webgpu._watches import Uses, Watches
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
 from kernelbook.codegen._wgsl_stages import locations
+from kernelbook.ir._nodes import Buffer
 from kernelbook.ir._stages import StagePair
 
 _MOST_BIND_GROUPS = 4096
@@ -32,7 +34,7 @@ _BLENDS = {
     "alpha": {"color": _OVER | {"src_factor": "src-alpha"}, "alpha": _OVER},
     "add": {"color": _SUM, "alpha": _SUM},
 }
-_ELSEWHERE = "Use the cpu backend."
+_WORDS = {1: "uint32", 2: "uint32x2", 3: "uint32x3", 4: "uint32x4"}
 
 
 class _Target(NamedTuple):
@@ -40,6 +42,13 @@ class _Target(NamedTuple):
     depth: int
     shape: Shape
     samples: int
+
+
+class _Bound(NamedTuple):
+    group: Any
+    indices: Any
+    arrays: list[Any]
+    reads: Uses
 
 
 class WgpuPainter(Painter):
@@ -60,10 +69,10 @@ class WgpuPainter(Painter):
         if faults.is_llvmpipe:
             # From its first render pass on, it takes a timestamp only at the next barrier.
             queue.submitter.fence = [Receipts(device).entry]
-        self._studios = {n: Studio(device, queue, n, faults) for n in (1, 4)}
+        self._studio = cache(partial(Studio, device, queue, faults))
         self._canvases: dict[tuple[Any, ...], Canvas] = {}
         self._unwanted: list[int] = []
-        self._bind_groups: dict[tuple[Any, ...], Any] = {}
+        self._bind_groups: dict[tuple[Any, ...], _Bound] = {}
         self._notes: dict[int, dict[object, int]] = {}
 
     def keeper(self, color: Memory) -> Memory:
@@ -90,12 +99,12 @@ class WgpuPainter(Painter):
         if max(target.shape) > (most := self._device.limits["max-texture-dimension-2d"]):
             raise Unsupported(
                 f"a framebuffer of {target.shape[1]:,} by {target.shape[0]:,} is too large: this "
-                f"device draws at most {most:,} pixels along each side\n{_ELSEWHERE}"
+                f"device draws at most {most:,} pixels along each side\nUse the cpu backend."
             )
         self._retire({*target[:2]}, set())
         color, depth = self._buffers[target.color], self._buffers[target.depth]
         try:
-            canvas = Canvas(self._studios[target.samples], color, depth, target.shape)
+            canvas = Canvas(self._studio(target.samples), color, depth, target.shape)
         except wgpu.GPUError as error:
             raise MemoryError("the device has no room for a framebuffer's textures") from error
         self._watches.add(target.color, "canvas", partial(canvas.give_up, canvas.color))
@@ -131,44 +140,43 @@ class WgpuPainter(Painter):
         block = ArgumentBlock(program, with_pointers=False)
         slot, pack = queue.slot_bytes(block.size), block.changing.pack
         everything = (program.mailbox, *program.buffers)
-        positions = [everything.index(buffer) for buffer, _ in bindings(program)]
+        bound = [everything.index(buffer) for buffer, _ in bindings(program)]
+        fetched = [everything.index(buffer) for buffer in _fetched(stages)]
         count, (color, depth, *faces) = len(everything), (place + 1 for place in places)
-        tests_depth = pipeline.depth is not None
-        depth_use = tests_depth, tests_depth and pipeline.depth_write
+        depth_use = pipeline.depth is not None, pipeline.depth_write
         known, touch, canvas_of = self._bind_groups.get, self._watches.touch, self._canvas
 
-        def bind(key: tuple[Any, ...]) -> tuple[Any, Any, list[tuple[int, bool]]]:
+        def bind(key: tuple[Any, ...]) -> _Bound:
+            resources = [{"buffer": queue.ring, "offset": 0, "size": slot}]
+            resources += [{"buffer": buffers[key[n]]} for n in bound]
+            made = _Bound(
+                _native.bind_group(self._device, layout, resources),
+                buffers[key[faces[0]]] if faces else None,
+                [buffers[key[n]] for n in fetched],
+                [(key[n], False) for n in (*bound, *fetched)],
+            )
             if len(self._bind_groups) >= _MOST_BIND_GROUPS:
                 self._bind_groups.clear()
-            resources = [{"buffer": queue.ring, "offset": 0, "size": slot}]
-            resources += [{"buffer": buffers[key[position]]} for position in positions]
-            group, indices = _native.bind_group(self._device, layout, resources), None
-            if faces:
-                indices = buffers[key[faces[0]]]
-            self._bind_groups[key] = group, indices, [(key[n], False) for n in positions if n]
-            return self._bind_groups[key]  # type: ignore[no-any-return]
+            return self._bind_groups.setdefault(key, made)
 
         def prepare(work: Work) -> Run:
             (instances, corners), (height, width) = work.grid, work.geometry[:2]
             fixed = block.fixed_part((0, 0), work.loop_budget, work.grid, work.geometry)
             fixed += bytes(slot - block.size)
             (rows,) = self._ration.groups_at_once((height,), width, work.effort.statements)
-            bands: list[Any] = [
-                (0, y, width, min(rows, height - y)) for y in range(0, height, rows)
-            ]
-            dispatch = queue.dispatch_alone
-            if len(bands) == 1:
-                bands, dispatch = [None], queue.dispatch
             size = (instances * corners + rows * width) * work.effort.statements
-            shape, samples = (height, width), pipeline.samples
+            bands: list[Any] = [None]
+            if rows < height:
+                bands = [(0, y, width, min(rows, height - y)) for y in range(0, height, rows)]
+            dispatch, shape = queue.dispatch_alone if bands[0] else queue.dispatch, (height, width)
 
             def run(*values: Any) -> None:
                 arguments, key = pack(*values[count:]) + fixed, (*values[:count], layout)
-                group, indices, reads = known(key) or bind(key)
-                canvas = canvas_of((key[color], key[depth], shape, samples))
+                group, indices, arrays, reads = known(key) or bind(key)
+                canvas = canvas_of((key[color], key[depth], shape, pipeline.samples))
                 touch(reads)
                 for band in bands:
-                    what = compiled, group, corners, instances, indices, band
+                    what = compiled, group, corners, instances, indices, arrays, band
                     canvas.draw(dispatch, what, arguments, size, depth_use)
 
             return run
@@ -194,7 +202,7 @@ class WgpuPainter(Painter):
             )
 
     def _pipeline(self, stages: StagePair, pipeline: Pipeline) -> tuple[Any, Any]:
-        program, studio = stages.whole, self._studios[pipeline.samples]
+        program, studio = stages.whole, self._studio(pipeline.samples)
         vertex, fragment = wgpu.ShaderStage.VERTEX, wgpu.ShaderStage.FRAGMENT
         seen_by = {vertex: dict(bindings(stages.vertex)), fragment: dict(bindings(stages.fragment))}
         ring = {"type": "uniform", "has_dynamic_offset": True}
@@ -208,12 +216,29 @@ class WgpuPainter(Painter):
         ]
         clamp = not program.checked or can_fault(program) or self._faults.is_dx12
         source = self._generator.source_of_draw(stages, pipeline)
-        target = {"format": studio.format, "blend": _BLENDS[pipeline.blend]}
-        test = (pipeline.depth or "always").replace("_", "-")
-        depth = test, pipeline.depth is not None and pipeline.depth_write
+        test, blend = (pipeline.depth or "always").replace("_", "-"), _BLENDS[pipeline.blend]
+        style = Style(True, blend, test, pipeline.depth_write, pipeline.cull or "none")
         try:
             layout = _native.group_layout(self._device, dict(enumerate(kinds)))
             module = _native.shader_module(self._device, source, clamp_indices=clamp)
-            return layout, studio.pipeline(layout, module, target, depth, pipeline.cull or "none")
+            return layout, studio.pipeline(layout, module, style, _vertex_layouts(stages))
         except wgpu.GPUError as error:
             raise refused(program, error) from None
+
+
+def _fetched(stages: StagePair) -> list[Buffer]:
+    return list({each.buffer: None for each in stages.attributes})
+
+
+def _vertex_layouts(stages: StagePair) -> list[dict[str, Any]]:
+    return [
+        {
+            "array_stride": buffer.element.size,
+            "attributes": [
+                {"format": _WORDS[len(each.ports)], "offset": each.offset, "shader_location": n}
+                for n, each in enumerate(stages.attributes)
+                if each.buffer is buffer
+            ],
+        }
+        for buffer in _fetched(stages)
+    ]

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wgpu.backends.wgpu_native._api import libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
+_WHOLE = 2**64 - 1
+
 
 class Attachments(NamedTuple):
     """Views of textures."""
 
-    color: Any
+    colors: Sequence[Any]
+    """A second is an echo of the depths."""
     depth: Any
+    resolved: Sequence[Any] = ()
+    """Where the means of the colours' samples go."""
 
 
 class Drawing(NamedTuple):
@@ -27,6 +33,8 @@ class Drawing(NamedTuple):
     corners: int = 3
     instances: int = 1
     indices: Any = None
+    arrays: Sequence[Any] = ()
+    """Those that the rasteriser fetches from."""
     band: tuple[int, int, int, int] | None = None
     """The rectangle that it is confined to."""
     clear: Sequence[float] | None = None
@@ -42,15 +50,19 @@ def joins(earlier: Any, later: Any) -> bool:
 
 def encode_drawings(encoder: Any, entries: Sequence[tuple[Any, int, Any]], writes: Any) -> None:
     handle = _begin(encoder, entries[0][0], writes)
-    offset, current, bound = ffi.new("uint32_t[1]"), None, None
+    offset, current, bound, fetched = ffi.new("uint32_t[1]"), None, None, None
     bind, draw_indexed = lib.wgpuRenderPassEncoderSetBindGroup, lib.wgpuRenderPassEncoderDrawIndexed
-    for (_, pipeline, group, corners, instances, indices, band, _), offset[0], _ in entries:
+    for (_, pipeline, group, corners, instances, indices, arrays, band, _), offset[0], _ in entries:
         if pipeline is None:
             continue
         if pipeline is not current:
             lib.wgpuRenderPassEncoderSetPipeline(handle, pipeline._internal)
             current = pipeline
         bind(handle, 0, group._internal, 1, offset)
+        if arrays is not fetched:
+            fetched = arrays
+            for slot, array in enumerate(arrays):
+                lib.wgpuRenderPassEncoderSetVertexBuffer(handle, slot, array._internal, 0, _WHOLE)
         if band is not None:
             lib.wgpuRenderPassEncoderSetScissorRect(handle, *band)
         if indices is None:
@@ -58,23 +70,30 @@ def encode_drawings(encoder: Any, entries: Sequence[tuple[Any, int, Any]], write
             continue
         if indices is not bound:
             kind, bound = lib.WGPUIndexFormat_Uint32, indices
-            lib.wgpuRenderPassEncoderSetIndexBuffer(handle, bound._internal, kind, 0, bound.size)
+            lib.wgpuRenderPassEncoderSetIndexBuffer(handle, bound._internal, kind, 0, _WHOLE)
         draw_indexed(handle, corners, instances, 0, 0, 0)
     libf.wgpuRenderPassEncoderEnd(handle)
     lib.wgpuRenderPassEncoderRelease(handle)
 
 
 def _begin(encoder: Any, first: Drawing, writes: Any) -> Any:
-    color = ffi.new("WGPURenderPassColorAttachment *")
+    target, clear = first.target, first.clear or (0,) * 5
+    load, store = (
+        lib.WGPULoadOp_Clear if first.clear else lib.WGPULoadOp_Load,
+        lib.WGPUStoreOp_Store,
+    )
+    echo = tuple(struct.pack("<f", clear[4]))
+    colors = ffi.new("WGPURenderPassColorAttachment[]", len(target.colors))
+    for color, view, value in zip(colors, target.colors, (clear[:4], echo), strict=False):
+        color.view, color.depthSlice, color.clearValue = view._internal, 0xFFFFFFFF, value
+        color.loadOp, color.storeOp = load, store
+    for color, view in zip(colors, target.resolved, strict=False):
+        color.resolveTarget = view._internal
     depth = ffi.new("WGPURenderPassDepthStencilAttachment *")
-    color.view, depth.view = first.target.color._internal, first.target.depth._internal
-    color.depthSlice = 0xFFFFFFFF
-    color.loadOp = depth.depthLoadOp = lib.WGPULoadOp_Clear if first.clear else lib.WGPULoadOp_Load
-    color.storeOp = depth.depthStoreOp = lib.WGPUStoreOp_Store
-    if first.clear:
-        color.clearValue, depth.depthClearValue = list(first.clear[:4]), first.clear[4]
+    depth.view, depth.depthClearValue = target.depth._internal, clear[4]
+    depth.depthLoadOp, depth.depthStoreOp = load, store
     descriptor = ffi.new("WGPURenderPassDescriptor *")
-    descriptor.colorAttachmentCount, descriptor.colorAttachments = 1, color
+    descriptor.colorAttachmentCount, descriptor.colorAttachments = len(colors), colors
     descriptor.depthStencilAttachment, descriptor.timestampWrites = depth, writes
     return lib.wgpuCommandEncoderBeginRenderPass(encoder, descriptor)
 

@@ -32,6 +32,8 @@ def _vertex_stage(ports, faces, setup, inputs):
         # `check_faces` reports a stray index, so that this stage need not be able to.
         wanted = ports[VERTEX] if setup.pipeline.is_indexed else u32(faces[number // 3][number % 3])
         v = int(min(wanted, u32(len(inputs[0][0]) - 1)))
+    if not (setup.is_rotated or setup.stages.is_quads):
+        ports[VERTEX] = u32(v)
     position, smooth, flat = corner(setup.stages, inputs, v, instance)
     _send(ports, POSITION, position)
     if faces is not None and wanted != u32(v):
