@@ -46,10 +46,10 @@ class DrawKernel(PythonKernel):
         arrays = ("color", "depth", "faces")[: 2 + setup.pipeline.is_indexed]
         places = [named[name].buffer for name in arrays]
         vertex_arrays = [each for each in named["inputs"].items[0].items if not each.strided]
-        return _Drawn(as_a_draw, options, self._lines, setup.pipeline, places, vertex_arrays)
+        return Drawn(as_a_draw, options, self._lines, setup.pipeline, places, vertex_arrays)
 
 
-class _Drawn(Translated):
+class Drawn(Translated):
     def __init__(
         self,
         translate: Callable[[Options], Translation],

@@ -1,7 +1,8 @@
 """Keeps the code that each kernel of a test run would have on machines that are not here.
 
 With `KERNELBOOK_HARVEST=FOLDER`, whatever is launched on `cpu` is also generated for each of
-`TARGETS`. Afterwards, the tests marked `harvested` give that code to those machines' compilers.
+`TARGETS`, and each render pipeline for Metal and DX12. Afterwards, the tests marked `harvested`
+give that code to those machines' compilers.
 """
 
 import hashlib
@@ -22,6 +23,7 @@ def folder():
 
 
 def install():
+    from kernelbook.runtime._drawing import Drawn
     from kernelbook.runtime._translated import Translated
 
     plan = Translated.plan
@@ -30,7 +32,12 @@ def install():
     def plan_and_keep(self, connection, grid, geometry, scalars, *rest):
         made = plan(self, connection, grid, geometry, scalars, *rest)
         variants = vars(self).setdefault("harvested", set())
-        if connection.device.backend == "cpu" and all(grid):
+        if isinstance(self, Drawn):
+            if not (compiled := self._compiled[connection].variants.keys()) <= variants:
+                variants |= compiled
+                for name in ("metal", "dx12"):
+                    _save(f"{name}_draws", self.name, self.source(name, grid, geometry, scalars))
+        elif connection.device.backend == "cpu" and all(grid):
             compiled = self._compiled[connection].variants.keys()
             if not compiled <= variants and not (self._key and self._key in seen):
                 variants |= compiled
@@ -46,9 +53,8 @@ def _keep(translated, grid, known):
     from kernelbook.ir._nodes import NativeCall
 
     calls_embree = any(isinstance(each, NativeCall) for each in translated.program.statements)
-    test = os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")
     for target in TARGETS:
-        if (generator := import_module(f"tests.portability.{target}").generator(test)) is None:
+        if (generator := import_module(f"tests.portability.{target}").generator(_test())) is None:
             continue
         if calls_embree and generator.language != "llvm":
             continue
@@ -57,9 +63,17 @@ def _keep(translated, grid, known):
             text = generator.source(lower(), generator.unit(translated.program, grid))
         except Unsupported:
             continue
-        path = folder() / target / hashlib.sha256(text.encode()).hexdigest()[:20]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{test} {translated.name}\n{text}", encoding="utf-8")
+        _save(target, translated.name, text)
+
+
+def _test():
+    return os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")
+
+
+def _save(target, name, text):
+    path = folder() / target / hashlib.sha256(text.encode()).hexdigest()[:20]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"{_test()} {name}\n{text}", encoding="utf-8")
 
 
 def harvested(target):

@@ -53,6 +53,18 @@ def test_every_kernel_becomes_msl(naga, shard):
     assert not problems
 
 
+@pytest.mark.harvested
+@pytest.mark.parametrize("language", ["msl", "hlsl"])
+def test_every_draw_becomes_both_stages(naga, language):
+    origins, texts = zip(*harvested(f"{_naga.BACKEND_OF[language]}_draws"), strict=True)
+    problems = {
+        origin: str(result)
+        for origin, result in zip(origins, _naga.by_node(texts, language), strict=True)
+        if not (isinstance(result, str) and "vertex_main(" in result and "fragment_main(" in result)
+    }
+    assert not problems
+
+
 def test_the_notebooks_wgsl_becomes_msl_as_it_is_written(naga):
     notebooks = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
     cells = ["".join(c["source"]) for n in notebooks for c in json.loads(n.read_bytes())["cells"]]
