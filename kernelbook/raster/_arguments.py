@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from functools import cache, lru_cache
 from typing import Any
 
@@ -12,7 +11,7 @@ from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import array
 from kernelbook.arrays._functions import settled
 from kernelbook.arrays._interop import adopted
-from kernelbook.ir._types import BOOL, F32, Matrix, Scalar, Type, Vector, matrix
+from kernelbook.ir._types import BOOL, F32, I32, Matrix, Scalar, Type, Vector, matrix
 from kernelbook.lang._annotations import ArrayType, Declared, type_of_dtype
 from kernelbook.lang._camera import Camera
 from kernelbook.lang._types import Composite, composite_of
@@ -105,13 +104,15 @@ def faces_of(given: Any, corners: int, vertices: int, device: Device) -> Array:
     return array_of(rows, None, 1, device, "`faces`")._dense()
 
 
-def uniform_of(given: Any, declared: Declared | None, target: Framebuffer, name: str) -> Any:
+def uniform_of(name: str, declared: Declared | None, given: Any, target: Framebuffer) -> Any:
+    if (type(given), declared) in ((float, F32), (int, I32)):
+        return given
     name, device = f"the uniform `{name}`", target.device
     if isinstance(given, Framebuffer):
         given = given.color
     if isinstance(given, Camera):
-        camera = copy.copy(given)
-        camera.aspect = target.size[0] / target.size[1]
+        camera = object.__new__(Camera)
+        vars(camera).update(vars(given), aspect=target.size[0] / target.size[1])
         return camera
     if isinstance(declared, ArrayType):
         return array_of(given, declared.element, declared.ndim, device, name)

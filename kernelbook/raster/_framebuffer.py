@@ -67,14 +67,14 @@ class Framebuffer:
             color = _colour(color)
         if not (isinstance(depth, int | float | np.number) and 0 <= depth <= 1):
             raise ValueError(f"a depth is a number from 0 to 1, not {depth!r}")
-        self._check("clear")
+        self._check("clearing a framebuffer")
         with entered(own_scope(self.device)):
             self._rasteriser.clear(self, color, float(depth))
 
     def _check(self, action: str) -> None:
         self._color._live("the framebuffer's colour")
         self._depth._live("the framebuffer's depth")
-        refuse_in_graph(f"a {action}", "Record the kernels alone, and draw after each replay.")
+        refuse_in_graph(action, "Record the kernels alone, and draw after each replay.")
 
     def _copied_to(self, device: Device) -> Framebuffer:
         copy = Framebuffer(self.size, self.samples, device)

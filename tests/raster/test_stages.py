@@ -75,7 +75,7 @@ def test_mistakes_in_arrays_and_options():
         rasterizer.draw(target, kb.array(SCREEN, device="debug"))
     with pytest.raises(ValueError, match="differ in length"):
         kb.Rasterizer(lambda p, q: p, one).draw(target, SCREEN, [1.0])
-    with pytest.raises(ValueError, match="cannot read the framebuffer"):
+    with pytest.raises(ValueError, match="cannot read its own framebuffer"):
         kb.Rasterizer(placed, lambda old: old[0, 0]).draw(target, SCREEN, old=target)
     with pytest.raises(ValueError, match="'alpha', 'add' or None"):
         kb.Rasterizer(placed, one, blend="over")
