@@ -19,12 +19,7 @@ from kernelbook.raster.kernels import _depth as bits
 from kernelbook.raster.kernels._bins import TRIANGLES_A_WORD
 from kernelbook.raster.kernels._samples import raster_clear, raster_resolve, raster_spread
 from kernelbook.raster.kernels._setup import TILE
-from kernelbook.raster.kernels._tiled import (
-    for_tiles,
-    raster_fragments,
-    raster_triangles,
-    raster_vertices,
-)
+from kernelbook.raster.kernels._tiled import grouped, raster_fragments, raster_vertices
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._layout import layout_of
@@ -62,7 +57,7 @@ class _Samples:
         (width, height), self.connection = target.size, target.color._layout.connection
         self.shape = target.samples * height, width
         self.tiles = -(-height // TILE), -(-width // TILE)
-        (rows, columns), self.find_visible, self.in_order = for_tiles(self.connection.driver.lanes)
+        rows, columns = grouped(self.connection.driver.lanes).tile_group
         self.tile_grid = self.tiles[0] * rows, self.tiles[1] * columns
         self.colors, self.depths = target.color, target.depth
         if target.samples > 1:
@@ -109,7 +104,8 @@ def draw(d: Draw) -> None:
             return draw(d)
     target, stages, kept = d.target, d.stages, _samples_of(d.target)
     connection, samples, colors, depths = kept.connection, target.samples, kept.colors, kept.depths
-    pixels, mode, caller = target.depth.shape, _mode_of(d.state), callers_frame()
+    pixels, mode, caller = target.depth.shape, _mode_of(d.state, stages.discards), callers_frame()
+    kernels = grouped(connection.driver.lanes)
 
     def launch(kernel: Kernel, grid: Any, *args: Any) -> None:
         kept_for(kernel, stages, samples)._route(None)(grid, args, {}, caller)
@@ -134,15 +130,14 @@ def draw(d: Draw) -> None:
         batch = positions, d.faces, int(stages.is_quads), *counts
         bins = Array(connection, (*kept.tiles, -(-count // TRIANGLES_A_WORD)), U32, zeroed=True)
         binned = batch, bins, _scratch(connection, _IVEC2, count)
-        if d.state.blend or stages.discards:
-            launch_common(raster_triangles, count, *binned, None, depths, samples, mode, 0.0)
+        visible, epoch = kept.next_epoch()
+        rest = visible, depths, samples, mode, epoch
+        launch_common(kernels.triangles, count + -count % kernels.lanes, *binned, *rest)
+        if mode & bits.IN_ORDER:
             onto = colors, depths, samples, mode
-            launch(kept.in_order, kept.tile_grid, stages, d.uniforms, values, *binned, *onto)
+            launch(kernels.in_order, kept.tile_grid, stages, d.uniforms, values, *binned, *onto)
         else:
-            visible, epoch = kept.next_epoch()
-            rest = visible, depths, samples, mode, epoch
-            launch_common(raster_triangles, count, *binned, *rest)
-            launch_common(kept.find_visible, kept.tile_grid, *binned, *rest)
+            launch_common(kernels.tiles, kept.tile_grid, *binned, *rest)
             launch(raster_fragments, pixels, stages, d.uniforms, values, batch, colors, *rest)
     if samples > 1:
         launch_common(raster_resolve, pixels, target.color, target.depth, colors, depths)
@@ -167,6 +162,8 @@ def _scratch(connection: Connection, element: Type, count: int) -> Array:
 
 
 @cache
-def _mode_of(given: State) -> int:
+def _mode_of(given: State, discards: bool) -> int:
     mode = _PASSING.get(given.depth or "", bits.ALWAYS) | _FLAGS[given.cull] | _FLAGS[given.blend]
-    return mode | bits.WRITES_DEPTH * given.depth_write
+    return (
+        mode | bits.WRITES_DEPTH * given.depth_write | bits.IN_ORDER * bool(given.blend or discards)
+    )

@@ -2,6 +2,8 @@
 
 A tile has one bit for each run of 32 triangles, so the bins have a fixed size and need no sorting.
 `boxes` has each triangle's range of tiles, which quickly tells a run's triangles apart.
+
+What comes from another lane is clamped before it is an index, as a fault may have ended that lane.
 """
 
 from __future__ import annotations
@@ -10,7 +12,9 @@ from typing import Any
 
 from kernelbook.lang import (
     atomic_or,
+    clamp,
     group_index,
+    i64,
     ivec2,
     ivec3,
     subgroup_lane,
@@ -18,14 +22,14 @@ from kernelbook.lang import (
     u32,
     uvec3,
 )
-from kernelbook.raster.kernels._lanes import ballot, lowest, of_lane
+from kernelbook.raster.kernels._lanes import ballot, each_one, lowest, of_lane
 from kernelbook.raster.kernels._setup import TILE, set_up
 
 __trusted__ = True
 
 _RUN = 32
 TRIANGLES_A_WORD = 32 * _RUN
-NOWHERE = ivec2(0xFFFF, 0)
+_NOWHERE = ivec2(0xFFFF, 0)
 
 
 def face_of(batch: Any, number: Any) -> Any:
@@ -54,15 +58,22 @@ def triangle_of(batch: Any, number: Any, size: Any, samples: Any) -> Any:
     return corners, triangle, c, is_seen
 
 
-def put_in_bins(bins: Any, number: Any, triangle: Any, c: Any, size: Any) -> Any:
-    """Returns its box."""
-    first, last = triangle.first // TILE, triangle.last // TILE
-    run, tile = number // _RUN, first
-    while tile.y <= last.y:
-        if triangle.touches_tile(triangle.edges_at(c, tile * TILE, size)):
-            atomic_or(bins, (tile.y, tile.x, run >> 5), u32(1) << (run & 31))
-        tile = ivec2(first.x, tile.y + 1) if tile.x == last.x else ivec2(tile.x + 1, tile.y)
-    return first | last << 16
+def put_in_bins(bins: Any, number: Any, triangle: Any, c: Any, is_wanted: Any, size: Any) -> Any:
+    """Returns its box. The lanes have consecutive triangles, and share out the tiles of each."""
+    lane, rows, run = subgroup_lane(), min(subgroup_size(), _RUN) // 4, number // _RUN
+
+    def visit(k):
+        one = of_lane(triangle, k)
+        own_c = i64(of_lane(ivec3(c >> 32), k)) << 32 | i64(of_lane(uvec3(c), k))
+        first, last = max(one.first, 0) // TILE, min(one.last, size - 1) // TILE
+        for top in range(first.y, last.y + 1, rows):
+            for left in range(first.x, last.x + 1, 4):
+                tile = ivec2(left + (lane & 3), top + (lane >> 2))
+                if all(tile <= last) & one.touches_tile(one.edges_at(own_c, tile * TILE, size)):
+                    atomic_or(bins, (tile.y, tile.x, run >> 5), u32(1) << (run & 31))
+
+    each_one(ballot(is_wanted), visit)
+    return triangle.first // TILE | triangle.last // TILE << 16 if is_wanted else _NOWHERE
 
 
 def each_in_tile(batch: Any, bins: Any, boxes: Any, size: Any, samples: Any, visit: Any) -> None:
@@ -80,23 +91,24 @@ def each_in_tile(batch: Any, bins: Any, boxes: Any, size: Any, samples: Any, vis
             number = number if is_near else start + lowest(near)  # Spares the other lanes' loads.
             corners, triangle, c, _ = triangle_of(batch, number, size, samples)
             edges = triangle.edges_at(c, tile * TILE, size)
-            found = ballot(is_near & triangle.touches_tile(edges))
-            while found != 0:
-                k = lowest(found)
-                found &= found - 1
-                visit(start + k, of_lane(corners, k), of_lane(triangle, k), of_lane(edges, k))
 
-    first_word = 0
-    while first_word < words:
-        own = bins[row, column, min(first_word + lane, words - 1)]
-        filled = ballot((own != 0) & (first_word + lane < words))
-        while filled != 0:
-            word = lowest(filled)
-            filled &= filled - 1
-            runs = of_lane(own, word)
-            while runs != 0:
-                run = (first_word + word) * 32 + lowest(runs)
-                runs &= runs - 1
-                for start in range(run * _RUN, (run + 1) * _RUN, lanes):
-                    visit_from(start)
-        first_word += lanes
+            def visit_lane(k):
+                theirs = clamp(of_lane(corners, k), 0, len(batch[0]) - 1)
+                visit(start + k, theirs, of_lane(triangle, k), of_lane(edges, k))
+
+            each_one(ballot(is_near & triangle.touches_tile(edges)), visit_lane)
+
+    def visit_run(run):
+        for start in range(run * _RUN, (run + 1) * _RUN, lanes):
+            visit_from(start)
+
+    def visit_words(first):
+        own = bins[row, column, min(first + lane, words - 1)]
+
+        def visit_word(k):
+            each_one(of_lane(own, k), lambda bit: visit_run((first + k) * 32 + bit))
+
+        each_one(ballot((own != 0) & (first + lane < words)), visit_word)
+
+    for first in range(0, words, lanes):
+        visit_words(first)

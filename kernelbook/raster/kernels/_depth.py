@@ -14,7 +14,7 @@ __trusted__ = True
 
 LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
 ALWAYS = LESS | EQUAL | GREATER | UNORDERED
-WRITES_DEPTH, CULLS_BACK, CULLS_FRONT, ADDS, MIXES = (16 << n for n in range(5))
+WRITES_DEPTH, CULLS_BACK, CULLS_FRONT, ADDS, MIXES, IN_ORDER = (16 << n for n in range(6))
 """With the comparisons that pass, the bits of `mode`."""
 NUMBER_BITS, _DEPTH_BITS = 20, 30
 EPOCHS = 1 << 64 - NUMBER_BITS - _DEPTH_BITS

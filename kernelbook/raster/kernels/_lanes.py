@@ -1,4 +1,7 @@
-"""How the lanes of one subgroup share a search: each tries an item, and all take up the finds."""
+"""How the lanes of one subgroup share a search: each tries an item, and all take up the finds.
+
+This module is not trusted, so that an interrupt can end its loop.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,6 @@ from kernelbook.ir._types import I32, U32, Scalar
 from kernelbook.lang import i32
 from kernelbook.lang._builtins import _kernel_only
 from kernelbook.lang._private import count_ones
-
-__trusted__ = True
 
 
 def ballot(vote: Any) -> Any:
@@ -49,3 +50,10 @@ def _of_lane(ctx: Context, value: Term, lane: Term) -> Term:
 def lowest(bits: Any) -> Any:
     """The place of a u32's lowest one."""
     return i32(count_ones(~bits & (bits - 1)))
+
+
+def each_one(bits: Any, visit: Any) -> None:
+    """Calls `visit` with the place of each, from the lowest."""
+    while bits != 0:
+        visit(lowest(bits))
+        bits = bits & bits - 1

@@ -23,13 +23,14 @@ from kernelbook.lang import (
     vec4,
 )
 from kernelbook.lang._types import Const
-from kernelbook.raster.kernels._bins import NOWHERE, each_in_tile, face_of, put_in_bins, triangle_of
+from kernelbook.raster.kernels._bins import each_in_tile, face_of, put_in_bins, triangle_of
 from kernelbook.raster.kernels._corners import check_face, corner, fragment
 from kernelbook.raster.kernels._depth import (
     ADDS,
     ALWAYS,
     CULLS_BACK,
     CULLS_FRONT,
+    IN_ORDER,
     MIXES,
     WRITES_DEPTH,
     goes_by_depth,
@@ -100,18 +101,17 @@ def raster_vertices(
         flats[at] = flat
 
 
-@kernel
 def raster_triangles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, epoch: f32):
-    """Puts each in the bins of its tiles. With `visible`, a small one goes straight there."""
-    number, size = index(), _size_of(depths, samples)
+    """Puts each in the bins of its tiles, or a small one straight into `visible`."""
+    number, size = min(index(), len(boxes) - 1), _size_of(depths, samples)
     _, faces, _, _, _, vertices, _ = batch
     if faces is not None:
         for vertex in face_of(batch, number)[1]:
             check_face(vertex, vertices)
     _, triangle, c, is_seen = triangle_of(batch, number, size, samples)
-    box, first, last = NOWHERE, triangle.first, triangle.last
-    is_seen &= mode & (CULLS_FRONT if triangle.is_front else CULLS_BACK) == 0
-    if visible is not None and is_seen & all(last - first < TILE):
+    first, last, is_own = triangle.first, triangle.last, index() < len(boxes)
+    is_seen &= is_own & (mode & (CULLS_FRONT if triangle.is_front else CULLS_BACK) == 0)
+    if is_seen & (mode & IN_ORDER == 0) & all(last - first < TILE):
         is_seen = False
         edges, pixel = triangle.edges_at(c, first, size), first
         test = ALWAYS if goes_by_depth(mode) else mode
@@ -121,9 +121,9 @@ def raster_triangles(batch, bins, boxes, visible, depths, samples: Const, mode: 
                 if hit:
                     atomic_max(visible, at, key_of(number, z, mode, epoch))
             pixel = ivec2(first.x, pixel.y + 1) if pixel.x == last.x else pixel + ivec2(1, 0)
-    if is_seen:
-        box = put_in_bins(bins, number, triangle, c, size)
-    boxes[number] = box
+    box = put_in_bins(bins, number, triangle, c, is_seen, size)
+    if is_own:
+        boxes[number] = box
 
 
 def raster_tiles(batch, bins, boxes, visible, depths, samples: Const, mode: i32, epoch: f32):
@@ -210,8 +210,15 @@ def _blended(mode: Any, new: Any, old: Any) -> Any:
     return new + old if mode & ADDS else new
 
 
-@cache
-def for_tiles(lanes: int) -> tuple[Any, Any, Any]:
-    """A group that is one subgroup, and `raster_tiles` and `raster_in_order` with one to a tile."""
-    group = (2, TILE) if lanes >= 2 * TILE else (1, lanes)
-    return group, kernel(raster_tiles, group=group), kernel(raster_in_order, group=group)
+class Grouped:
+    """The kernels whose group is one subgroup, or half of a wide one."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = min(lanes, 2 * TILE)
+        self.tile_group = -(-self.lanes // TILE), min(self.lanes, TILE)
+        self.triangles = kernel(raster_triangles, group=self.lanes)
+        self.tiles = kernel(raster_tiles, group=self.tile_group)
+        self.in_order = kernel(raster_in_order, group=self.tile_group)
+
+
+grouped = cache(Grouped)
