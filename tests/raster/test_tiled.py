@@ -36,10 +36,10 @@ def shown(colour):
 _first = kb.Rasterizer(passed_on, shown)
 
 
-def drawn(target, positions, colours, faces=None, instance_count=1, **state):
-    rasterizer = kb.Rasterizer(passed_on, shown, **state)
-    rasterizer._functions = _first._current()  # The state is not compiled in, so all share code.
-    rasterizer.draw(target, positions, colours, faces=faces, instance_count=instance_count)
+def drawn(target, positions, colours, faces=None, instances=1, **state):
+    """By one rasteriser's code, as the state is not compiled in."""
+    draw = _first._current().draw_of(target, (positions, colours), faces, instances, {})
+    _tiled.draw(draw._replace(state=kb.Rasterizer(passed_on, shown, **state)._state))
     return target.color.numpy(), target.depth.numpy()
 
 
