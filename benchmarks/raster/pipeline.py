@@ -167,6 +167,8 @@ def measure(effort: Effort) -> Iterator[Row]:
             scene = make()
             row.size = "{} × {}".format(*scene.size)
             contenders = {OURS: ours(scene), "wgpu-py": by_hand(scene)}
+            for run, _ in contenders.values():
+                run(5)  # It compiles, and checks its faces.
             samplers = {who: sustained(run, effort) for who, (run, _) in contenders.items()}
             row.samples = interleave(samplers, effort.rounds)
             mine, theirs = (picture() for _, picture in contenders.values())

@@ -12,13 +12,16 @@ T = TypeVar("T")
 _SPINNING_SECONDS = 0.002
 
 
-def wait_until(done: Callable[[], bool]) -> None:
-    """Spins at first, then sleeps for a small share of the time so far."""
-    start = time.perf_counter()
+def wait_until(done: Callable[[], bool], *, shares_cores: bool = False) -> None:
+    """Spins at first, then sleeps for a small share of the time so far.
+
+    `shares_cores`: the work is on this processor, so each look delays it.
+    """
+    start, looks = time.perf_counter(), 25 if shares_cores else 200
     while not done():
         waited = time.perf_counter() - start
         if waited > _SPINNING_SECONDS:
-            time.sleep(min(waited / 200, _SPINNING_SECONDS))
+            time.sleep(min(waited / looks, _SPINNING_SECONDS))
 
 
 def interruptibly(work: Callable[[], T]) -> T:

@@ -59,6 +59,8 @@ class Quirks:
     hides_infinity: bool = False
     """Metal's fast math may drop a branch that plainly gives NaN or infinity."""
     lacks_wide_division: bool = False
+    forces_early_depth: bool = False
+    """A fragment stage that writes memory can still be skipped where it is hidden."""
     answers_probe: bool = False
     """Given a ticket of 0, which no launch has, the kernel only sets the mailbox's first word."""
 

@@ -123,11 +123,14 @@ class _Stages(Wgsl):
         if can_fault(stage):
             self.line("if (kb_faulted) { kb_report(); }")
         # The mere presence of a `discard` delays the depth test.
+        attributes = "@fragment"
         if any(port_of(each, self._stages.ports) == port.DISCARDED for each in stage.statements):
             self.line(f"if (kb_port{port.DISCARDED} != 0u) {{ discard; }}")
+        elif stage.sites and self._quirks.forces_early_depth:
+            attributes += " @early_depth_test(force)"
         self.line(f"return {color};")
         inputs = "corner: Corner, @builtin(front_facing) is_front: bool"
-        head = f"@fragment\nfn fragment_main({inputs}) -> {result}"
+        head = f"{attributes}\nfn fragment_main({inputs}) -> {result}"
         return f"{head} {{\n{self.take_lines()}\n}}"
 
     def load(self, load: Load) -> None:

@@ -14,14 +14,13 @@ from kernelbook.raster._draw import Draw, State
 from kernelbook.raster._stages import Stages
 from kernelbook.raster.kernels import _pipeline_stages as kernels
 from kernelbook.runtime._compilations import MOST_SPECIALISATIONS
-from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._drawing import DrawKernel
 from kernelbook.runtime._recording import callers_frame
 
 if TYPE_CHECKING:
     from kernelbook.raster._framebuffer import Framebuffer
 
-_CHECKS_BEFORE_TRUST, _TRUSTED = 3, -1
+_DRAWS_BEFORE_TRUST, _TRUSTED = 3, -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,25 +63,24 @@ def clear(target: Framebuffer, color: Any, depth: float) -> None:
 
 
 def draw(d: Draw) -> None:
-    target, faces = d.target, d.faces
-    painter = _painter_of(target)
-    if faces is not None:
-        _check(faces, d.vertices, painter, faces._layout.connection)
-    setup = _setup(d.stages, d.state, target.samples, faces is not None, painter.flat_is_last)
-    arguments = target.color, target.depth, faces, setup, d.inputs, d.uniforms
-    setup.kernel._route(None)((d.instances, 3 * d.triangles), arguments, {}, callers_frame())
+    stages, inputs, uniforms, faces, vertices, triangles, instances, target, state = d
+    painter, caller = _painter_of(target), callers_frame(known=3)
+    if faces is not None and not _are_trusted(faces, vertices, painter):
+        kernels.check_faces._route(None)(len(faces), (faces, vertices), {}, caller)
+    setup = _setup(stages, state, target._samples, faces is not None, painter.flat_is_last)
+    arguments = target._color, target._depth, faces, setup, inputs, uniforms
+    setup.kernel._route(None)((instances, 3 * triangles), arguments, {}, caller)
 
 
-def _check(faces: Array, vertices: int, painter: Painter, connection: Connection) -> None:
+def _are_trusted(faces: Array, vertices: int, painter: Painter) -> bool:
     """A launch would end the render pass, so faces that stay the same earn trust, by one wait."""
-    with connection.lock:
+    with faces._layout.connection.lock:
         notes, key = painter.notes(faces._memory), (faces._layout, vertices)
-        if (checks := notes.get(key, 0)) == _TRUSTED:
-            return
-        notes[key] = checks + 1
-        if checks == _CHECKS_BEFORE_TRUST:
-            kernels.find_strays[len(faces)](faces, vertices, found := np.zeros(1, np.int32))
-            if not found[0]:
-                notes[key] = _TRUSTED
-                return
-    kernels.check_faces._route(None)(len(faces), (faces, vertices), {}, callers_frame())
+        if (draws := notes.get(key, 0)) == _TRUSTED:
+            return True
+        if draws < _DRAWS_BEFORE_TRUST:
+            notes[key] = draws + 1
+            return False
+        kernels.find_strays[len(faces)](faces, vertices, found := np.zeros(1, np.int32))
+        notes[key] = 0 if found[0] else _TRUSTED
+        return not found[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,8 @@ from kernelbook.backends._contract import Generator, Run, Shape, Work
 from kernelbook.backends._drawing import Pipeline
 from kernelbook.frontends._translation import Options, Translation
 from kernelbook.frontends.python._signature import ArrayForm, Form
+from kernelbook.ir._cost import Cost
+from kernelbook.ir._nodes import Value
 from kernelbook.ir._program import Program
 from kernelbook.ir._stages import StagePair, split_stages
 from kernelbook.runtime._compilations import Compilations
@@ -71,6 +73,20 @@ class Drawn(Translated):
 
     def with_marks(self, instrument: Instrument) -> Specialisation:
         raise Unsupported("the device's own rasteriser could not draw it")
+
+    @staticmethod
+    def _cost_of(
+        program: Program,
+        grid: Sequence[int],
+        unit: Sequence[int],
+        known: Mapping[Value, int],
+        buffer_bytes: Sequence[int],
+    ) -> Cost:
+        """Only the rasteriser knows how many fragments there are, so the target is left out."""
+        return Cost(sum(buffer_bytes[2:]), None, False, ())
+
+    def _unit(self, generator: Generator, grid: Shape) -> Shape:
+        return 1, 1
 
     def _split(self, generator: Generator, program: Program) -> StagePair:
         fetched = self._vertex_arrays if generator.fetches_vertices else ()

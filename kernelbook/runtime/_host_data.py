@@ -142,6 +142,8 @@ def numbers_of(value: Any, type_: Type, name: str) -> list[Number]:
     """The leaves of an argument that is not an array."""
     if isinstance(type_, Scalar):
         return [_number(value, type_, name)]
+    if getattr(type(value), "ir_type", None) is type_ and _is_intact(value, type_.dtype):
+        return list(value.ravel().tolist())
     if isinstance(type_, Struct):
         numbers = []
         for field, member in type_.fields:
@@ -162,6 +164,11 @@ def numbers_of(value: Any, type_: Type, name: str) -> list[Number]:
     if type_.dtype.base == np.float32 and not array.dtype.names and max(map(abs, numbers)) < 1e38:
         return list(array.astype(np.float32).ravel().tolist())
     return [n for item in array for n in numbers_of(item, type_.item, name)]
+
+
+def _is_intact(value: Any, dtype: np.dtype[Any]) -> bool:
+    """NumPy's methods can give a vector another shape or type, and keep its class."""
+    return isinstance(value, np.ndarray) and (value.dtype, value.shape) == dtype.subdtype
 
 
 def _number(value: Any, scalar: Scalar, name: str) -> Number:

@@ -155,9 +155,9 @@ def muted() -> Iterator[None]:
         here.origin = origin
 
 
-def callers_frame() -> Any:
+def callers_frame(known: int = 0) -> Any:
     """The innermost that is not kernelbook's."""
-    frame: Any = sys._getframe(1)
+    frame: Any = sys._getframe(1 + known)  # That many are known to be kernelbook's.
     while frame.f_back is not None:
         module = str(frame.f_globals.get("__name__")).partition(".")[0]
         if module not in ("kernelbook", "contextlib", "numpy") and "__plans" not in frame.f_globals:

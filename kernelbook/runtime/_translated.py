@@ -47,6 +47,8 @@ class _Compiled:
 
 
 class Translated(Specialisation):
+    _cost_of = staticmethod(cost_of)
+
     def __init__(
         self,
         translate: Callable[[Options], Translation],
@@ -154,7 +156,7 @@ class Translated(Specialisation):
         began = perf_counter()
         generator = connection.driver.generator
         variant, effort, lower = self._choose(generator.target, grid, known, budget)
-        unit = generator.unit(self.program, grid)
+        unit = self._unit(generator, grid)
         if (variant, unit) not in compiled.variants:
             program = lower()
             prepare = self._compile(connection, program, unit)
@@ -166,12 +168,15 @@ class Translated(Specialisation):
         prepare, sites = compiled.variants[variant, unit]
         run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else do_nothing
         launched = Launched(self.name, given, sites, x_first=self.program.x_first)
-        assess = partial(cost_of, self.program, grid, unit, known, buffer_bytes)
+        assess = partial(self._cost_of, self.program, grid, unit, known, buffer_bytes)
         source, language = self.program.span.source, self.program.language
         code = Code(self.name, source, self._lines, bool(self.program.group), language)
         workings = Workings(code, connection.device, given, unit[self._order], assess)
         plan = Plan(launched, workings, run, connection, budget, watched)
         return remember(compiled.plans, key, plan)
+
+    def _unit(self, generator: Generator, grid: Shape) -> Shape:
+        return generator.unit(self.program, grid)
 
     def _compile(
         self, connection: Connection, program: Program, unit: Shape

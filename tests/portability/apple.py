@@ -12,7 +12,7 @@ FEATURES = {
     "shader-f16", "shader-int64", "subgroup", "subgroup-barrier", "timestamp-query",
     "float32-filterable", "bgra8unorm-storage", "texture-format16bit-norm",
     "texture-adapter-specific-format-features", "clip-distances", "dual-source-blending",
-    "primitive-index",
+    "primitive-index", "vertex-writable-storage",
 }  # fmt: skip
 """Without float atomics, which the oldest Macs lack and the usual run covers."""
 MOST = {

@@ -155,7 +155,7 @@ def spoil(faces: Array[i32, 2]):
     faces[0, 1] = -1
 
 
-def test_a_frame_is_one_pass_until_its_faces_change(device, passes):
+def test_draws_share_a_pass_until_their_faces_change(device, passes):
     target, screen, faces = kb.Framebuffer(SIZE), kb.array(SCREEN), kb.array([(0, 1, 2)], i32)
     spoil[1](kb.zeros((1, 3), i32))
     for _ in range(2):
@@ -164,7 +164,8 @@ def test_a_frame_is_one_pass_until_its_faces_change(device, passes):
         for _ in range(20):
             ADDING.draw(target, screen, faces=faces, shade=1)
         device.synchronize()
-    assert passes in ([20], [20, None])  # Metal's passes are counted by a dispatch.
+    # An idle device gets the first at once. On Metal, a dispatch counts each pass.
+    assert passes in ([1, 19], [1, None, 19, None])
     assert_array_equal(target.color.numpy(), 20)
     with pytest.raises(IndexError, match="index 2 is out of range for 2 vertices"):
         ADDING.draw(target, screen[:2], faces=faces, shade=1)
@@ -240,3 +241,11 @@ def test_a_profile_has_one_launch_for_each_draw(device):
     assert list(launches.name) == ["placed, flat", "double"] * 3
     assert (launches.duration_us > 0).all()
     assert_array_equal(target.color.numpy(), 14)
+
+
+def test_a_fragment_stage_that_could_fault_keeps_the_depth_test(device):
+    target, rasterizer = kb.Framebuffer(SIZE), kb.Rasterizer(placed, looked_up)
+    for z, shade in ((0.5, 1), (1.5, 2), (0.25, 3), (1, 4)):
+        rasterizer.draw(target, SCREEN * (1, 1, z, 1), image=kb.full(SIZE[::-1], shade, vec4))
+    assert_array_equal(target.color.numpy(), 4)
+    assert_array_equal(target.depth.numpy(), 0.125)

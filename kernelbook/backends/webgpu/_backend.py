@@ -42,6 +42,7 @@ class WgslGenerator(Generator):
     fxc: bool = False
     is_metal: bool = False
     is_gl: bool = False
+    forces_early_depth: bool = False
     language = "wgsl"
 
     @property
@@ -83,6 +84,7 @@ class WgslGenerator(Generator):
             fxc=self.fxc,
             hides_infinity=self.is_metal,
             lacks_wide_division=self.is_metal,
+            forces_early_depth=self.forces_early_depth,
             answers_probe=self.is_metal and has_large_group(program),
         )
 

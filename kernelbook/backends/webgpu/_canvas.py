@@ -93,6 +93,8 @@ class Canvas:
         """What the next pass starts by clearing to."""
 
     def clear(self, to: Sequence[float]) -> None:
+        if self.color.buffer_is_stale:
+            self._studio.queue.flush()  # The device can start on the last frame.
         self._clear = to
         for plane in (self.color, self.depth):
             plane.buffer_is_stale, plane.texture_is_stale = True, False
@@ -128,5 +130,5 @@ class Canvas:
             depth.load(self._target)
         color.buffer_is_stale = True
         depth.buffer_is_stale |= depth_use[1]
-        dispatch(Drawing(self._target, *what, self._clear), arguments, work)
+        dispatch(tuple.__new__(Drawing, (self._target, *what, self._clear)), arguments, work)
         self._clear = None

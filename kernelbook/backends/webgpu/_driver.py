@@ -56,10 +56,11 @@ _SHADER_FEATURES = {
     "float32-filterable", "bgra8unorm-storage", "texture-format16bit-norm", "subgroup-barrier",
     "texture-adapter-specific-format-features", "shader-int64-atomic-min-max",
     # Only so that vertex and fragment functions in the same text are valid.
-    "clip-distances", "dual-source-blending", "primitive-index", "shader-early-depth-test",
+    "clip-distances", "dual-source-blending", "primitive-index",
 }  # fmt: skip
 """What users' shaders may need, beyond what our own do."""
-_DRAWING_FEATURES = {"float32-blendable", "vertex-writable-storage"}
+_EARLY_DEPTH = "shader-early-depth-test"
+_DRAWING_FEATURES = {_EARLY_DEPTH, "float32-blendable", "vertex-writable-storage"}
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _ANY_USE = _STORAGE | wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.INDEX | wgpu.BufferUsage.VERTEX
 _ROW = 16
@@ -127,7 +128,10 @@ class WgpuDriver(Driver):
         if is_software:
             self._faults = self._faults._replace(cuts_loops_after=self._loop_limit())
         self.generator = generator(
-            _FLOAT_ATOMICS in wanted, self._faults.cuts_loops_after, is_metal=self._faults.is_metal
+            _FLOAT_ATOMICS in wanted,
+            self._faults.cuts_loops_after,
+            is_metal=self._faults.is_metal,
+            forces_early_depth=_EARLY_DEPTH in wanted,
         )
         self._shaders: Shaders | None = None
         self._understudy = (

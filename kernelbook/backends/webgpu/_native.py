@@ -15,7 +15,7 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from kernelbook.backends._waiting import wait_until
 from kernelbook.backends.webgpu._lifeline import Lifeline
-from kernelbook.backends.webgpu._render_pass import Drawing, encode_drawings, joins
+from kernelbook.backends.webgpu._render_pass import Drawing, cut_into_passes, encode_drawings
 
 Dispatch = tuple[Any, Any, tuple[int, ...]]
 """A pipeline, its bindings, and the groups along x, y and z.
@@ -123,7 +123,7 @@ class Submitter:
         inside: Stamps | None,
     ) -> int:
         """`timed`: a query set, and the queries of the run's start and end."""
-        parts = _cut_into_passes(run) if self.may_draw else [run]
+        parts = cut_into_passes(run) if self.may_draw else [run]
         for part in parts:
             writes, is_first, is_last = ffi.NULL, part is parts[0], part is parts[-1]
             if timed and (is_first or is_last):
@@ -138,16 +138,6 @@ class Submitter:
             if self._ending:
                 _encode_pass(encoder, self._ending, ffi.NULL, None)
         return len(parts)
-
-
-def _cut_into_passes(run: list[Entry]) -> list[list[Entry]]:
-    parts = [run[:1]]
-    for earlier, later in itertools.pairwise(run):
-        if joins(earlier[0], later[0]):
-            parts[-1].append(later)
-        else:
-            parts.append([later])
-    return parts
 
 
 def passes_of(batch: list[Entry]) -> list[list[Entry]]:
@@ -212,8 +202,8 @@ class Completion:
     The callbacks are methods of lists. Python code in their place would swallow an interrupt.
     """
 
-    def __init__(self, device: Any, lifeline: Lifeline) -> None:
-        self._lifeline, self._device = lifeline, device
+    def __init__(self, device: Any, lifeline: Lifeline, *, is_software: bool) -> None:
+        self._lifeline, self._device, self._is_software = lifeline, device, is_software
         # Never a blocking poll: on Metal that sleeps by milliseconds, or for ever after a timeout.
         self._look = partial(libf.wgpuDevicePoll, device._internal, False, ffi.NULL)
         self._outstanding: list[None] = []
@@ -229,7 +219,7 @@ class Completion:
 
     def wait(self) -> None:
         self._ask()
-        wait_until(self._poll)
+        wait_until(self._poll, shares_cores=self._is_software)
 
     def _ask(self) -> None:
         queue, request = self._device.queue._internal, self._done[0]

@@ -27,6 +27,8 @@ from kernelbook.ir._nodes import Buffer
 from kernelbook.ir._stages import StagePair
 
 _MOST_BIND_GROUPS = 4096
+_DRAWS_IN_A_SUBMIT = 128
+"""The device works on these while the host prepares more."""
 _OVER = {"src_factor": "one", "dst_factor": "one-minus-src-alpha"}
 _SUM = {"src_factor": "one", "dst_factor": "one"}
 _BLENDS = {
@@ -67,8 +69,9 @@ class WgpuPainter(Painter):
         self.flat_is_last = faults.is_gl
         queue.submitter.may_draw = True
         if faults.is_llvmpipe:
-            # From its first render pass on, it takes a timestamp only at the next barrier.
-            queue.submitter.fence = [Receipts(device).entry]
+            # From its first render pass on, it takes a timestamp only at the next barrier. It
+            # skips the one before a pass's first dispatch.
+            queue.submitter.fence = [Receipts(device).entry] * 2
         self._studio = cache(partial(Studio, device, queue, faults))
         self._canvases: dict[tuple[Any, ...], Canvas] = {}
         self._unwanted: list[int] = []
@@ -114,6 +117,8 @@ class WgpuPainter(Painter):
 
     def collect(self, dead: set[int]) -> None:
         """Before those buffers are destroyed."""
+        if not (dead or self._unwanted):
+            return
         unwanted = {self._unwanted.pop() for _ in range(len(self._unwanted))}
         self._retire(unwanted | dead, dead)
         for key in [key for key in self._bind_groups if not dead.isdisjoint(key)]:
@@ -165,6 +170,7 @@ class WgpuPainter(Painter):
             fixed += bytes(slot - block.size)
             (rows,) = self._ration.groups_at_once((height,), width, work.effort.statements)
             size = (instances * corners + rows * width) * work.effort.statements
+            size = max(size, self._ration.statements // _DRAWS_IN_A_SUBMIT)
             bands: list[Any] = [None]
             if rows < height:
                 bands = [(0, y, width, min(rows, height - y)) for y in range(0, height, rows)]

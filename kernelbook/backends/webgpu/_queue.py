@@ -52,7 +52,7 @@ class Queue:
         self._submit_blocks = submit_blocks
         self._most_work = most_work
         self.lifeline = Lifeline(device)
-        self._completion = _native.Completion(device, self.lifeline)
+        self._completion = _native.Completion(device, self.lifeline, is_software=submit_blocks)
         self._receipts = Receipts(device) if hides_timeouts else None
         self.submitter = _native.Submitter(
             device, self.lifeline, self._receipts.entry if self._receipts else None

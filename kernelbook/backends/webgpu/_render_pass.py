@@ -41,11 +41,17 @@ class Drawing(NamedTuple):
     """The red, green, blue, alpha and depth that its target is given first."""
 
 
-def joins(earlier: Any, later: Any) -> bool:
-    """Whether two dispatches or drawings can share a pass."""
-    if type(earlier) is not Drawing or type(later) is not Drawing:
-        return type(earlier) is type(later)
-    return later.target is earlier.target and later.clear is None and earlier.band is None
+def cut_into_passes(entries: list[tuple[Any, int, Any]]) -> list[list[tuple[Any, int, Any]]]:
+    parts: list[list[tuple[Any, int, Any]]] = []
+    current = None
+    for entry in entries:
+        step = entry[0]
+        target = step.target if type(step) is Drawing else None
+        if not parts or target is not current or (target and (step.clear or step.band)):
+            parts.append([])
+        parts[-1].append(entry)
+        current = target
+    return parts
 
 
 def encode_drawings(encoder: Any, entries: Sequence[tuple[Any, int, Any]], writes: Any) -> None:
