@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import kernelbook as kb
 from kernelbook import Array, Image, f32, i32, vec3, vec4
-from kernelbook.backends.webgpu import _native, _watchdog
+from kernelbook.backends.webgpu import _native, _understudy, _watchdog
 from kernelbook.lang import fragment_position, index, vertex_index
 
 SCREEN = np.array([(-1, -1, 0.5, 1), (3, -1, 0.5, 1), (-1, 3, 0.5, 1)], f32)
@@ -249,3 +249,22 @@ def test_a_fragment_stage_that_could_fault_keeps_the_depth_test(device):
         rasterizer.draw(target, SCREEN * (1, 1, z, 1), image=kb.full(SIZE[::-1], shade, vec4))
     assert_array_equal(target.color.numpy(), 4)
     assert_array_equal(target.depth.numpy(), 0.125)
+
+
+def test_a_draw_that_crashes_the_compiler_is_an_error(device, monkeypatch):
+    if device.backend == "gl":
+        pytest.skip("one backend will do, as it takes another process")
+    dying = (
+        "import os, wgpu.backends.wgpu_native as native\n"
+        "from kernelbook.backends.webgpu import _understudy_child as child\n"
+        "native.GPUDevice.create_render_pipeline = lambda *_, **__: os._exit(1)\n"
+        "child.main()"
+    )
+    driver = device._connection.driver
+    monkeypatch.setattr(_understudy, "COMMAND", ("-c", dying))
+    understudy = _understudy.Understudy(device.backend, driver._device.adapter.info["device"], [])
+    monkeypatch.setattr(driver, "_understudy", understudy)
+    with pytest.raises(kb.CompileError, match="shader compiler crashes"):
+        kb.Rasterizer(tinted, chosen).draw(
+            kb.Framebuffer(SIZE), corners(), [0.0] * 3, table=[0] * 3, alphas=[0] * 4
+        )

@@ -232,7 +232,9 @@ class WgpuDriver(Driver):
             from kernelbook.backends.webgpu._painter import WgpuPainter
 
             shared = self._device, self._queue, self._buffers, self._watches
-            self._painter = WgpuPainter(*shared, self.generator, self._faults, self._ration)
+            self._painter = WgpuPainter(
+                *shared, self.generator, self._faults, self._ration, self._try_elsewhere
+            )
         return self._painter
 
     def is_idle(self) -> bool:
@@ -356,11 +358,13 @@ class WgpuDriver(Driver):
         except wgpu.GPUError as error:
             raise refused(program, error) from None
 
-    def _try_elsewhere(self, program: Program, source: str, clamp: bool) -> None:
+    def _try_elsewhere(
+        self, program: Program, source: str, clamp: bool, arrays: list[Any] | None = None
+    ) -> None:
         """That doubles the wait, so kernels without loops and kernelbook's own are spared it."""
         has_loops = any(isinstance(each, Loop) for each in program.statements)
         understudy = self._understudy if has_loops and not program.key else None
-        if understudy and not understudy.survives(source, clamp_indices=clamp):
+        if understudy and not understudy.survives(source, clamp_indices=clamp, arrays=arrays):
             raise CompileError(
                 f"kernel `{program.name}`: Windows' shader compiler crashes on it\n"
                 f"{program.span.excerpt()}\n"

@@ -24,6 +24,7 @@ from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings, can_fault
 from kernelbook.codegen._wgsl_stages import locations
 from kernelbook.ir._nodes import Buffer
+from kernelbook.ir._program import Program
 from kernelbook.ir._stages import StagePair
 
 _MOST_BIND_GROUPS = 4096
@@ -63,9 +64,11 @@ class WgpuPainter(Painter):
         generator: Generator,
         faults: Faults,
         ration: Ration,
+        try_elsewhere: Callable[[Program, str, bool, list[Any]], None],
     ) -> None:
         self._device, self._queue, self._buffers, self._watches = device, queue, buffers, watches
         self._generator, self._faults, self._ration = generator, faults, ration
+        self._try_elsewhere = try_elsewhere
         self.flat_is_last = faults.is_gl
         queue.submitter.may_draw = True
         if faults.is_llvmpipe:
@@ -222,12 +225,13 @@ class WgpuPainter(Painter):
         ]
         clamp = not program.checked or can_fault(program) or self._faults.is_dx12
         source = self._generator.source_of_draw(stages, pipeline)
+        self._try_elsewhere(program, source, clamp, arrays := _vertex_layouts(stages))
         test, blend = (pipeline.depth or "always").replace("_", "-"), _BLENDS[pipeline.blend]
         style = Style(True, blend, test, pipeline.depth_write, pipeline.cull or "none")
         try:
             layout = _native.group_layout(self._device, dict(enumerate(kinds)))
             module = _native.shader_module(self._device, source, clamp_indices=clamp)
-            return layout, studio.pipeline(layout, module, style, _vertex_layouts(stages))
+            return layout, studio.pipeline(layout, module, style, arrays)
         except wgpu.GPUError as error:
             raise refused(program, error) from None
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import weakref
 from contextlib import suppress
+from typing import Any
 
 from kernelbook.backends._cache import keep, look_up
 
@@ -22,9 +23,14 @@ class Understudy:
         """One that an interrupt left compiling is not among them."""
         self._can_start = bool(sys.executable) and not getattr(sys, "frozen", False)
 
-    def survives(self, source: str, *, clamp_indices: bool) -> bool:
-        """Also if the compiler refuses it, or if there is no other process to ask."""
-        request = json.dumps([source, clamp_indices])
+    def survives(
+        self, source: str, *, clamp_indices: bool, arrays: list[Any] | None = None
+    ) -> bool:
+        """Also if the compiler refuses it, or if there is no other process to ask.
+
+        A draw has `arrays`, the layouts of its vertex buffers.
+        """
+        request = json.dumps([source, clamp_indices, arrays])
         if look_up(inputs := ("survived", self._device, request)) or not (child := self._take()):
             return True
         if not _answers(child, request):

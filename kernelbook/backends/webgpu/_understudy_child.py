@@ -23,10 +23,17 @@ def main() -> None:
     device = open_device(adapter, features)
     print(ANSWER, flush=True)
     for line in sys.stdin:
-        source, clamp_indices = json.loads(line)
+        source, clamp_indices, arrays = json.loads(line)
         with suppress(wgpu.GPUError):
             module = _native.shader_module(device, source, clamp_indices=clamp_indices)
-            device.create_compute_pipeline(layout="auto", compute={"module": module})
+            if arrays is None:
+                device.create_compute_pipeline(layout="auto", compute={"module": module})
+            else:
+                device.create_render_pipeline(
+                    layout="auto",
+                    vertex={"module": module, "buffers": arrays},
+                    fragment={"module": module, "targets": [{"format": "rgba16float"}]},
+                )
         print(ANSWER, flush=True)
 
 
