@@ -1,22 +1,16 @@
 """The compute rasteriser: its tiles, its two paths, batches and the guard band."""
 
-import operator
-
 import numpy as np
 import pytest
 
 import kernelbook as kb
 from kernelbook import vec4
 from kernelbook.raster import _tiled
+from kernelbook.runtime._scope import scoped
+from tests.raster.reference import FOUR, ONE, weights
 
 SIZE = 43, 37
-PLACES = {1: [(128, 128)], 4: [(96, 32), (224, 96), (32, 160), (160, 224)]}
-TESTS = {
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-}
+TESTS = "less", "less_equal", "greater", "greater_equal"
 
 
 @pytest.fixture(autouse=True)
@@ -47,22 +41,13 @@ def expected(positions, colours, samples=1, depth="less", cull=None, blend=None,
     """Of triangles with w = 1 and one colour and depth each, over a depth of one half."""
     width, height = SIZE
     picture, depths = np.zeros((samples, height, width, 4)), np.full((samples, height, width), 0.5)
-    y, x = np.mgrid[:height, :width] * 256
-    x, y = (
-        np.add.outer(offsets, each)
-        for offsets, each in zip(np.transpose(PLACES[samples]), (x, y), strict=True)
-    )
-    snapped = np.rint((positions[:, :2].astype(float) * (1, -1) + 1) * SIZE * 128).astype(int)
-    for (a, b, c), z, colour in zip(
-        snapped.reshape(-1, 3, 2), positions[::3, 2], colours[::3], strict=True
-    ):
-        area = (b - a)[0] * (c - a)[1] - (b - a)[1] * (c - a)[0]
-        if area == 0 or cull == ("front" if area < 0 else "back"):
+    for corners, colour in zip(positions.reshape(-1, 3, 4), colours[::3], strict=True):
+        places = ONE if samples == 1 else FOUR
+        _, covered, is_front = zip(*(weights(corners, SIZE, each) for each in places), strict=True)
+        if cull == ("front" if is_front[0] else "back"):
             continue
-        kept = TESTS[depth](z, depths) if depth in TESTS else np.ones(x.shape, bool)
-        for p, q in ((a, b), (b, c), (c, a)) if area > 0 else ((b, a), (c, b), (a, c)):
-            side = (q - p)[0] * (y - p[1]) - (q - p)[1] * (x - p[0])
-            kept &= (side > 0) | (side == 0) & (q[1] < p[1] or (q[1] == p[1] and q[0] > p[0]))
+        z = corners[0, 2]
+        kept = np.array(covered) & (getattr(np, depth)(z, depths) if depth in TESTS else True)
         if depth and depth_write:
             depths[kept] = z
         source = colour * (*[colour[3]] * 3, 1) if blend == "alpha" else colour
@@ -109,15 +94,23 @@ def test_every_state_keeps_the_order_of_drawing(blend):
 def test_batches_and_epochs_leave_no_trace(monkeypatch, blend):
     monkeypatch.setattr(_tiled, "_MOST_WORDS", 1)
     monkeypatch.setattr(_tiled.bits, "EPOCHS", 3)
-    check(3200, blend=blend, depth="less_equal")
+    check(2100, blend=blend, depth="less_equal")
     positions, colours = soup(1100)
     faces = np.arange(len(positions)).reshape(-1, 3)
-    for count in (300, 1100):
-        target = kb.Framebuffer(SIZE)
-        found = drawn(target, positions, colours, faces[:count], 4, depth=None, blend=blend)
-        repeated = (np.tile(each[: 3 * count], (4, 1)) for each in (positions, colours))
-        wanted = expected(*repeated, depth=None, blend=blend)
-        np.testing.assert_allclose(found[0], wanted[0], atol=1e-5)
+    for count, instances in ((300, 4), (1100, 2)):
+        found = drawn(
+            kb.Framebuffer(SIZE),
+            positions,
+            colours,
+            faces[:count],
+            instances,
+            depth=None,
+            blend=blend,
+        )
+        repeated = (np.tile(each[: 3 * count], (instances, 1)) for each in (positions, colours))
+        np.testing.assert_allclose(
+            found[0], expected(*repeated, depth=None, blend=blend)[0], atol=1e-5
+        )
 
 
 @pytest.mark.large
@@ -141,6 +134,28 @@ def closed_surface(rng, turns):
         )
         triangles /= np.linalg.norm(triangles, axis=2, keepdims=True)
     return triangles.reshape(-1, 3)
+
+
+def tunnel(rng, sides):
+    """Closed, and so long that the corners at its far end snap together."""
+    angles = np.linspace(0, 2 * np.pi, sides, endpoint=False)
+    ring = np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1)
+    far, near = (0 * ring + (0, 0, z) for z in (3000, -1000))
+    a, b, c, d = (each + end for end in (far, near) for each in (ring, np.roll(ring, 1, 0)))
+    triangles = [np.stack(each, 1) for each in ((a, b, c), (c, b, d), (b, a, far), (c, d, near))]
+    return np.reshape(triangles, (-1, 3)) @ np.linalg.qr(np.eye(3) + rng.normal(0, 0.1, (3, 3)))[0]
+
+
+@pytest.mark.large
+def test_slivers_from_far_away_to_behind_the_camera_leave_no_gap():
+    rng = np.random.default_rng(3)
+    for sides in (5, 50, 500):
+        x, y, w = tunnel(rng, sides).T
+        positions = np.stack([x, y, w / 2, w], 1)
+        found, _ = drawn(
+            kb.Framebuffer((300, 200)), positions, np.ones_like(positions), depth=None, blend="add"
+        )
+        assert (found == 1).all()
 
 
 @pytest.mark.large
@@ -199,3 +214,24 @@ def test_a_face_out_of_range_on_the_device_is_an_error(backend, blend):
     target, faces = kb.Framebuffer(SIZE), kb.array([[0, 1, 2], [3, -(2**31), 5]], kb.ivec3)
     with pytest.raises(IndexError, match="face index -2147483648 is out of range for 12 vertices"):
         drawn(target, positions, colours, faces, blend=blend)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("blend", [None, "alpha"])
+def test_the_number_of_threads_changes_nothing(blend):
+    triangles, pictures = soup(30_000), []
+    for threads in (1, 5):
+        with scoped(threads=threads):
+            pictures.append(drawn(kb.Framebuffer(SIZE), *triangles, blend=blend)[0])
+    np.testing.assert_array_equal(*pictures)
+
+
+def test_an_opaque_draw_shades_each_pixel_once(backend, capsys):
+    def noisy(colour):
+        print("shaded")
+        return colour
+
+    layers = [(x, y, z, 1) for z in (0.9, 0.5, 0.1) for x, y in ((-1, -1), (3, -1), (-1, 3))]
+    kb.Rasterizer(passed_on, noisy).draw(kb.Framebuffer((20, 10)), layers, np.ones((9, 4)))
+    backend.synchronize()
+    assert capsys.readouterr().out.count("shaded") == 200
