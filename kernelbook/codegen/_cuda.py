@@ -370,6 +370,9 @@ class CudaPrinter(Printer):
         self.helper(_LANES.substitute(lanes._asdict(), _=lanes.prefix))
         if op in ("size", "lane"):
             return lanes.size if op == "size" else "kb_lane()"
+        if op == "shuffle" and statement not in self._partial_subgroups:
+            # It brings the warp together itself, and a row of these can overlap.
+            return f"{lanes.prefix}shfl_sync({lanes.all}, {', '.join(args)})"
         self.reconverge(statement)
         active = f"{lanes.prefix}activemask()"
         if op in ("any", "all", "shuffle"):

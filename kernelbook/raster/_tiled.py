@@ -146,15 +146,14 @@ def draw(d: Draw) -> None:
 def _batches(d: Draw, tiles: int) -> Iterator[_Batch]:
     most = min(_MOST_TRIANGLES, max(_MOST_WORDS // tiles, 1) * TRIANGLES_A_WORD)
     together = max(1, min(most // d.triangles, _MOST_VERTICES // max(d.vertices, 1)))
-    per_pair = 4 if d.stages.is_quads else 6
+    per_pair = 4 if d.stages.is_quads else 6  # The vertices of two triangles without faces.
     for instance in range(0, d.instances, together):
+        instances = min(together, d.instances - instance)
         for first in range(0, d.triangles, most):
             triangles = min(most, d.triangles - first)
             own = first * per_pair // 2, triangles * per_pair // 2
             vertices = own if d.faces is None else (0, d.vertices)
-            yield _Batch(
-                instance, min(together, d.instances - instance), first, triangles, *vertices
-            )
+            yield _Batch(instance, instances, first, triangles, *vertices)
 
 
 def _scratch(connection: Connection, element: Type, count: int) -> Array:
@@ -164,6 +163,5 @@ def _scratch(connection: Connection, element: Type, count: int) -> Array:
 @cache
 def _mode_of(given: State, discards: bool) -> int:
     mode = _PASSING.get(given.depth or "", bits.ALWAYS) | _FLAGS[given.cull] | _FLAGS[given.blend]
-    return (
-        mode | bits.WRITES_DEPTH * given.depth_write | bits.IN_ORDER * bool(given.blend or discards)
-    )
+    mode |= bits.WRITES_DEPTH * given.depth_write
+    return mode | bits.IN_ORDER * bool(given.blend or discards)

@@ -3,6 +3,9 @@
 A tile has one bit for each run of 32 triangles, so the bins have a fixed size and need no sorting.
 `boxes` has each triangle's range of tiles, which quickly tells a run's triangles apart.
 
+A `batch` is a tuple: the positions, the faces or None, whether they are quads, its first face, an
+instance's triangles and vertices, and all its triangles.
+
 What comes from another lane is clamped before it is an index, as a fault may have ended that lane.
 """
 
@@ -59,10 +62,13 @@ def triangle_of(batch: Any, number: Any, size: Any, samples: Any) -> Any:
 
 
 def put_in_bins(bins: Any, number: Any, triangle: Any, c: Any, is_wanted: Any, size: Any) -> Any:
-    """Returns its box. The lanes have consecutive triangles, and share out the tiles of each."""
+    """Returns its box. The lanes have consecutive triangles, and share out the larger ones."""
     lane, rows, run = subgroup_lane(), min(subgroup_size(), _RUN) // 4, number // _RUN
 
-    def visit(k):
+    def mark(tile):
+        atomic_or(bins, (tile.y, tile.x, run >> 5), u32(1) << (run & 31))
+
+    def share_out(k):
         one = of_lane(triangle, k)
         own_c = i64(of_lane(ivec3(c >> 32), k)) << 32 | i64(of_lane(uvec3(c), k))
         first, last = max(one.first, 0) // TILE, min(one.last, size - 1) // TILE
@@ -70,10 +76,16 @@ def put_in_bins(bins: Any, number: Any, triangle: Any, c: Any, is_wanted: Any, s
             for left in range(first.x, last.x + 1, 4):
                 tile = ivec2(left + (lane & 3), top + (lane >> 2))
                 if all(tile <= last) & one.touches_tile(one.edges_at(own_c, tile * TILE, size)):
-                    atomic_or(bins, (tile.y, tile.x, run >> 5), u32(1) << (run & 31))
+                    mark(tile)
 
-    each_one(ballot(is_wanted), visit)
-    return triangle.first // TILE | triangle.last // TILE << 16 if is_wanted else _NOWHERE
+    first, last = triangle.first // TILE, triangle.last // TILE
+    is_narrow = all(last - first < 2)
+    if is_wanted & is_narrow:
+        for row in range(first.y, last.y + 1):
+            for column in range(first.x, last.x + 1):
+                mark(ivec2(column, row))
+    each_one(ballot(is_wanted & (not is_narrow)), share_out)
+    return first | last << 16 if is_wanted else _NOWHERE
 
 
 def each_in_tile(batch: Any, bins: Any, boxes: Any, size: Any, samples: Any, visit: Any) -> None:
