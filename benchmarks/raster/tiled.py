@@ -113,13 +113,12 @@ def _fill(
     run, target = ours(device, case, size, blend)
     run(1)
     runs = {OURS: run}
-    if row.can_run("wgpu-py", "wgpu"):
-        theirs, read, is_software = _wgpus(case, size, blend)
+    with row.attempt("wgpu-py"):
+        theirs, read = _wgpus(case, size, blend, device.kind == "cpu")
         theirs(1)
         if (agreement := (abs(target.color.numpy() - read()).max(2) < 0.02).mean()) < 0.995:
             raise WrongResultError(f"only {agreement:.2%} of the pixels are as wgpu draws them")
-        if is_software == (device.kind == "cpu"):
-            runs["lavapipe" if is_software else "wgpu-py"] = theirs
+        runs["lavapipe" if device.kind == "cpu" else "wgpu-py"] = theirs
     samplers = {name: sustained(each, effort) for name, each in runs.items()}
     row.samples = interleave(samplers, effort.rounds)
 
@@ -140,10 +139,16 @@ def ours(device: Any, case: Case, size: tuple[int, int], blend: str | None) -> t
     return run, target
 
 
-def _wgpus(case: Case, size: tuple[int, int], blend: str | None) -> tuple[Run, Any, bool]:
+def _wgpus(case: Case, size: tuple[int, int], blend: str | None, on_cpu: bool) -> tuple[Run, Any]:
     import wgpu
 
-    adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+    for adapter in wgpu.gpu.enumerate_adapters_sync():
+        if adapter.info["backend_type"] == "Vulkan" and on_cpu == (
+            adapter.info["adapter_type"] == "CPU"
+        ):
+            break
+    else:
+        raise AbsentError(f"Vulkan has no {'software' if on_cpu else 'hardware'} adapter here")
     device = adapter.request_device_sync()
     points, colours, faces, matrix = (
         device.create_buffer_with_data(data=np.ascontiguousarray(data), usage=usage)
@@ -209,4 +214,4 @@ def _wgpus(case: Case, size: tuple[int, int], blend: str | None) -> tuple[Run, A
             device.queue.submit([encoder.finish()])
         read((size[0], 1))
 
-    return run, read, adapter.info["adapter_type"] == "CPU"
+    return run, read
