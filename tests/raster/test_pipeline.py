@@ -257,12 +257,14 @@ def test_a_draw_that_crashes_the_compiler_is_an_error(device, monkeypatch):
     dying = (
         "import os, wgpu.backends.wgpu_native as native\n"
         "from kernelbook.backends.webgpu import _understudy_child as child\n"
-        "native.GPUDevice.create_render_pipeline = lambda *_, **__: os._exit(1)\n"
+        "make = native.GPUDevice.create_render_pipeline\n"
+        "native.GPUDevice.create_render_pipeline = lambda *a, **k: make(*a, **k) and os._exit(1)\n"
         "child.main()"
     )
     driver = device._connection.driver
     monkeypatch.setattr(_understudy, "COMMAND", ("-c", dying))
-    understudy = _understudy.Understudy(device.backend, driver._device.adapter.info["device"], [])
+    name, features = driver._device.adapter.info["device"], [*driver._device.features]
+    understudy = _understudy.Understudy(device.backend, name, features)
     monkeypatch.setattr(driver, "_understudy", understudy)
     with pytest.raises(kb.CompileError, match="shader compiler crashes"):
         kb.Rasterizer(tinted, chosen).draw(
