@@ -30,6 +30,7 @@ OTHER_SUITES = {
     "live": live.MEASUREMENTS,
     "profiler": profiler.MEASUREMENTS,
     "render": render.MEASUREMENTS,
+    "raster": raster.MEASUREMENTS,
     "foreign": foreign.MEASUREMENTS,
     "browser": browser.MEASUREMENTS,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -55,7 +56,7 @@ def explained(error: CompileError, materials: Iterable[Any]) -> CompileError:
     """A wrong result is found only inside the path tracer, whose lines mean nothing to a user."""
     makers = (each if isinstance(each, FunctionType) else type(each) for each in materials)
     suspects = sorted({f"`{make.__name__}`" for make in makers if is_own(make)})
-    if not suspects or "\n  called from " in str(error):
+    if not suspects or f'File "{Path(__file__).parents[1]}' not in str(error):
         return error
     return CompileError(
         f"the path tracer cannot use what {' or '.join(suspects)} returns\n"

@@ -192,7 +192,7 @@ def test_launches_share_a_texture_but_not_its_texels_and_it_goes_with_them(devic
     assert [each.size for each in stand_ins.values()].count((11, 3, 1)) == 1
     del a, b, array
     gc.collect()
-    device.synchronize()
+    device.trim()
     assert (11, 3, 1) not in [each.size for each in stand_ins.values()]
 
 
