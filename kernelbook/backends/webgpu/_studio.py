@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import wgpu
 
+from kernelbook._errors import Unsupported
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._queue import Queue
 from kernelbook.backends.webgpu._quirks import Faults
@@ -62,11 +64,13 @@ class Studio:
         depths have an *echo* in a second colour."""
         self.storer, self.loader = cache(self._storer), cache(self._loader)
         self.resolver = cache(self._resolver)
-        self.format = "rgba32float"
-        try:  # wgpu tells whether a format can be blended, with these samples, only by refusing.
-            self._loader(False, {"color": {}, "alpha": {}})
-        except wgpu.GPUValidationError:
-            self.format = "rgba16float"
+        for self.format in ("rgba32float", "rgba16float"):
+            # wgpu tells whether a format can be blended, with these samples, only by refusing.
+            with suppress(wgpu.GPUValidationError):
+                self._loader(False, {"color": {}, "alpha": {}})
+                return
+        fix = "Use `samples=1`, or the cpu backend." if samples > 1 else "Use the cpu backend."
+        raise Unsupported(f"this device cannot draw floats with `samples={samples}`\n{fix}")
 
     def pipeline(self, layout: Any, module: Any, style: Style, arrays: Sequence[Any] = ()) -> Any:
         everything = wgpu.ColorWrite.ALL
