@@ -15,7 +15,8 @@ from kernelbook.lang._types import f32, mat4, vec3, vec4
 class Camera:
     """It is at `position` and looks at `target`. `fov` is its vertical angle, in degrees.
 
-    `aspect` is the picture's width over its height, which a live view or a draw fills in.
+    `aspect` is the picture's width over its height, which a live view or a draw fills in for a
+    parameter called `camera`.
     """
 
     position: vec3 = (0, 0, 4)

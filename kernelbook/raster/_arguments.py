@@ -107,13 +107,13 @@ def faces_of(given: Any, corners: int, vertices: int, device: Device) -> Array:
 def uniform_of(name: str, declared: Declared | None, given: Any, target: Framebuffer) -> Any:
     if (type(given), declared) in ((float, F32), (int, I32)):
         return given
-    name, device = f"the uniform `{name}`", target.device
-    if isinstance(given, Framebuffer):
-        given = given.color
-    if isinstance(given, Camera):
+    if name == "camera" and isinstance(given, Camera):
         camera = object.__new__(Camera)
         vars(camera).update(vars(given), aspect=target.size[0] / target.size[1])
         return camera
+    name, device = f"the uniform `{name}`", target.device
+    if isinstance(given, Framebuffer):
+        given = given.color
     if isinstance(declared, ArrayType):
         return array_of(given, declared.element, declared.ndim, device, name)
     if declared is None and not isinstance(given, Composite):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from kernelbook.runtime._scope import entered, own_scope
 
 LONGEST_SIDE = 8192
 _NOTHING = vec4(0)
+_ALL_OVER = np.array([(-1, -1), (3, -1), (-1, 3)], np.float32)
 
 
 class Framebuffer:
@@ -38,6 +41,8 @@ class Framebuffer:
         self._rasteriser = rasteriser_of(self.device)
         self._kept: Any = None
         """Its rasteriser's own."""
+        self._lock = RLock()
+        """A draw may be several launches, between which no other thread's may come."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -62,14 +67,17 @@ class Framebuffer:
         return self._depth
 
     def clear(self, color: Any = _NOTHING, depth: float = 1.0) -> None:
-        """`color` is one number for all four channels, three with an alpha of 1, or four."""
-        if color is not _NOTHING:
+        """`color` is a number for all channels, three with an alpha of 1, four, or None to keep."""
+        if color is not _NOTHING and color is not None:
             color = _colour(color)
         if not (isinstance(depth, int | float | np.number) and 0 <= depth <= 1):
             raise ValueError(f"a depth is a number from 0 to 1, not {depth!r}")
         self._check("clearing a framebuffer")
-        with entered(own_scope(self.device)):
-            self._rasteriser.clear(self, color, float(depth))
+        with self._lock, entered(own_scope(self.device)):
+            if color is None:
+                _depth_setter().draw(self, _ALL_OVER, depth=float(depth))
+            else:
+                self._rasteriser.clear(self, color, float(depth))
 
     def _check(self, action: str) -> None:
         self._color._live("the framebuffer's colour")
@@ -87,11 +95,26 @@ class Framebuffer:
         )
 
 
+def _at_depth(corner: Any, depth: Any) -> Any:
+    return vec4(corner, depth, 1)
+
+
+def _no_colour() -> Any:
+    return vec4(0)
+
+
+@cache
+def _depth_setter() -> Any:
+    from kernelbook.raster._rasterizer import Rasterizer
+
+    return Rasterizer(_at_depth, _no_colour, depth="always", blend="add")
+
+
 def _colour(given: Any) -> Any:
     try:
         numbers = np.asarray(given, np.float32)
     except (TypeError, ValueError):
         numbers = np.empty(0, np.float32)
-    if given is None or numbers.shape not in ((), (3,), (4,)):
+    if numbers.shape not in ((), (3,), (4,)):
         raise TypeError(f"a colour is 1, 3 or 4 numbers, not {given!r}")
     return vec4(numbers, 1) if numbers.size == 3 else vec4(numbers)

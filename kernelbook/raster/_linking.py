@@ -23,7 +23,6 @@ from kernelbook.raster._stages import (
     VEC2,
     VEC4,
     Stages,
-    check_fit,
     check_size,
     run_fragment,
     run_vertex,
@@ -82,10 +81,7 @@ def with_values(stages: Stages, inputs: Any, device: Device) -> Stages:
     return replace(stages, values=_looked_at(stages.name, inputs, device, look))
 
 
-def with_fragment(stages: Stages, names: tuple[str, ...], uniforms: Any, device: Device) -> Stages:
-    stages = replace(stages, fragment_names=names)
-    check_fit(stages)
-
+def with_fragment(stages: Stages, uniforms: Any, device: Device) -> Stages:
     def unknown(type_: Type) -> Data:
         return Data(type_, tuple(Value(leaf.type) for leaf in type_.leaves))
 
@@ -101,6 +97,11 @@ def with_fragment(stages: Stages, names: tuple[str, ...], uniforms: Any, device:
 
 
 def check_names(given: Mapping[str, Any], known: list[str]) -> None:
+    for name in {"faces", "instance_count"}.intersection(known):
+        raise TypeError(
+            f"`{name}` is an option of the draw, so it cannot be a uniform\n"
+            "Give that parameter another name, and pass it by that too."
+        )
     for name in given.keys() - known:
         fix = suggestion(name, [*known, "faces", "instance_count"], "Remove it, or add it to one.")
         raise TypeError(f"neither stage takes a uniform `{name}`\n{fix}")

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
 from kernelbook._errors import Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.frontends.python._dependencies import Dependencies
-from kernelbook.lang._annotations import ArrayType, Bundle, Provided
+from kernelbook.lang._annotations import ArrayType, Bundle, Provided, definition_of, struct_type
 from kernelbook.lang._types import vec2
 from kernelbook.raster import _linking as linking
 from kernelbook.raster._arguments import array_of, faces_of, uniform_of
 from kernelbook.raster._draw import Draw, State
 from kernelbook.raster._framebuffer import Framebuffer
-from kernelbook.raster._stages import CORNERS, Stages
+from kernelbook.raster._stages import CORNERS, Stages, check_fit
 from kernelbook.runtime._binding import MOST_EXTENT
 from kernelbook.runtime._fast_path import quick_test_of
 from kernelbook.runtime._layout import Layout
@@ -27,6 +29,8 @@ from kernelbook.runtime._specialisation import remember
 _Uniform = tuple[str, Callable[[Any, Framebuffer], Any] | None]
 """A name, and what converts its value if that is needed."""
 _over, _size_of = Array._over, lru_cache(maxsize=16)(vec2)
+taken: WeakSet[FunctionType] = WeakSet()
+"""What a rasteriser was made of. It replaces no other's function of the same name."""
 
 
 class _Recipe(NamedTuple):
@@ -52,9 +56,9 @@ class Preparation:
         """With each function, whether a later definition of its name takes its place."""
         self._topology, self._width, self._state = topology, width, state
         self._dependencies = Dependencies()
-        self._functions = [self._latest(f) if is_named else f for f, is_named in functions]
+        self.functions = [self._latest(f) if is_named else f for f, is_named in functions]
         self._vertex, self._fragment = (
-            linking.Parameters(each, self._dependencies) for each in self._functions
+            linking.Parameters(each, self._dependencies) for each in self.functions
         )
         self._is_unchanged = quick_test_of(self._dependencies.all)
         self._linked: dict[Any, Stages] = {}
@@ -62,7 +66,7 @@ class Preparation:
 
     def _latest(self, function: FunctionType) -> FunctionType:
         found = self._dependencies.name(function.__globals__, function.__name__)
-        return found if isinstance(found, FunctionType) else function
+        return found if isinstance(found, FunctionType) and found not in taken else function
 
     def is_current(self) -> bool:
         return self._is_unchanged() or self._dependencies.hold()
@@ -91,10 +95,7 @@ class Preparation:
                 remember(self._recipes, key, recipe)
         stages, _, of_vertex, of_fragment, vertices, triangles = recipe
         own, others = _values(of_vertex, uniforms, target), _values(of_fragment, uniforms, target)
-        memories = target._color._memory, target._depth._memory
-        for each in (*arrays, *own, *others):
-            if type(each) is Array and (each._live() in memories):
-                raise ValueError("a draw cannot read its own framebuffer; pass a `.copy()`")
+        _check_apart((*arrays, *own, *others), (target._color._memory, target._depth._memory))
         faces = None if faces is None else arrays.pop()
         inputs: tuple[Any, ...] = tuple(arrays), own
         if stages.corners < 3:
@@ -128,13 +129,14 @@ class Preparation:
         )
         stages = self._linked.get(key)
         if stages is None:
-            stages = Stages(self._functions[0], self._functions[1], corners, self._width, names)
+            stages = Stages(self.functions[0], self.functions[1], corners, self._width, names)
             stages = linking.with_values(stages, (tuple(arrays), own), device)
         others = fragment.uniforms(len(stages.values), uniforms)
         of_fragment, values = _converted(others, fragment, uniforms, target)
         if key not in self._linked:
-            stages = linking.with_fragment(stages, others, values, device)
-            linking.check_names(uniforms, [*names, *others])
+            stages = replace(stages, fragment_names=others)
+            check_fit(stages, fragment.declared, uniforms.keys() - names)
+            stages = linking.with_fragment(stages, values, device)
             remember(self._linked, key, stages)
         primitives, arrays = (indices[0].size if indices else count) // corners, arrays + indices
         sizes = (count, primitives) if corners == 3 else (4 * primitives, 2 * primitives)
@@ -163,6 +165,22 @@ def _values(
     return tuple(
         [convert(given[name], target) if convert else given[name] for name, convert in steps]
     )
+
+
+def _check_apart(values: Iterable[Any], memories: tuple[Any, ...]) -> None:
+    for each in values:
+        if type(each) is Array:
+            if each._live() in memories:
+                raise ValueError("a draw cannot read its own framebuffer; pass a `.copy()`")
+        elif isinstance(each, tuple):
+            _check_apart(each, memories)
+        elif _has_arrays(each.__class__):
+            _check_apart(vars(each).values(), memories)
+
+
+@lru_cache(maxsize=256)
+def _has_arrays(kind: Any) -> bool:
+    return bool(definition_of(kind)) and isinstance(struct_type(kind), Bundle)
 
 
 def _vertex_arrays(

@@ -14,7 +14,7 @@ from kernelbook.arrays._functions import Retyped
 from kernelbook.frontends.python._names import note_local_types
 from kernelbook.raster._draw import State
 from kernelbook.raster._framebuffer import Framebuffer
-from kernelbook.raster._preparation import Preparation
+from kernelbook.raster._preparation import Preparation, taken
 from kernelbook.raster._repetition import RepeatableDraw
 from kernelbook.raster._stages import CORNERS
 from kernelbook.runtime._scope import scoped, state
@@ -69,6 +69,7 @@ class Rasterizer:
         writes = bool(depth_write) and depth is not None
         self._state = State(depth, writes, cull if topology == "triangles" else None, blend)
         self._functions = [(f, f.__globals__.get(f.__name__) is f) for f in (vertex, fragment)]
+        taken.update((vertex, fragment))
         self._preparation: Preparation | None = None
 
     def __repr__(self) -> str:
@@ -105,7 +106,8 @@ class Rasterizer:
     def _draw(self, target: Framebuffer, *arguments: Any, may_retry: bool = True) -> None:
         try:
             if draw := self._current().draw_of(target, *arguments):
-                target._rasteriser.draw(draw)
+                with target._lock:
+                    target._rasteriser.draw(draw)
         except Retyped:
             if not may_retry:
                 raise
@@ -118,6 +120,8 @@ class Rasterizer:
         if preparation is None or not (is_pinned or preparation.is_current()):
             options = self._topology, self._width, self._state
             preparation = self._preparation = Preparation(self._functions, *options)
+            pairs = zip(preparation.functions, self._functions, strict=True)
+            self._functions = [(latest, is_named) for latest, (_, is_named) in pairs]
         return preparation
 
 

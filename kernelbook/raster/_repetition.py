@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from time import perf_counter
 from types import FrameType
 from typing import Any
 
 from kernelbook.arrays._array import Array
+from kernelbook.lang._annotations import definition_of
 from kernelbook.raster._draw import Draw
 from kernelbook.raster._framebuffer import Framebuffer
 from kernelbook.runtime._device import Device
@@ -52,7 +54,10 @@ class RepeatableDraw(Compound):
 def _moved(value: Any, device: Device) -> Any:
     if type(value) is dict:
         return {name: _moved(each, device) for name, each in value.items()}
-    if type(value) is tuple:
-        return tuple(_moved(each, device) for each in value)
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(_moved(each, device) for each in value)
+    if definition_of(type(value)):
+        value = copy(value)
+        vars(value).update(_moved(vars(value), device))
     value = value.color if isinstance(value, Framebuffer) else value
     return value.to(device) if isinstance(value, Array) else value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -21,7 +21,7 @@ from kernelbook.frontends.python._numbers import convert, integer, typed
 from kernelbook.frontends.python._terms import Array, Data, Static, Term, Tuple, data, describe
 from kernelbook.ir._nodes import Atomic, Block, Check, Number, Site, Slot, Store, Value, walk
 from kernelbook.ir._source import Span
-from kernelbook.ir._types import BOOL, F32, I32, U32, Type, Vector
+from kernelbook.ir._types import BOOL, F32, I32, U32, Matrix, Scalar, Type, Vector
 from kernelbook.lang._builtins import _kernel_only
 
 MOST_VALUES = 56
@@ -89,10 +89,21 @@ def _last_return(function: FunctionType) -> Span:
     return definition.span(max(returns, key=lambda node: node.lineno, default=definition.node))
 
 
+def _name_arrays(term: Term, name: str) -> None:
+    """As the user does, for messages."""
+    if isinstance(term, Array):
+        term.name = name
+    elif isinstance(term, Tuple):
+        for label, item in zip(term.names or range(len(term.items)), term.items, strict=True):
+            _name_arrays(item, f"{name}.{label}")
+
+
 def _called(ctx: Context, function: FunctionType, args: Sequence[Term], named: Any) -> Term:
     """`ctx.stage` has to be set, and is cleared."""
     if function.__globals__.get(function.__name__) is function:
         ctx.dependencies.name(function.__globals__, function.__name__)  # A paused view watches it.
+    for name, term in named.items():
+        _name_arrays(term, name)
     result = load(ctx, call(ctx, Static(function), args, named))
     for statement in walk(ctx.build.body):
         if isinstance(statement, Store | Atomic) and statement.at.buffer.space == "global":
@@ -173,10 +184,14 @@ def misfit(stages: Stages, problem: str) -> CompileError:
     return CompileError(f"{problem}\nThe vertex function passes it {given}:\n{place}")
 
 
-def check_fit(stages: Stages) -> None:
+def check_fit(stages: Stages, declared: Mapping[str, Any], unused: Collection[str]) -> None:
+    """`unused` has the names of the uniforms that the vertex function does not take."""
     try:
-        signature = inspect.signature(stages.fragment)
-        signature.bind(*stages.values, **dict.fromkeys(stages.fragment_names))
+        names = dict.fromkeys([*stages.fragment_names, *unused])
+        inspect.signature(stages.fragment).bind(*stages.values, **names)
+        for (name, wanted), given in zip(declared.items(), stages.values, strict=False):
+            if isinstance(wanted, Vector | Matrix) and isinstance(given, Scalar):
+                raise TypeError(f"`{name}` is {wanted}, not {given}")
     except TypeError as error:
         problem = f"the stages do not fit each other: {error}\n{_head(stages.fragment).excerpt()}"
         fix = "A fragment function takes those values in order, and then uniforms by name."

@@ -254,3 +254,20 @@ def test_a_face_index_out_of_range_is_an_error(backend, bad):
     with pytest.raises(IndexError, match=r"(?s)face index.*for 3 vertices.*test_drawing\.py"):
         drawn(COUNTING, SCREEN, faces=kb.array([(0, 1, 2), (0, 1, bad)]))
     assert_array_equal(drawn(COUNTING, SCREEN), 1)
+
+
+def test_a_path_may_end_in_discard_and_depth_be_cleared_alone(backend):
+    def left():
+        if fragment_position().x < 4:
+            return vec4(1)
+        discard()
+
+    target, slanted = kb.Framebuffer((8, 4), 4), SCREEN * (0.3, 1, 1, 1) - (0.6, 0, 0, 0)
+    kb.Rasterizer(placed, left).draw(target, slanted)
+    before = target.color.numpy()
+    assert 0.25 in before and not before[:, 4:].any()
+    target.clear(None, 0.75)
+    assert_array_equal(target.color.numpy(), before)
+    assert_array_equal(target.depth.numpy(), 0.75)
+    kb.Rasterizer(placed, one).draw(target, SCREEN)
+    assert_array_equal(target.color.numpy(), 1)

@@ -1,5 +1,7 @@
 """What a draw takes, what it refuses, and how it fits views and profiles."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose
 import kernelbook as kb
 from kernelbook import Array, f32, mat4, vec2, vec3, vec4
 from kernelbook.lang import discard, index, point_uv, vertex_index
-from tests.raster.test_drawing import SCREEN, drawn, one, placed
+from tests.raster.test_drawing import COUNTING, SCREEN, drawn, one, placed
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +60,7 @@ def test_stages_that_do_not_fit_are_both_shown(fragment):
         (placed, one, {"faces": [0.0, 1, 2]}, TypeError, "needs integers"),
         (placed, one, {"faces": [(0, 1)]}, ValueError, r"shape \(n, 3\)"),
         (placed, one, {"instance_count": -1}, ValueError, "negative"),
+        (lambda p, instance_count=1: p, one, {}, TypeError, "option of the draw"),
     ],
 )
 def test_mistakes(vertex, fragment, uniforms, error, words):
@@ -134,3 +137,50 @@ def test_a_live_view_orbits_and_a_profile_names_the_line():
         frame(kb.Camera())
     launches = profile.events[profile.events.kind == "launch"]
     assert frame.__code__.co_firstlineno + 2 in set(launches.line)
+
+
+def test_a_new_rasteriser_leaves_an_older_one_its_function(run_source):
+    source = """
+        def vertex(p): return p
+        def fragment(): return vec4({0})
+        rasterizer{0} = kb.Rasterizer(vertex, fragment)
+    """
+    names = [run_source(source.format(n)) for n in (1, 2)][-1]
+    assert [drawn(names[f"rasterizer{n}"], SCREEN).max() for n in (1, 2)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("fragment", "uniforms"), [(takes_uv, {}), (lambda sun: vec4(sun), {"sun": 1.0})]
+)
+def test_a_value_is_neither_spread_nor_taken_for_a_uniform(fragment, uniforms):
+    with pytest.raises(kb.CompileError, match=r"(?s)do not fit.*passes it \(f32\)"):
+        drawn(kb.Rasterizer(lambda p: (p, p.x), fragment), SCREEN, **uniforms)
+
+
+def test_only_the_camera_is_fitted_to_the_framebuffer():
+    rasterizer = kb.Rasterizer(
+        placed, lambda camera, light: vec4(camera.aspect, light.aspect, 0, 0)
+    )
+    picture = drawn(rasterizer, SCREEN, size=(4, 2), camera=kb.Camera(), light=kb.Camera())
+    assert picture[0, 0].tolist() == [2, 1, 0, 0]
+
+
+@kb.struct
+class Material:
+    texture: kb.Image
+
+
+def test_arrays_inside_a_uniform_are_checked_and_named():
+    target, rasterizer = kb.Framebuffer((4, 4)), kb.Rasterizer(placed, lambda m: m.texture[9, 9])
+    for holder in (Material(target.color), (1, (target.depth,))):
+        with pytest.raises(ValueError, match="cannot read its own framebuffer"):
+            rasterizer.draw(target, SCREEN, m=holder)
+    with pytest.raises(IndexError, match=r"`m\.texture`"):
+        drawn(rasterizer, SCREEN, m=Material(target.color))
+
+
+def test_threads_lose_no_draw_into_one_framebuffer():
+    target = kb.Framebuffer((32, 32), samples=4)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: COUNTING.draw(target, SCREEN), range(200)))
+    assert (target.color.numpy() == 200).all()

@@ -25,6 +25,7 @@ from kernelbook.frontends.python._terms import (
     describe,
 )
 from kernelbook.frontends.python._variables import (
+    DISCARDED,
     RESULT,
     Reference,
     assign,
@@ -157,7 +158,8 @@ def inline(
         build.add(Block(frame.label, frame.body))
     result: Any = frame.result or Static(None)
     if returns_a_value:
-        result = (merge([*frame.returns, frame.flow]) or {}).get(RESULT)
+        last = None if DISCARDED in (frame.flow or ()) else frame.flow
+        result = (merge([*frame.returns, last]) or {}).get(RESULT)
         if result is None:
             build.span = build.span if frame.is_library else definition.span(definition.node)
             ctx.fail(

@@ -9,6 +9,7 @@ from kernelbook.frontends.python._context import Context, Stage
 from kernelbook.frontends.python._intrinsics import intrinsic
 from kernelbook.frontends.python._numbers import convert
 from kernelbook.frontends.python._terms import Static, Term
+from kernelbook.frontends.python._variables import DISCARDED
 from kernelbook.ir._types import F32
 
 _PLACES = {
@@ -19,6 +20,7 @@ _PLACES = {
 }  # fmt: skip
 _OF_THREADS = ("index", "grid_shape", "local_index", "group_", "shared", "barrier", "subgroup_")
 NOT_IN_STAGES = {id(getattr(lang, name)) for name in lang.__all__ if name.startswith(_OF_THREADS)}
+_NOTHING = Static(None)
 
 
 def _stage(ctx: Context, name: str) -> Stage:
@@ -54,4 +56,6 @@ def _discard(ctx: Context) -> Term:
     ctx.build.set(stage.outcome, False)
     # Under a branch, as what follows in this list still defines values.
     ctx.build.exit_if(ctx.build.const(stage.outcome.type, True), stage.label)
+    if ctx.frame.flow is not None:
+        ctx.frame.flow[DISCARDED] = _NOTHING
     return Static(None)
