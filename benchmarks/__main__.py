@@ -14,6 +14,7 @@ from benchmarks import (
     live,
     machine,
     profiler,
+    raster,
     render,
     report,
     startup,
