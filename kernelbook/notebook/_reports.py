@@ -53,7 +53,8 @@ class Listings:
         if (identity := identity_of(launch)) not in self._seen:
             self._seen.add(identity)
             target = self._target or launch.device.backend
-            self.add(launch.name, target, launch.source(target))
+            for each in launch.launches() if isinstance(launch, Compound) else [launch]:
+                self.add(each.name, target, each.source(target))
 
     def add(self, name: str, target: str, code: str) -> None:
         self._listings.setdefault((target, code), {})[name] = None

@@ -87,6 +87,8 @@ class Framebuffer:
     def _copied_to(self, device: Device) -> Framebuffer:
         copy = Framebuffer(self.size, self.samples, device)
         copy.color[...], copy.depth[...] = self.color.to(device), self.depth.to(device)
+        # A draw of no area, so that a timed one need not make and fill the textures or samples.
+        _depth_setter().draw(copy, 0 * _ALL_OVER, depth=0.0)
         return copy
 
     def __repr__(self) -> str:

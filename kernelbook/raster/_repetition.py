@@ -14,6 +14,7 @@ from kernelbook.raster._draw import Draw
 from kernelbook.raster._framebuffer import Framebuffer
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host
+from kernelbook.runtime._launch import Launch
 from kernelbook.runtime._rehearsal import Compound, quietly
 from kernelbook.runtime._scope import scoped
 
@@ -28,11 +29,12 @@ class RepeatableDraw(Compound):
         self._target, self._repeat, self._arguments = draw.target, repeat, arguments
 
     def _run(self, device: Device, observer: Any = None) -> tuple[Framebuffer, float]:
-        with scoped(device=device, observer=observer), quietly(device) as connection:
+        with scoped(device=device, observer=None), quietly(device) as connection:
             target, arguments = self._target._copied_to(device), _moved(self._arguments, device)
             connection.session.collect()
             began = perf_counter()
-            self._repeat(target, *arguments)
+            with scoped(observer=observer):
+                self._repeat(target, *arguments)
             connection.session.collect()
             seconds = perf_counter() - began
             connection.session.raise_fault()
@@ -42,13 +44,14 @@ class RepeatableDraw(Compound):
         return self._run(self.device)[1]
 
     def rehearse(self, device: Device) -> tuple[dict[str, Host], float]:
+        self._run(device)  # It compiles.
         target, seconds = self._run(device)
         return {"color": target.color._read(), "depth": target.depth._read()}, seconds
 
-    def source(self, target: str) -> str:
-        texts: dict[str, None] = {}
-        self._run(self.device, lambda launch: texts.setdefault(launch.source(target)))
-        return "\n\n".join(texts)
+    def launches(self) -> list[Launch]:
+        seen: list[Launch] = []
+        self._run(self.device, seen.append)
+        return seen
 
 
 def _moved(value: Any, device: Device) -> Any:

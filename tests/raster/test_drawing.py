@@ -271,3 +271,12 @@ def test_a_path_may_end_in_discard_and_depth_be_cleared_alone(backend):
     assert_array_equal(target.depth.numpy(), 0.75)
     kb.Rasterizer(placed, one).draw(target, SCREEN)
     assert_array_equal(target.color.numpy(), 1)
+
+
+def test_a_nan_in_one_channel_leaves_the_samples_apart(backend):
+    target, rasterizer = kb.Framebuffer((8, 4), 4), kb.Rasterizer(painted, paint, None)
+    slanted = SCREEN * (0.3, 1, 1, 1) - (0.6, 0, 0, 0)
+    rasterizer.draw(target, slanted, [(1, 1, 1, np.nan)] * 3)
+    once = target.color.numpy()
+    rasterizer.draw(target, slanted, [(1, 1, 1, np.nan)] * 3)
+    assert_array_equal(target.color.numpy(), once)
