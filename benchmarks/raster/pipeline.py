@@ -48,6 +48,8 @@ class Scene(NamedTuple):
     size: tuple[int, int]
     across: int = 1
     """Copies along each side of the picture, each of which is one draw."""
+    is_batched: bool = True
+    """By hand, all matrices are written at once and the arrays bound once, not for each draw."""
 
     @property
     def matrices(self) -> np.ndarray:
@@ -79,6 +81,7 @@ SCENES = {
     "the bunny": _bunny,
     "a million triangles": lambda: _ball(708, (1920, 1080)),
     "256 small draws": lambda: _ball(8, (1280, 720), 16),
+    "256 separate draws": lambda: _ball(8, (1280, 720), 16)._replace(is_batched=False),
 }
 
 
@@ -133,17 +136,21 @@ def by_hand(scene: Scene):
 
     def run(count: int) -> None:
         for _ in range(count):
-            slots[:, :16] = matrices.reshape(-1, 16)
-            device.queue.write_buffer(uniforms, 0, slots)
+            if scene.is_batched:
+                slots[:, :16] = matrices.reshape(-1, 16)
+                device.queue.write_buffer(uniforms, 0, slots)
             encoder = device.create_command_encoder()
             drawing = encoder.begin_render_pass(
                 color_attachments=colors, depth_stencil_attachment=depths
             )
             drawing.set_pipeline(pipeline)
-            for number, array in enumerate(arrays):
-                drawing.set_vertex_buffer(number, array)
-            drawing.set_index_buffer(faces, "uint32")
             for number in range(len(matrices)):
+                if not scene.is_batched:
+                    device.queue.write_buffer(uniforms, number * _SLOT, matrices[number])
+                if not (scene.is_batched and number):
+                    for slot, array in enumerate(arrays):
+                        drawing.set_vertex_buffer(slot, array)
+                    drawing.set_index_buffer(faces, "uint32")
                 drawing.set_bind_group(0, group, [number * _SLOT])
                 drawing.draw_indexed(scene.faces.size)
             drawing.end()
