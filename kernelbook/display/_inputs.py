@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelbook.display._screen import ControlValue
-from kernelbook.lang._camera import Camera
+from kernelbook.lang._camera import Camera, check_camera
 from kernelbook.lang._struct import struct
 
 _NEAREST_POLE = 0.02
@@ -86,15 +86,10 @@ class Orbit:
     """Moves a camera around its target. It computes in float64, so that turns do not drift."""
 
     def __init__(self, home: Camera) -> None:
+        check_camera(home)
         self.home = (*map(tuple, (home.position, home.target, home.up)), float(home.fov))
         self.reset()
-        sideways = np.linalg.norm(np.cross(self._offset, self._up))
         self._first_distance = float(np.linalg.norm(self._offset))
-        if not (1e-6 * self._first_distance < sideways < math.inf and 0 < self._fov < 180):
-            raise ValueError(
-                f"{home!r} shows nothing\nIt needs a `position` apart from its `target`, an `up` "
-                "across its line of sight, and a `fov` between 0 and 180 degrees."
-            )
 
     def reset(self) -> None:
         position, self._target, up = (np.array(part, float) for part in self.home[:3])

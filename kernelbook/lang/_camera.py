@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from kernelbook.lang._builtins import dot, tan
 from kernelbook.lang._shader_math import cross, length, normalize
 from kernelbook.lang._struct import struct
@@ -64,3 +66,16 @@ class Camera:
         stretch = 1.0 if far is None else far / (far - nearest)
         x, y = vec4(right * (zoom / self.aspect), 0), vec4(cross(right, forward) * zoom, 0)
         return x, y, vec4(forward, -nearest) * stretch, vec4(forward, 0)
+
+
+def check_camera(camera: Camera) -> None:
+    """In plain floats, as every draw asks."""
+    x, y, z = (np.asarray(camera.target) - np.asarray(camera.position)).tolist()
+    a, b, c = np.asarray(camera.up).tolist()
+    sideways = math.hypot(y * c - z * b, z * a - x * c, x * b - y * a)
+    least = 1e-6 * math.hypot(x, y, z) * math.hypot(a, b, c)
+    if not (least < sideways < math.inf and 0 < camera.fov < 180):
+        raise ValueError(
+            f"{camera!r} shows nothing\nIt needs a `position` apart from its `target`, an `up` "
+            "across its line of sight, and a `fov` between 0 and 180 degrees."
+        )

@@ -13,7 +13,7 @@ from kernelbook.arrays._functions import settled
 from kernelbook.arrays._interop import adopted
 from kernelbook.ir._types import BOOL, F32, I32, Matrix, Scalar, Type, Vector, matrix
 from kernelbook.lang._annotations import ArrayType, Declared, type_of_dtype
-from kernelbook.lang._camera import Camera
+from kernelbook.lang._camera import Camera, check_camera
 from kernelbook.lang._types import Composite, composite_of
 from kernelbook.raster._framebuffer import Framebuffer
 from kernelbook.runtime._device import Device
@@ -107,9 +107,11 @@ def faces_of(given: Any, corners: int, vertices: int, device: Device) -> Array:
 def uniform_of(name: str, declared: Declared | None, given: Any, target: Framebuffer) -> Any:
     if (type(given), declared) in ((float, F32), (int, I32)):
         return given
-    if name == "camera" and isinstance(given, Camera):
+    if isinstance(given, Camera):
+        check_camera(given)
         camera = object.__new__(Camera)
-        vars(camera).update(vars(given), aspect=target.size[0] / target.size[1])
+        aspect = target.size[0] / target.size[1] if name == "camera" else given.aspect
+        vars(camera).update(vars(given), aspect=aspect)
         return camera
     name, device = f"the uniform `{name}`", target.device
     if isinstance(given, Framebuffer):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import FunctionType
 from typing import Any, TypeVar
@@ -66,6 +66,13 @@ def check_vertex_call(parameters: Parameters, arrays: int, names: tuple[str, ...
 
 def _passed(function: Any, values: Any) -> Any:
     return values[0]
+
+
+def check_uniforms(
+    stages: Stages, names: Sequence[str], values: Sequence[Any], device: Device
+) -> None:
+    """A launch would refuse the same, but without their names."""
+    Binding(stages.name, [Parameter(name, None) for name in names], values, device)
 
 
 def _looked_at(name: str, argument: Any, device: Device, look: Callable[[Context, Term], T]) -> T:

@@ -130,10 +130,12 @@ class Preparation:
         stages = self._linked.get(key)
         if stages is None:
             stages = Stages(self.functions[0], self.functions[1], corners, self._width, names)
+            linking.check_uniforms(stages, names, own, device)
             stages = linking.with_values(stages, (tuple(arrays), own), device)
         others = fragment.uniforms(len(stages.values), uniforms)
         of_fragment, values = _converted(others, fragment, uniforms, target)
         if key not in self._linked:
+            linking.check_uniforms(stages, others, values, device)
             stages = replace(stages, fragment_names=others)
             check_fit(stages, fragment.declared, uniforms.keys() - names)
             stages = linking.with_fragment(stages, values, device)

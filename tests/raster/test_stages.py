@@ -60,6 +60,8 @@ def test_stages_that_do_not_fit_are_both_shown(fragment):
         (placed, one, {"faces": [0.0, 1, 2]}, TypeError, "needs integers"),
         (placed, one, {"faces": [(0, 1)]}, ValueError, r"shape \(n, 3\)"),
         (placed, one, {"instance_count": -1}, ValueError, "negative"),
+        (placed, lambda tint: vec4(tint), {"tint": "red"}, TypeError, "`tint`.* is a str"),
+        (lambda p, sun: sun.project(p.xyz), one, {"sun": kb.Camera((0, 3, 0))}, ValueError, "`up`"),
         (lambda p, instance_count=1: p, one, {}, TypeError, "option of the draw"),
     ],
 )
