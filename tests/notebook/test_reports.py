@@ -157,3 +157,18 @@ def test_a_draw_is_compared_timed_and_shown_as_a_whole(cell, backend):
     assert timed[:2] == ["draw(vertex, fragment)", f"Cell In[{outcome.count}], line 6"]
     assert [row[4] for row in compared] == ["color", "depth"]
     assert all(float(row[6]) < 1e-5 for row in compared)
+
+
+def test_a_draw_moves_a_structs_arrays_and_shows_each_launch_apart(cell):
+    outcome = cell("""%%gpu --compare cpu,debug --emit
+@kb.struct
+class Paint:
+    colours: Array[vec4]
+rasterizer = kb.Rasterizer(lambda p: vec4(p, 0, 1), lambda paint: paint.colours[0])
+corners, paint = [(-1.0, -1), (3, -1), (-1, 3)], Paint(kb.ones(1, vec4))
+rasterizer.draw(kb.Framebuffer((2, 2)), corners, paint=paint)
+""")
+    assert [row[4:7] for row in rows(outcome, -1)] == [
+        [array, "cpu / debug", "0"] for array in ("color", "depth")
+    ]
+    assert "raster_vertices, for cpu" in outcome.text and "raster_fragments, for" in outcome.text
