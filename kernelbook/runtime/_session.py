@@ -19,6 +19,7 @@ from kernelbook.frontends._places import read_source
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._nodes import Site
 from kernelbook.ir._source import Span
+from kernelbook.runtime._recording import PACKAGE
 from kernelbook.runtime._traffic import Uses, key_of
 
 MOST_IN_FLIGHT = 500
@@ -184,7 +185,8 @@ class Session:
         who = "" if mailbox.UNKNOWN_THREAD in thread else f", thread {shown(thread)}"
         lines = [f"kernel `{ticket.launched.name}`{who}: {problem}"]
         lines += [site.span.excerpt()] if site.span else []
-        lines.append(f"  launched on a grid of {shown(grid)} from {ticket.place}")
+        place = "" if ticket.code.co_filename.startswith(PACKAGE) else f" from {ticket.place}"
+        lines.append(f"  launched on a grid of {shown(grid)}{place}")
         return (KernelIndexError if site.kind == "index" else KernelError)("\n".join(lines))
 
     def _keep_lines(self, printed: int) -> None:

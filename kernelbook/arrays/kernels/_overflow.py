@@ -2,4 +2,4 @@
 
 
 def require_room(fits):
-    assert fits, "a total does not fit 32 bits; give the method `dtype=i64` or `dtype=f32`"
+    assert fits, "a total does not fit 32 bits; convert the array with `.astype(i64)`, or to f32"
