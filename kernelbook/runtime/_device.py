@@ -88,8 +88,9 @@ class Device:
 
     def memory(self) -> MemoryUse:
         with self._connection.held() as driver:
+            figures = driver.capacity()  # First, as it lets go of what closed views held.
             sizes = [memory.nbytes for memory, _ in self._connection.pool.arrays()]
-            return MemoryUse(sum(sizes), len(sizes), *(driver.capacity() or (None, None)))
+            return MemoryUse(sum(sizes), len(sizes), *(figures or (None, None)))
 
     def trim(self) -> None:
         """Waits, and gives back the memory that is kept for reuse, as another library may need."""
