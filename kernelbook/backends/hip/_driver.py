@@ -17,7 +17,7 @@ from kernelbook.ir import _mailbox as mailbox
 
 
 class HipDriver(StreamDriver):
-    """It has no pool of memory, as ROCm 6 calls its stream-ordered allocator a beta."""
+    """It has no pool of its own, as ROCm 6 calls its stream-ordered allocator a beta."""
 
     _takes_blocks = False  # HIP does not say how a block is laid out.
     _most_threads_along_x = (1 << 32) - 1
