@@ -86,7 +86,7 @@ class Lease(Memory):
         block = self.block
         if block is None:
             return
-        self.block = None
+        self.block = block.layout = None
         del self.handle
         shelf, pool = block.shelf, block.pool
         if shelf is not None and pool.room >= shelf.charge:
@@ -94,7 +94,6 @@ class Lease(Memory):
             shelf.append(block)
         else:
             pool.blocks.discard(block)
-        block.layout = None
         if taps and block.memory.kind != "foreign":
             note_memory(pool.device, -block.memory.nbytes)
 
