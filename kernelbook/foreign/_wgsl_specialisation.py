@@ -29,6 +29,7 @@ from kernelbook.runtime._specialisation import (
     Plan,
     Specialisation,
     do_nothing,
+    forget_closed,
     remember,
 )
 from kernelbook.runtime._translated import Translated
@@ -123,7 +124,7 @@ class ShaderSpecialisation(Specialisation):
         check_as_written(self._shader, connection.driver)
         compiled = _AsWritten(*connection.driver.compile_wgsl(self._shader, self._setup))
         occasion = "another device" if self._compiled else self.occasion
-        self._compiled = {c: kept for c, kept in self._compiled.items() if c.is_open}
+        forget_closed(self._compiled)
         self._compiled[connection] = compiled
         note("compile", self.name, connection.device, began, place=caller, detail=occasion)
         return compiled

@@ -28,6 +28,12 @@ def remember(cache: dict[K, V], key: K, value: V, most: int = _MOST_PLANS) -> V:
     return value
 
 
+def forget_closed(cache: dict[Connection, Any]) -> None:
+    """In place, as another device's thread may be adding to it."""
+    for closed in [each for each in list(cache) if not each.is_open]:
+        cache.pop(closed, None)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Plan:
     """All of a launch but its arrays' addresses and its scalars."""

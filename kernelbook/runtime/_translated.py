@@ -33,6 +33,7 @@ from kernelbook.runtime._specialisation import (
     Plan,
     Specialisation,
     do_nothing,
+    forget_closed,
     remember,
 )
 from kernelbook.runtime._workings import Code, Workings
@@ -144,7 +145,7 @@ class Translated(Specialisation):
                 # A counter would need a new proof on every launch, which costs more than checks.
                 self._seen.pop(number, None)
         if connection not in self._compiled:
-            self._compiled = {c: kept for c, kept in self._compiled.items() if c.is_open}
+            forget_closed(self._compiled)
         compiled = self._compiled.setdefault(connection, _Compiled())
         watched, budget = tuple(self._seen), connection.loop_budget
         known = self._known(geometry, scalars, watched)

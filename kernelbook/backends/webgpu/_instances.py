@@ -46,7 +46,11 @@ def _empty_instance() -> Any:
 
 
 def open_device(adapter: Any, features: Iterable[str]) -> Any:
-    """wgpu-py polls its own instance meanwhile, and would first make it if there were none."""
+    """wgpu-py polls its own instance meanwhile, and would first make it if there were none.
+
+    An OpenGL adapter must have one device at a time. When a later one goes, so does the bound
+    vertex array of their context, and the first silently draws nothing.
+    """
     with _opening:
         if lends := _helpers._the_instance is None:
             _helpers._the_instance = _empty_instance()
