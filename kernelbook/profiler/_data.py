@@ -3,6 +3,7 @@
 Times are microseconds since the profile began. A `cell` is `In[3]`, a file's path, or empty where
 there is none; its lines are counted from 1, as the editor does, and 0 is no line. A `device` is a
 backend's name, with `:1` and so on after it for further devices; host work has none.
+Where processes have different models under one such name, the later gets `@rank2` or the like.
 """
 
 from __future__ import annotations
@@ -18,6 +19,10 @@ COLUMNS = (
 KINDS = ("compile", "upload", "download", "launch", "host")
 OVERHEADS = ("wait", "counting")
 """The host waits for a device, or repeats a launch to count its lines."""
+COMM = "comm"
+"""The device of a `host` event that is a call of `kb.comm`."""
+NOTEBOOK = -1
+"""In a profile with ranks, the rank of the process that made it."""
 
 
 class Event(NamedTuple):
@@ -115,6 +120,18 @@ class MemorySample(NamedTuple):
     """In use from this time on."""
 
 
+@dataclass(frozen=True)
+class RankFacts:
+    rank: int
+    machine: str
+    """Empty if it never answered."""
+    duration_us: float = 0.0
+    """Of all its jobs."""
+    clock_error_us: float = 0.0
+    """How far its times may be out, against the rank by which the clocks were set."""
+    memory: list[MemorySample] = field(default_factory=list)
+
+
 @dataclass
 class ProfileData:
     duration_us: float = 0.0
@@ -132,3 +149,18 @@ class ProfileData:
     """Events that came after the profile's limit was reached."""
     notes: list[str] = field(default_factory=list)
     """Sentences for every display, such as that a device has no clock of its own."""
+    ranks: list[RankFacts] = field(default_factory=list)
+    """Empty for one process. `memory` above is only that of the process that made the profile."""
+
+    @property
+    def has_ranks(self) -> bool:
+        return bool(self.ranks) or any(event.rank for event in (*self.events, *self.overheads))
+
+
+def process_name(rank: int) -> str:
+    return "notebook" if rank == NOTEBOOK else f"rank {rank}"
+
+
+def shown_kind(kind: str, device: str) -> str:
+    """Displays tell communication from other host work."""
+    return "communication" if device == COMM else kind

@@ -22,7 +22,7 @@ def profile_if_asked() -> None:
     from kernelbook.profiler._files import save
     from kernelbook.profiler._recorder import Recorder
 
-    recorder, process = Recorder(USUAL_LIMIT, views=True), os.getpid()
+    recorder, process = Recorder(USUAL_LIMIT, views=True, ranks=True), os.getpid()
     stem = Path("kernelbook_profile").absolute()  # The script may change its folder.
 
     @atexit.register

@@ -82,7 +82,7 @@ class Evidence:
 
 
 def backend_of(device: str) -> str:
-    return device.partition(":")[0]
+    return device.partition("@")[0].partition(":")[0]
 
 
 def is_asynchronous(device: str) -> bool:

@@ -54,6 +54,8 @@ def to_json(data: ProfileData) -> str:
     # The default is for NumPy's scalars.
     dump = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_item).encode
     fields = {"version": VERSION, **_pack(data, ProfileData)}
+    if not data.ranks:
+        del fields["ranks"]
     return "{" + ",\n".join(f'"{name}":{dump(value)}' for name, value in fields.items()) + "}"
 
 

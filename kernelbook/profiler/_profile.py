@@ -8,13 +8,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from kernelbook.runtime._device import interrupt_launches
 from kernelbook.runtime._recording import note, taps
-from kernelbook.runtime._scope import scoped, state
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -36,7 +34,7 @@ class Profile:
     def __init__(self) -> None:
         self._options = False, USUAL_LIMIT
         self._recorder: Recorder | None = None
-        self._running: ExitStack | None = None
+        self._running: AbstractContextManager[None] | None = None
         self._finished: ProfileData | None = None
 
     @classmethod
@@ -51,22 +49,15 @@ class Profile:
         if self._recorder is not None or self._finished is not None:
             raise RuntimeError("a profile records once; call `kb.profile()` again for another")
         lines, limit = self._options
-        recorder = self._recorder = Recorder(limit)
-        self._running = ExitStack()
-        if lines:
-            observers = [each for each in (state.scope.observer, recorder.observe) if each]
-            recorder.count_lines()
-            self._running.enter_context(scoped(observer=functools.partial(_tell, observers)))
-        recorder.start()
+        self._recorder = Recorder(limit, ranks=True)
+        self._running = self._recorder.recording(lines)
+        self._running.__enter__()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        assert self._recorder is not None and self._running is not None
+    def __exit__(self, *error: Any) -> None:
+        assert self._running is not None
         running, self._running, _latest[:] = self._running, None, [self]
-        with running:
-            running.callback(self._recorder.stop)
-            if kind is not None and issubclass(kind, KeyboardInterrupt):
-                interrupt_launches()
+        running.__exit__(*error)
 
     @property
     def _data(self) -> ProfileData:
@@ -146,11 +137,6 @@ class Profile:
         from kernelbook.profiler import _files
 
         return cls._of(_files.load(path))
-
-
-def _tell(observers: list[Callable[[Any], None]], launch: Any) -> None:
-    for observe in observers:
-        observe(launch)
 
 
 def profile(lines: bool = False, limit: int = USUAL_LIMIT) -> Profile:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from time import perf_counter
 from types import CodeType
 from typing import Any
 
 from kernelbook.ir._source import Source, Span
 from kernelbook.profiler._data import (
+    COMM,
     OVERHEADS,
     DeviceFacts,
     Event,
@@ -19,10 +23,23 @@ from kernelbook.profiler._data import (
     ProfileData,
     Stride,
 )
-from kernelbook.runtime._device import Device, connections
+from kernelbook.profiler._merging import Job, Merger
+from kernelbook.runtime._communication import COMMUNICATION
+from kernelbook.runtime._device import Device, connections, interrupt_launches
 from kernelbook.runtime._discovery import survey
-from kernelbook.runtime._recording import PACKAGE, Tap, here, hooks, muted, note, taps
+from kernelbook.runtime._recording import (
+    PACKAGE,
+    Origin,
+    Place,
+    Tap,
+    here,
+    hooks,
+    muted,
+    note,
+    taps,
+)
 from kernelbook.runtime._rehearsal import Compound, Observed
+from kernelbook.runtime._scope import scoped, state
 from kernelbook.runtime._session import place_of
 from kernelbook.runtime._workings import Errand, Workings
 
@@ -31,9 +48,11 @@ _COUNTS = ("executions", "bytes", "flops", "lane_slots")
 
 
 class Recorder(Tap):
-    def __init__(self, limit: int, views: bool = False) -> None:
+    def __init__(self, limit: int, views: bool = False, ranks: bool = False) -> None:
         super().__init__(limit, views)
-        self._ended: float | None = None
+        self._wants_ranks = ranks
+        self._merger: Merger | None = None
+        self.ended: float | None = None
         self._in_use: Counter[Device] = Counter()
         """At the start of what has not been taken."""
         self._taken_at = self.began
@@ -54,7 +73,7 @@ class Recorder(Tap):
         try:
             self.catch_up(wait=self in taps and not self._wants_views)
         finally:
-            self._ended = self._ended or perf_counter()
+            self.ended = self.ended or perf_counter()
             if self in taps:
                 taps.remove(self)
                 hooks.remove(self)
@@ -63,8 +82,41 @@ class Recorder(Tap):
         for connection in connections():
             connection.report_times(wait=wait)
 
-    def count_lines(self) -> None:
-        self._counts = {}
+    @contextmanager
+    def recording(self, lines: bool) -> Iterator[None]:
+        """From `start` to `stop`. Lines are counted for this thread."""
+        with ExitStack() as undo:
+            if lines:
+                self._counts = {}
+                observers = [each for each in (state.scope.observer, self.observe) if each]
+                undo.enter_context(scoped(observer=functools.partial(_tell, observers)))
+            self.start()
+            undo.callback(self.stop)
+            try:
+                yield
+            except KeyboardInterrupt:
+                interrupt_launches()
+                raise
+
+    @property
+    def counts_lines(self) -> bool:
+        return self._counts is not None
+
+    @property
+    def room(self) -> int:
+        return super().room - len(self._merger or ())
+
+    def hears(self, origin: Origin | None) -> bool:
+        """Whether it wants the ranks' events of a job that this thread gives them."""
+        return (
+            self._wants_ranks and origin is not None and (self._wants_views or not origin.is_view)
+        )
+
+    def add_job(self, job: Job) -> None:
+        with self.lock:
+            if self._merger is None:
+                self._merger = Merger(self.began, self.limit, self.counts_lines)
+            self._merger.add(job, self.room)
 
     def observe(self, launch: Observed) -> None:
         """Counts the lines of a launch that is about to run."""
@@ -74,7 +126,7 @@ class Recorder(Tap):
         if isinstance(launch, Compound):
             return
         connection = launch.device._connection
-        if self._room() <= len(connection.timer.backlog) + 1:
+        if self.room <= len(connection.timer.backlog) + 1:
             return  # There is no room for both the launch and its counting.
         with connection.held():
             workings = launch.plan(connection).workings
@@ -109,7 +161,7 @@ class Recorder(Tap):
     def data(self, *, forget: bool = False) -> ProfileData:
         with self.lock:
             heard = self.happenings[:], self.launches[:], self.memory[:]
-            now, since, in_use = self._ended or perf_counter(), self._taken_at, self._in_use.copy()
+            now, since, in_use = self.ended or perf_counter(), self._taken_at, self._in_use.copy()
             writer = _Writer(
                 self.began, ProfileData((now - self.began) * 1e6, dropped=self.dropped)
             )
@@ -122,7 +174,20 @@ class Recorder(Tap):
         writer.add_memory([(since, device, n) for device, n in in_use.items()] + heard[2])
         if self._counts is not None:
             writer.add_counts(dict(self._counts), dict(self._counted_launches))
-        return writer.data
+        with self.lock:
+            return writer.data if self._merger is None else self._merger.joined(writer.data)
+
+
+def _tell(observers: list[Callable[[Any], None]], launch: Any) -> None:
+    for observe in observers:
+        observe(launch)
+
+
+def describe_place(place: Place | None) -> tuple[str, int, dict[str, str]]:
+    """The cell and line, and the source that a profile keeps for them."""
+    writer = _Writer(0, ProfileData())
+    cell, line = writer._place(*place) if place else ("", 0)
+    return cell, line, writer.data.sources
 
 
 class _Writer:
@@ -192,8 +257,9 @@ class _Writer:
         data, us, began = self.data, self._us, self._began
         for each in happenings:
             place = self._place(*each.place) if each.place else ("", 0)
+            label = COMM if each.detail == COMMUNICATION else self._label(each.device)
             event = Event(
-                each.name, each.kind, self._label(each.device), each.origin.stream, 0,
+                each.name, each.kind, label, each.origin.stream, 0,
                 us(each.start - began), us(each.end - each.start), "host", each.nbytes, (), *place,
                 each.origin.thread, -1, each.detail,
             )  # fmt: skip

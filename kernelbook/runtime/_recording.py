@@ -73,13 +73,14 @@ class Tap:
         self.memory: list[tuple[float, Any, int]] = []
         self.dropped = 0
 
-    def _room(self) -> int:
+    @property
+    def room(self) -> int:
         return self.limit - len(self.happenings) - len(self.launches)
 
     def add(self, happening: Happening) -> None:
         if happening.start >= self.began and (self._wants_views or not happening.origin.is_view):
             with self.lock:
-                if self._room() > 0:
+                if self.room > 0:
                     self.happenings.append(happening)
                 elif happening.kind not in ("wait", "counting"):
                     self.dropped += 1
@@ -88,7 +89,7 @@ class Tap:
         began, views = self.began, self._wants_views
         mine = [each for each in timed if each[1] >= began and (views or not each[0][2].is_view)]
         with self.lock:
-            room = self._room()
+            room = self.room
             self.launches += mine[:room]
             self.dropped += max(0, len(mine) - room)
 
