@@ -14,9 +14,10 @@ from kernelbook.profiler._finding import time_text
 from kernelbook.profiler._spans import Label, Spans, colour_of
 
 _AXIS, _TITLE, _ROW, _BAR = 18, 20, 19, 17
-_MOST_ROWS = 20
+_THIN_ROW = 9
+_MOST_ROWS, _MOST_THIN_ROWS = 20, 64
 _COLUMNS = 800
-_MOST_STROKES = 2500
+_MOST_STROKES, _MOST_STROKES_OF_RANKS = 2500, 5000
 _MOST_NAMES = 30
 _NAMED_SHARE = 0.05
 _GREY = "#808488"
@@ -29,6 +30,15 @@ def clipped(text: str, most: int) -> str:
 
 
 def timeline_svg(spans: Spans) -> str:
+    height, content = _by_rank(spans) if any(lane.group for lane in spans.lanes) else _plain(spans)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}" fill="{_GREY}" '
+        f'font-family="system-ui,sans-serif" font-size="11">{content}</svg>'
+    )
+
+
+def _plain(spans: Spans) -> tuple[int, str]:
+    """Each lane lies under its title."""
     parts: list[str] = []
     rows: list[tuple[int, slice]] = []
     top, first = _AXIS, 0
@@ -46,10 +56,40 @@ def timeline_svg(spans: Spans) -> str:
             rows.append((top, slice(first, first + count)))
             top, first = top + _ROW, first + count
         top += 3
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{top}" fill="{_GREY}" '
-        f'font-family="system-ui,sans-serif" font-size="11">{_axis(spans)}{"".join(parts)}'
-        f"{_bars(spans, rows, top)}{_names(spans, rows)}</svg>"
+    bars = _bars(spans, rows, top, _BAR, _MOST_STROKES)
+    return top, _axis(spans) + "".join(parts) + bars + _names(spans, rows)
+
+
+def _by_rank(spans: Spans) -> tuple[int, str]:
+    """Titles stand beside the lanes. Many rows are too thin for text."""
+    is_roomy = sum(len(lane.rows) for lane in spans.lanes) <= _MOST_ROWS
+    pitch = _ROW if is_roomy else _THIN_ROW
+    rules, titles = [], []
+    rows: list[tuple[int, slice]] = []
+    top, first = _AXIS, 0
+    for group, lanes in itertools.groupby(spans.lanes, lambda lane: lane.group):
+        rules.append(f'<rect y="{top}" width="100%" height="1" opacity=".3"/>')
+        titles.append(f'<text x="2" y="{top + (15 if is_roomy else 12)}">{group}</text>')
+        least, top = top + 15, top + 3
+        for lane in lanes:
+            if is_roomy:
+                titles.append(
+                    f'<text x="56" y="{top + 12}">{escape(clipped(lane.title, 30))}</text>'
+                )
+            for count in lane.rows[: _MOST_THIN_ROWS - len(rows)]:
+                rows.append((top, slice(first, first + count)))
+                top, first = top + pitch, first + count
+        top = max(top + 1, least)
+        if len(rows) >= _MOST_THIN_ROWS and first < len(spans.start):
+            rules.append(f'<text x="2" y="{top + 14}">More ranks are left out here.</text>')
+            top += _TITLE
+            break
+    margin = 20 if is_roomy else 12
+    plot = _axis(spans) + _bars(spans, rows, top, pitch - 2, _MOST_STROKES_OF_RANKS)
+    plot += _names(spans, rows) if is_roomy else ""
+    return top, (
+        f'{"".join(rules)}<svg width="{margin - 1}%">{"".join(titles)}</svg>'
+        f'<svg x="{margin}%" width="{100 - margin}%">{plot}</svg>'
     )
 
 
@@ -63,7 +103,7 @@ def _axis(spans: Spans) -> str:
     )
 
 
-def _bars(spans: Spans, rows: list[tuple[int, slice]], height: int) -> str:
+def _bars(spans: Spans, rows: list[tuple[int, slice]], height: int, bar: int, most: int) -> str:
     """Coarser and coarser, until they are few enough."""
     colours = [colour_of(label.kind, label.name) for label in spans.labels]
     palette, shades = np.unique(colours, return_inverse=True)
@@ -77,13 +117,13 @@ def _bars(spans: Spans, rows: list[tuple[int, slice]], height: int) -> str:
                 if shade >= 0:
                     strokes[palette[shade]].append(f"M{left} {top}h{length}")
                 left += length
-        if sum(map(len, strokes.values())) <= _MOST_STROKES:
+        if sum(map(len, strokes.values())) <= most:
             break
         columns //= 2
     paths = "".join(f'<path stroke="{key}" d="{"".join(each)}"/>' for key, each in strokes.items())
     return (
-        f'<svg viewBox="0 {-_BAR / 2} {columns} {height}" preserveAspectRatio="none" '
-        f'stroke-width="{_BAR}">{paths}</svg>'
+        f'<svg viewBox="0 {-bar / 2} {columns} {height}" preserveAspectRatio="none" '
+        f'stroke-width="{bar}">{paths}</svg>'
     )
 
 

@@ -11,12 +11,13 @@ from typing import Any
 from kernelbook.notebook._output import _FRAME, _marked_up
 from kernelbook.notebook._profile_picture import clipped, timeline_svg
 from kernelbook.profiler._finding import time_text
-from kernelbook.profiler._report import ABOUT_COUNTS, HEADINGS, TEXT_COLUMNS, Report
+from kernelbook.profiler._report import ABOUT_COUNTS, HEADINGS, RANK_HEADINGS, TEXT_COLUMNS, Report
 from kernelbook.profiler._spans import colour_of, readable
 
 _MOST_SOURCE_LINES = 36
 _MOST_HOT_LINES = 5
 _MOST_SENTENCES = 6
+_MOST_RANKS = 16
 _MOST_GUTTER_LINES = 1000
 _INDENTS = 90
 """The bytes of white space that a notebook's file spends on one line of the gutter."""
@@ -40,6 +41,11 @@ def _summary(report: Report) -> list[list[str]]:
     return [[clipped(text, 40) for text in row] for row in report.summary]
 
 
+def _ranks(report: Report) -> list[Sequence[str]]:
+    rows = ([clipped(text, 24) for text in row] for row in report.ranks[:_MOST_RANKS])
+    return [RANK_HEADINGS, *rows]
+
+
 def _advice(report: Report) -> list[tuple[str, str, str]]:
     return [
         (_place(each.cell, each.line), clipped(each.finding, 400), clipped(each.fix, 400))
@@ -53,6 +59,8 @@ def _notes(report: Report) -> list[str]:
         notes.append(f"Notes left out here: {more:,}.")
     if (more := len(report.advice) - _MOST_SENTENCES) > 0:
         notes.append(f"The profile's `advice()` has {more:,} more.")
+    if (more := len(report.ranks) - _MOST_RANKS) > 0:
+        notes.append(f"The profile's `ranks()` has {more:,} more.")
     return notes
 
 
@@ -60,6 +68,8 @@ def as_text(report: Report) -> str:
     parts = [_title(report)]
     if report.summary:
         parts.append(_aligned([HEADINGS, *_summary(report)], TEXT_COLUMNS))
+    if report.ranks:
+        parts.append(_aligned(_ranks(report), TEXT_COLUMNS))
     if report.heat:
         rows = [
             (_place(h.cell, h.line), clipped((report.text_at(*h[:2]) or "").strip(), 50), *h.texts)
@@ -94,6 +104,10 @@ def as_html(report: Report) -> str:
             swatch = f'<span style="color:{colour_of(kind, name)}">■</span> '
             rows.append(_row([swatch + escape(texts[0]), *map(escape, texts[1:])], "td"))
         parts.append(_TABLE.format("".join(rows)))
+    if report.ranks:
+        head, *body = ([escape(text) for text in row] for row in _ranks(report))
+        table = _TABLE.format(_row(head, "th") + "".join(_row(each, "td") for each in body))
+        parts.append(f'<div style="margin-top:8px">{table}</div>')
     parts += [
         '<div style="margin:8px 0;padding-left:8px;border-left:3px solid #f2a25c">'
         f"<b>{escape(at)}</b> {_marked_up(found)}<br>{_marked_up(fix)}</div>"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from kernelbook.profiler import _kernel_advice, _loop_advice
+from kernelbook.profiler import _kernel_advice, _loop_advice, _rank_advice
 from kernelbook.profiler._data import ProfileData
 from kernelbook.profiler._evidence import Evidence
 from kernelbook.profiler._finding import Advice, AdviceList
+from kernelbook.profiler._ranks import by_process
 
 __all__ = ["Advice", "AdviceList", "advice"]
 
@@ -21,13 +22,18 @@ _IN_A_KERNEL = ("group", "divergence", "stride")
 
 
 def advice(data: ProfileData) -> AdviceList:
-    evidence = Evidence(data)
+    evidence = {rank: Evidence(part) for rank, part in by_process(data).items()}
+    busy_us = max((each.busy_us for each in evidence.values()), default=0)
 
     def matters(found: Advice) -> bool:
         least = _LEAST_US_IN_A_KERNEL if found.kind in _IN_A_KERNEL else _LEAST_US
-        return found.cost_us >= max(least, _LEAST_SHARE * evidence.busy_us)
+        return found.cost_us >= max(least, _LEAST_SHARE * busy_us)
 
-    return AdviceList(filter(matters, findings(evidence)))
+    found = {rank: list(filter(matters, findings(each))) for rank, each in evidence.items()}
+    if not data.ranks:
+        return AdviceList(found[0])
+    together = [*_rank_advice.folded(found), *filter(matters, _rank_advice.imbalance(data))]
+    return AdviceList(sorted(together, key=lambda each: -each.cost_us))
 
 
 def findings(evidence: Evidence) -> list[Advice]:

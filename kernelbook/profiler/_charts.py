@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook.profiler._data import MemorySample, ProfileData
+from kernelbook.profiler._data import NOTEBOOK, MemorySample, ProfileData, process_name
 from kernelbook.profiler._evidence import grouped
 from kernelbook.profiler._finding import size_text, time_text
+from kernelbook.profiler._ranks import USES, rank_totals
 from kernelbook.profiler._spans import colour_of, readable
 from kernelbook.profiler._totals import Total
 
@@ -22,6 +23,11 @@ GREY = "#7d838c"
 DEVICE_COLOURS = (GREY, "#3f8fd6", "#d9822b", "#3aa676", "#b36ad1")
 _LONGEST_NAME = 32
 _MEMORY_SAMPLES = 900
+_MOST_RANKS = 32
+_USE_COLOURS = (
+    "#6cb0f0", colour_of("upload", ""), colour_of("compile", ""), colour_of("communication", ""),
+    colour_of("host", ""),
+)  # fmt: skip
 _NO_LAUNCH = "No kernel was launched in this profile."
 
 Settings = dict[str, Any]
@@ -78,6 +84,10 @@ def _rest(rows: Sequence[Total], what: str) -> list[str]:
     return [f"Not shown: {len(rest):,} more {what}, which took {time}."] if rest else []
 
 
+def _summed(rows: Sequence[Total]) -> list[str]:
+    return ["Times are summed over the ranks."] * any(row.ranks > 1 for row in rows)
+
+
 def kernels(_: ProfileData, totals: Sequence[Total]) -> Chart:
     title, launched = "Time by kernel", [row for row in totals if row.kind == "launch"]
     if not (rows := launched[:MOST_ROWS]):
@@ -90,7 +100,7 @@ def kernels(_: ProfileData, totals: Sequence[Total]) -> Chart:
         [f"{label}<br>{time_text(row.total_us)}" for label, row in zip(labels, rows, strict=True)],
     )
     chart = _rows(title, labels, trace, _room_for_text("ms in all", lengths))
-    chart.notes = _rest(launched, "kernels")
+    chart.notes = _summed(rows) + _rest(launched, "kernels")
     return chart
 
 
@@ -136,15 +146,21 @@ def transfers(_: ProfileData, totals: Sequence[Total]) -> Chart:
     )
     labels = [f"{row.kind} {label_of(row, rows)}" for row in rows]
     chart = _rows(title, labels, trace, _room_for_text("ms in all", lengths))
-    chart.notes = _rest(moves, "transfers")
+    chart.notes = _summed(rows) + _rest(moves, "transfers")
     return chart
 
 
 def memory(data: ProfileData, _: Sequence[Total]) -> Chart:
     title = "Device memory"
-    if not any(sample.bytes for sample in data.memory):
+    by_device = _memory_series(data)
+    if not any(sample.bytes for samples in by_device.values() for sample in samples):
         return Chart(title, notes=["No device array existed in this profile."])
-    by_device, traces = grouped(data.memory, lambda sample: sample.device), []
+    traces, notes = [], []
+    if data.ranks and (more := len(by_device) - MOST_ROWS) > 0:
+        peaks = {key: max(sample.bytes for sample in each) for key, each in by_device.items()}
+        lowest = set(sorted(peaks, key=lambda key: -peaks[key])[MOST_ROWS:])
+        by_device = {key: each for key, each in by_device.items() if key not in lowest}
+        notes.append(f"Not shown: {more:,} more, whose peaks are no higher.")
     for number, (device, samples) in enumerate(by_device.items()):
         kept = _thinned(samples, max(_MEMORY_SAMPLES // len(by_device), 3))
         kept.append(kept[-1]._replace(time_us=max(data.duration_us, kept[-1].time_us)))
@@ -157,7 +173,42 @@ def memory(data: ProfileData, _: Sequence[Total]) -> Chart:
             "hovertemplate": "%{y:,} bytes at %{x:,.1f} ms<extra></extra>",
         })  # fmt: skip
     y = {"rangemode": "tozero", "tickformat": "~s", "ticksuffix": "B"}
-    return Chart(title, traces, {"title": "ms", "rangemode": "tozero"}, y, height=200)
+    return Chart(title, traces, {"title": "ms", "rangemode": "tozero"}, y, notes, height=200)
+
+
+def _memory_series(data: ProfileData) -> dict[str, list[MemorySample]]:
+    if not data.ranks:
+        return grouped(data.memory, lambda sample: sample.device)
+    processes = {NOTEBOOK: data.memory} | {facts.rank: facts.memory for facts in data.ranks}
+    return {
+        f"{process_name(rank)}'s {device}": samples
+        for rank, memory in processes.items()
+        for device, samples in grouped(memory, lambda sample: sample.device).items()
+        if any(sample.bytes for sample in samples)
+    }
+
+
+def ranks(data: ProfileData, _: Sequence[Total]) -> Chart:
+    title, everyone = "Time by rank", rank_totals(data)
+    if not everyone:
+        return Chart(title, notes=["No job of a cluster was recorded in this profile."])
+    rows = sorted(sorted(everyone, key=lambda row: -row.kernels_us)[:_MOST_RANKS])
+    labels = [process_name(row.rank) for row in rows]
+    chart = _rows(title, labels, {}, {"title": "ms", "rangemode": "tozero"})
+    chart.traces = [
+        {
+            "type": "bar", "orientation": "h", "name": use, "showlegend": True,
+            "x": [row.uses[place] / 1e3 for row in rows], "y": list(range(len(rows))),
+            "base": [sum(row.uses[:place]) / 1e3 for row in rows], "width": 0.7, "offset": -0.35,
+            "marker": {"color": colour}, "hoverinfo": "text",
+            "hovertext": [f"{use}: {time_text(row.uses[place])}" for row in rows],
+        }
+        for place, (use, colour) in enumerate(zip(USES, _USE_COLOURS, strict=True))
+    ]  # fmt: skip
+    chart.notes = ["Communication includes waiting for other ranks."]
+    if more := len(everyone) - len(rows):
+        chart.notes.append(f"Not shown: {more:,} more ranks, with less time in kernels.")
+    return chart
 
 
 def _thinned(samples: list[MemorySample], most: int) -> list[MemorySample]:

@@ -17,6 +17,7 @@ _CHARTS = {
     "transfers": _charts.transfers,
     "memory": _charts.memory,
     "roofline": _roofline.roofline,
+    "ranks": _charts.ranks,
 }
 _CLEAR = "rgba(0,0,0,0)"
 _AXIS = {
@@ -38,7 +39,8 @@ def figure(data: ProfileData, kind: str | None = None) -> Any:
     from plotly.graph_objects import Figure
 
     sums = totals(data)
-    charts = [make(data, sums) for name, make in _CHARTS.items() if kind in (None, name)]
+    names = [kind] if kind else [name for name in _CHARTS if data.ranks or name != "ranks"]
+    charts = [_CHARTS[name](data, sums) for name in names]
     if data.dropped:
         charts[0].notes.append(f"{data.dropped:,} events past the profile's limit are missing.")
     return Figure(*_stacked(charts))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from kernelbook.profiler import _file_record as record
-from kernelbook.profiler._data import Event, ProfileData
+from kernelbook.profiler._data import COMM, NOTEBOOK, Event, MemorySample, ProfileData, process_name
 from kernelbook.profiler._file_record import BadFile
 
 KEY = "kernelbook_record"
@@ -32,31 +32,40 @@ def write(data: ProfileData, file: TextIO) -> None:
 
 
 def _entries(data: ProfileData) -> Iterator[str]:
-    events = data.events + data.overheads
+    events, has_ranks = data.events + data.overheads, data.has_ranks
     origin = _origin(data)
-    tracks: dict[tuple[int, str], dict[str, list[_Slice]]] = defaultdict(lambda: defaultdict(list))
-    tracks[0, ""] = defaultdict(list)
+
+    def titled(device: str) -> str:
+        return f"{device} ({data.devices[device].name})" if device in data.devices else device
+
+    def process_of(rank: int, device: str) -> tuple[int, str]:
+        return (rank, "") if has_ranks else (0, device)
+
+    tracks: dict[tuple[int, str], dict[tuple[bool, str], list[_Slice]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for rank in [facts.rank for facts in data.ranks] or [0]:
+        tracks[rank, ""] = defaultdict(list)
     for index, event in enumerate(events):
         start = round((event.start_us - origin) * 1000)
         end = max(start, round((event.start_us - origin + event.duration_us) * 1000))
-        if event.device and event.kind in _ON_DEVICE:
-            tracks[event.rank, event.device][f"stream {event.stream}"].append((start, end, index))
-        else:
-            tracks[event.rank, ""][event.thread or "host"].append((start, end, index))
-    for sample in data.memory:
-        tracks.setdefault((0, sample.device), {})
+        device = event.device if event.kind in _ON_DEVICE else ""
+        name = f"stream {event.stream}" if device else event.thread or "host"
+        if device and has_ranks:
+            name = f"{titled(device)} {name}"
+        tracks[process_of(event.rank, device)][bool(device), name].append((start, end, index))
+    for rank, sample in _memory(data):
+        tracks.setdefault(process_of(rank, sample.device), {})
     pids = {process: pid for pid, process in enumerate(sorted(tracks), 1)}
-    has_ranks = any(rank for rank, _ in tracks)
+    machines = {facts.rank: f" ({facts.machine})" for facts in data.ranks if facts.machine}
     quoted = functools.cache(lambda text: json.dumps(record.printable(text)))
     # Perfetto takes a thread with a process's number for that process's main thread.
     tid = len(pids)
     for (rank, device), pid in pids.items():
-        title = device or "host"
-        if device in data.devices:
-            title += f" ({data.devices[device].name})"
-        yield _metadata("process_name", pid, 0, f"rank {rank}: {title}" if has_ranks else title)
-        for name, slices in sorted(tracks[rank, device].items()):
-            for number, lane in enumerate(_lanes(slices, nests=not device), 1):
+        title = process_name(rank) + machines.get(rank, "") if has_ranks else titled(device)
+        yield _metadata("process_name", pid, 0, title or "host")
+        for (is_device, name), slices in sorted(tracks[rank, device].items()):
+            for number, lane in enumerate(_lanes(slices, nests=not is_device), 1):
                 tid += 1
                 yield _metadata(
                     "thread_name", pid, tid, f"{name} ({number})" if number > 1 else name
@@ -70,20 +79,28 @@ def _entries(data: ProfileData) -> Iterator[str]:
                         f'"bytes":{event.bytes},"grid":"{"x".join(map(str, event.grid))}",'
                         f'"cell":{quoted(event.cell)},"line":{event.line}'
                         + (f',"why":{quoted(event.detail)}' if event.kind == "compile" else "")
+                        + (',"communication":true' if event.device == COMM else "")
                         + "}}"
                     )
-    for sample in data.memory:
+    for rank, sample in _memory(data):
+        name = f"memory of {sample.device}" if has_ranks else "memory"
+        pid = pids[process_of(rank, sample.device)]
         yield (
-            f'{{"ph":"C","name":"memory","pid":{pids[0, sample.device]},"tid":0,'
+            f'{{"ph":"C","name":{quoted(name)},"pid":{pid},"tid":0,'
             f'"ts":{_us(round((sample.time_us - origin) * 1000))},'
             f'"args":{{"bytes":{sample.bytes}}}}}'
         )
 
 
+def _memory(data: ProfileData) -> Iterator[tuple[int, MemorySample]]:
+    yield from ((NOTEBOOK if data.ranks else 0, sample) for sample in data.memory)
+    yield from ((facts.rank, sample) for facts in data.ranks for sample in facts.memory)
+
+
 def _origin(data: ProfileData) -> float:
     """Zero, unless something came earlier: viewers drop what has a negative time."""
     starts = [event.start_us for event in data.events + data.overheads]
-    return min([0.0, *starts, *(sample.time_us for sample in data.memory)])
+    return min([0.0, *starts, *(sample.time_us for _, sample in _memory(data))])
 
 
 def _metadata(what: str, pid: int, tid: int, name: str) -> str:

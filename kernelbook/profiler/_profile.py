@@ -102,6 +102,12 @@ class Profile:
 
         return _tables.lines(self._data)
 
+    def ranks(self) -> Any:
+        """A DataFrame of each rank's time in kernels, transfers, compiles and communication."""
+        from kernelbook.profiler import _tables
+
+        return _tables.ranks(self._data)
+
     def advice(self) -> list[Advice]:
         """What to fix, each with its evidence, the costliest first."""
         from kernelbook.profiler._advice import advice
@@ -109,7 +115,8 @@ class Profile:
         return advice(self._data)
 
     def figure(self, kind: str | None = None) -> Any:
-        """A plotly figure: "kernels", "distribution", "transfers", "memory", "roofline", or all."""
+        """A plotly figure: "kernels", "distribution", "transfers", "memory", "roofline" or
+        "ranks", or all."""
         from kernelbook.profiler._figures import figure
 
         return figure(self._data, kind)

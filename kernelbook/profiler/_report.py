@@ -16,12 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelbook.profiler._advice import Advice, advice
-from kernelbook.profiler._data import ProfileData
+from kernelbook.profiler._data import ProfileData, shown_kind
 from kernelbook.profiler._finding import size_text, time_text
+from kernelbook.profiler._ranks import USES, RankTotal, rank_totals
 from kernelbook.profiler._spans import Spans, colour_of, lay_out, readable
 from kernelbook.profiler._totals import Total, totals
 
 HEADINGS = ("name", "kind", "device", "calls", "total", "median", "share", "GB/s", "GFLOP/s")
+RANK_HEADINGS = ("rank", "machine", "device", "total", *USES, "exchanged")
 TEXT_COLUMNS = 3
 ABOUT_COUNTS = (
     "These are counts, not times: how often a line ran, the bytes it loaded and stored, and the "
@@ -57,6 +59,7 @@ class Report:
     summary: list[tuple[str, ...]]
     advice: list[Advice]
     notes: list[str]
+    ranks: list[tuple[str, ...]]
 
     def text_at(self, cell: str, line: int) -> str | None:
         lines = self.sources.get(cell, [])
@@ -87,6 +90,8 @@ class Report:
             "advice": [(a.finding, a.fix, a.cell, a.line) for a in self.advice],
             "notes": self.notes,
         }
+        if self.ranks:
+            header["ranks"] = [RANK_HEADINGS, *self.ranks]
         return _for_json(header) | {"spans": spans}, columns
 
 
@@ -101,8 +106,12 @@ def report_of(data: ProfileData) -> Report:
             f"The table has the {_MOST_TOTALS} longest of {len(rows):,} rows; the profile's "
             "`summary()` has them all."
         )
+    if any(total.ranks > 1 for total in rows[:_MOST_TOTALS]):
+        notes.append("Calls and totals by name are summed over the ranks; the rest is of one rank.")
     summary = [_row(total) for total in rows[:_MOST_TOTALS]]
-    return Report(data, spans, _sources(data, spans), _heat(data), summary, advice(data), notes)
+    ranks = [_rank_row(total) for total in rank_totals(data)]
+    sources = _sources(data, spans)
+    return Report(data, spans, sources, _heat(data), summary, advice(data), notes, ranks)
 
 
 def _sources(data: ProfileData, spans: Spans) -> dict[str, list[str]]:
@@ -147,7 +156,7 @@ def _row(total: Total) -> tuple[str, ...]:
     bound = "≤ " if total.flops_basis == "at most" else ""
     return (
         total.name,
-        total.kind,
+        shown_kind(total.kind, total.device),
         total.device,
         f"{total.calls:,}",
         time_text(total.total_us),
@@ -156,6 +165,12 @@ def _row(total: Total) -> tuple[str, ...]:
         _rate(total.gb_per_s),
         _rate(total.gflop_per_s, bound),
     )
+
+
+def _rank_row(total: RankTotal) -> tuple[str, ...]:
+    times = (time_text(time) if time else "" for time in (total.total_us, *total.uses))
+    moved = size_text(total.communication_bytes) if total.communication_bytes else ""
+    return str(total.rank), total.machine, total.device, *times, moved
 
 
 def _rate(value: float, prefix: str = "") -> str:

@@ -65,6 +65,8 @@ def roofline(data: ProfileData, totals: Sequence[Total]) -> Chart:
     chart.traces += [_point(n, row, shown, roofs.get(row.device)) for n, row in enumerate(shown)]
     if any(row.flops_basis == "at most" for row in shown):
         chart.notes.append("A hollow mark is an upper bound, as some work lies behind branches.")
+    if data.ranks:
+        chart.notes.append("A mark is one rank's speed. Ranks on one device share its ceilings.")
     if any(row.device in roofs and row.gb_per_s > roofs[row.device][1] for row in shown):
         chart.notes.append("A kernel above the slope finds its data in a cache.")
     chart.x = {"title": "FLOP for each byte of its arrays", "type": "log"}

@@ -8,12 +8,14 @@ from __future__ import annotations
 import zlib
 from collections import defaultdict
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbook.profiler._data import Event, ProfileData
+from kernelbook.profiler._data import Event, ProfileData, process_name, shown_kind
+from kernelbook.profiler._evidence import grouped
 
 _MOST_THREADS = 12
 _MOST_ROWS = 12
@@ -22,7 +24,7 @@ _ON_DEVICE = ("launch", "upload", "download")
 # Middle tones, which carry dark text and stand out on a light page and on a dark one.
 _COLOURS = {
     "compile": "#e6c54f", "upload": "#f2a25c", "download": "#e891bd", "host": "#a3b4c6",
-    "wait": "#e98a82", "counting": "#bfb3a3",
+    "wait": "#e98a82", "counting": "#bfb3a3", "communication": "#dd7bf0",
 }  # fmt: skip
 _KERNEL_COLOURS = ("#6cb0f0", "#62c7a5", "#a99bf0", "#5cc6dc", "#98c86c", "#8ba3f5")
 
@@ -45,6 +47,8 @@ class Lane:
     title: str
     rows: list[int]
     """How many spans each has."""
+    group: str = ""
+    """Its process, in a profile with ranks."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Spans:
         header = {
             "begin": self.begin_us,
             "end": self.end_us,
-            "lanes": [asdict(lane) for lane in self.lanes],
+            "lanes": [{key: it for key, it in asdict(lane).items() if it} for lane in self.lanes],
             "labels": [
                 (readable(name), kind, clock, grid, readable(cell), line, kernel, readable(reason),
                  colour_of(kind, name))
@@ -92,14 +96,18 @@ def lay_out(data: ProfileData, begin_us: float = 0.0) -> Spans:
     """Leaves out what ended before `begin_us`."""
     lanes: list[Lane] = []
     events: list[Event] = []
-    for title, members, slack_us in _lanes(data, begin_us):
-        rows = _stack(members, slack_us)
-        lanes.append(Lane(readable(title), [len(row) for row in rows]))
-        for row in rows:
-            events += row
+    has_ranks = data.has_ranks
+    shown = (e for e in (*data.events, *data.overheads) if e.start_us + e.duration_us >= begin_us)
+    for rank, mine in sorted(grouped(shown, attrgetter("rank")).items()):
+        for title, members, slack_us in _lanes(mine, is_brief=has_ranks):
+            rows = _stack(members, slack_us)
+            group = process_name(rank) if has_ranks else ""
+            lanes.append(Lane(readable(title), [len(row) for row in rows], group))
+            for row in rows:
+                events += row
     numbers: dict[tuple[Any, ...], int] = {}
     keys = (
-        (e.name, e.kind, e.clock, e.grid, e.cell, e.line, e.kernel,
+        (e.name, shown_kind(e.kind, e.device), e.clock, e.grid, e.cell, e.line, e.kernel,
          e.detail if e.kind == "compile" else "")
         for e in events
     )  # fmt: skip
@@ -112,33 +120,26 @@ def lay_out(data: ProfileData, begin_us: float = 0.0) -> Spans:
     return Spans(begin_us, end_us, lanes, labels, start, duration, size, label)
 
 
-def _lanes(data: ProfileData, begin_us: float) -> list[tuple[str, list[Event], float]]:
-    """Each with the overlap that its clock's rounding explains."""
-    threads: dict[tuple[int, str], list[Event]] = defaultdict(list)
-    streams: dict[tuple[int, str, int], list[Event]] = defaultdict(list)
-    for event in (*data.events, *data.overheads):
-        if event.start_us + event.duration_us < begin_us:
-            continue
+def _lanes(events: list[Event], is_brief: bool) -> list[tuple[str, list[Event], float]]:
+    """Those of one process, each with the overlap that its clock's rounding explains."""
+    threads: dict[str, list[Event]] = defaultdict(list)
+    streams: dict[tuple[str, int], list[Event]] = defaultdict(list)
+    for event in events:
         if event.kind in _ON_DEVICE:
-            streams[event.rank, event.device, event.stream].append(event)
+            streams[event.device, event.stream].append(event)
         else:
-            threads[event.rank, "" if event.thread == "MainThread" else event.thread].append(event)
-    has_ranks = any(key[0] for key in (*threads, *streams))
-
-    def title(rank: int, text: str) -> str:
-        return f"rank {rank} · {text}" if has_ranks else text
-
+            threads["" if event.thread == "MainThread" else event.thread].append(event)
     hosts = [
-        (title(rank, f"host · {thread}" if thread else "host"), threads[rank, thread], 0.002)
-        for rank, thread in sorted(threads)
+        (f"host · {thread}" if thread else "host", threads[thread], 0.002)
+        for thread in sorted(threads)
     ]
     if len(hosts) > _MOST_THREADS:
         rest = hosts[_MOST_THREADS - 1 :]
-        merged = [event for _, events, _ in rest for event in events]
+        merged = [event for _, members, _ in rest for event in members]
         hosts[_MOST_THREADS - 1 :] = [(f"host · {len(rest)} more threads", merged, 0.002)]
     return hosts + [
-        (title(rank, f"{device} · stream {stream}"), streams[rank, device, stream], 1.0)
-        for rank, device, stream in sorted(streams)
+        (device if is_brief and not stream else f"{device} · stream {stream}", members, 1.0)
+        for (device, stream), members in sorted(streams.items())
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, get_type_hints
 
-from kernelbook.profiler import _totals
+from kernelbook.profiler import _ranks, _totals
 from kernelbook.profiler._data import COLUMNS, Event, ProfileData
 
 if TYPE_CHECKING:
@@ -21,7 +21,16 @@ def events(data: ProfileData) -> pd.DataFrame:
 
 
 def summary(data: ProfileData) -> pd.DataFrame:
-    return _frame(_totals.Total, _totals.totals(data))
+    return _frame(_totals.Total, _totals.totals(data), None if data.ranks else -1)
+
+
+def ranks(data: ProfileData) -> pd.DataFrame:
+    if not data.ranks:
+        raise ValueError(
+            "This profile has no ranks. Record a cluster's work, with %%gpu --ranks 4 --profile, "
+            "or with cluster.run(...) inside kb.profile()."
+        )
+    return _frame(_ranks.RankTotal, _ranks.rank_totals(data))
 
 
 def lines(data: ProfileData) -> pd.DataFrame:

@@ -8,7 +8,9 @@ import statistics
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from kernelbook.profiler._data import Event, LineCounts, ProfileData
+from kernelbook.profiler._data import COMM, Event, LineCounts, ProfileData
+from kernelbook.profiler._evidence import grouped
+from kernelbook.profiler._ranks import by_process
 
 FLOPS_BASES = ("counted", "exact", "at most", "unknown")
 """How well operations are known, from best to worst."""
@@ -27,13 +29,16 @@ class Total(NamedTuple):
     min_us: float
     max_us: float
     share: float
-    """Of the wall time. Events overlap and leave gaps, so shares need not sum to 1."""
+    """Of the wall time, in the average of its `ranks`. Events overlap and leave gaps, so shares
+    need not sum to 1."""
     bytes: int
     flops: float
     gb_per_s: float
     gflop_per_s: float
     flops_basis: str
     """For launches, the worst of `FLOPS_BASES` among them; otherwise empty."""
+    ranks: int = 1
+    """The processes that had such events. Times are summed over them, so rates are of one."""
 
 
 class LineTotal(NamedTuple):
@@ -86,6 +91,8 @@ def _total(data: ProfileData, events: list[Event], counted: Counter[int]) -> Tot
     time = math.fsum(times)
     moved = sum(event.bytes for event in events)
     flops, basis = _flops(data, events, counted) if kind == "launch" else (math.nan, "")
+    ranks = len({event.rank for event in events}) if data.ranks else 1
+    has_rate = kind not in ("compile", "host") or (device == COMM and moved > 0)
     return Total(
         name=name,
         kind=kind,
@@ -96,12 +103,13 @@ def _total(data: ProfileData, events: list[Event], counted: Counter[int]) -> Tot
         median_us=statistics.median(times),
         min_us=times[0],
         max_us=times[-1],
-        share=_ratio(time, data.duration_us),
+        share=_ratio(time, data.duration_us * ranks),
         bytes=moved,
         flops=flops,
-        gb_per_s=math.nan if kind in ("compile", "host") else _ratio(moved, time * 1e3),
+        gb_per_s=_ratio(moved, time * 1e3) if has_rate else math.nan,
         gflop_per_s=_ratio(flops, time * 1e3),
         flops_basis=basis,
+        ranks=ranks,
     )
 
 
@@ -154,11 +162,17 @@ def line_totals(data: ProfileData) -> list[LineTotal]:
 
 
 def changes(before: ProfileData, after: ProfileData) -> list[Change]:
-    """The wall time, and then each name and kind on whatever devices, most time first."""
+    """The wall time, and then each name and kind on whatever devices, most time first.
+
+    Ranks work side by side, so the calls and the time are those of the slowest.
+    """
     sides: dict[tuple[str, str], tuple[list[Total], list[Total]]] = defaultdict(lambda: ([], []))
     for side, data in enumerate((before, after)):
-        for total in totals(data):
-            sides[total.name, total.kind][side].append(total)
+        for part in by_process(data).values():
+            for key, mine in grouped(totals(part), lambda total: (total.name, total.kind)).items():
+                slowest = sides[key][side]
+                if not slowest or _time(mine) > _time(slowest):
+                    slowest[:] = mine
     rows = []
     for (name, kind), (old, new) in sorted(sides.items(), key=lambda item: -_longer(*item[1])):
         times = _time(old) if old else math.nan, _time(new) if new else math.nan

@@ -1,5 +1,7 @@
 """A profile's display in JupyterLab, and as a page of its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import kernelbook as kb
 from kernelbook.profiler._data import LineCounts, ProfileData
 from tests.browser.timeline import HOSTILE, Timeline, crowded, event, small
 from tests.browser.viewer import until
+from tests.profiler.samples import with_ranks
 
 KERNEL = """
 %load_ext kernelbook
@@ -231,3 +234,30 @@ def test_an_empty_profile_and_a_crowded_one(page_of):
     timeline.canvas.focus()
     timeline.page.keyboard.type("w" * 12)
     assert 10 < len(timeline.stretches(0)) < 60  # 100,000 spans / 4,096, and gaps between them.
+
+
+@pytest.mark.parametrize("count", [4, 16])
+def test_ranks_stand_beside_their_lanes(page_of, count):
+    data = with_ranks(count)
+    data.ranks[0] = replace(data.ranks[0], machine=HOSTILE)
+    timeline = page_of(data)
+    names = timeline.root.locator(".kb-group")
+    expect(names).to_have_text(["notebook", *(f"rank {rank}" for rank in range(count))])
+    # The notebook has one row. A rank has one for its host, and one for its device.
+    for rank in (0, count - 1):
+        work = 0.8 * (rank + 1) / count
+        assert timeline.stretches(1 + 2 * rank) == pytest.approx(np.array([[work, 0.9]]), abs=0.01)
+        assert timeline.stretches(2 + 2 * rank) == pytest.approx(np.array([[0, work]]), abs=0.01)
+        _, height = timeline.point(0.85, 1 + 2 * rank)
+        box = names.nth(1 + rank).bounding_box()
+        assert box["y"] < height < box["y"] + box["height"]
+    timeline.click(0.85, 3)
+    expect(timeline.details).to_contain_text("allreduce communication · rank 1")
+    expect(timeline.details).to_contain_text("8 kB")
+    expect(timeline.chosen).to_have_text("kb.comm.allreduce(u)")
+    timeline.root.get_by_role("button", name="allreduce").click()
+    expect(timeline.details).to_have_text(f"{count} spans highlighted")
+    rows = timeline.root.get_by_role("table", name="Time by rank").get_by_role("row")
+    expect(rows).to_have_count(1 + count)
+    expect(rows.nth(1)).to_contain_text("</script><img")
+    assert timeline.page.evaluate("window.hacked") is None

@@ -1,5 +1,6 @@
 """Profiles made by hand and at random, for the tests of tables and files."""
 
+import itertools
 import random
 
 from kernelbook.profiler._data import (
@@ -11,6 +12,7 @@ from kernelbook.profiler._data import (
     LineCounts,
     MemorySample,
     ProfileData,
+    RankFacts,
     Stride,
 )
 
@@ -61,6 +63,36 @@ def version_1():
         sources={"In[1]": "@kb.kernel\ndef blur(image):\n    image[0] = 1.5  # 核\n"},
         dropped=3,
         notes=["vulkan has no clock of its own."],
+    )  # fmt: skip
+
+
+def with_ranks(count=2, steps=1):
+    """In each step of 10 ms, rank r computes for r + 1 shares of 8 ms, and waits for the last.
+
+    files/version_1_ranks.* hold the default one, so it may never change.
+    """
+    at = {"cell": "In[2]", "thread": "MainThread"}
+    events = [event("solve", "host", 0.0, steps * 10_000.0, rank=-1, line=1, **at)]
+    for step, rank in itertools.product(range(steps), range(count)):
+        start, work = step * 10_000.0, 8000.0 * (rank + 1) / count
+        events += [
+            event("heat", "launch", start, work, rank=rank, kernel=rank, bytes=4_000_000,
+                  grid=(64,), line=2, **at),
+            event("allreduce", "host", start + work, 9000 - work, rank=rank, device="comm",
+                  bytes=8000, line=3, **at),
+        ]  # fmt: skip
+    return ProfileData(
+        duration_us=steps * 10_000.0,
+        events=sorted(events, key=lambda each: (each.start_us, -each.duration_us)),
+        kernels=[facts("heat", 1e6)] * count,
+        memory=[MemorySample(0.0, "cuda", 7)],
+        devices={"cuda": DeviceFacts("NVIDIA H100", "discrete", 32, 51_000.0, 3000.0)},
+        sources={"In[2]": "with kb.span('solve'):\n    heat[64](u)\n    kb.comm.allreduce(u)\n"},
+        ranks=[
+            RankFacts(rank, f"node{rank // 2}", steps * 9500.0, 1.5 * (rank // 2), 0,
+                      [MemorySample(1.0, "cuda", 1000 * (rank + 1))])
+            for rank in range(count)
+        ],
     )  # fmt: skip
 
 

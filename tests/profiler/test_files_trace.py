@@ -32,11 +32,11 @@ def tracks(trace):
 def test_each_thread_and_stream_has_a_named_track(path):
     trace = trace_of(version_1(), path)
     assert {track: [each["cat"] for each in slices] for track, slices in tracks(trace).items()} == {
-        ("rank 0: host", "MainThread"): ["host", "compile", "wait"],
-        ("rank 0: cuda (NVIDIA H100)", "stream 0"): ["upload", "launch", "download"],
-        ("rank 1: vulkan (llvmpipe)", "stream 2"): ["launch"],
+        ("rank 0", "MainThread"): ["host", "compile", "wait"],
+        ("rank 0", "cuda (NVIDIA H100) stream 0"): ["upload", "launch", "download"],
+        ("rank 1", "vulkan (llvmpipe) stream 2"): ["launch"],
     }
-    compiling = tracks(trace)["rank 0: host", "MainThread"][1]
+    compiling = tracks(trace)["rank 0", "MainThread"][1]
     assert (compiling["name"], compiling["ts"], compiling["dur"]) == ("blur", 10.25, 1234.567)
     counters = [(e["ts"], e["args"]) for e in trace["traceEvents"] if e["ph"] == "C"]
     assert counters == [(1290, {"bytes": 3_145_728}), (2e6, {"bytes": 0})]

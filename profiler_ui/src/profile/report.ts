@@ -14,6 +14,8 @@ interface Packed {
   summary: [colour: string, cells: string[]][];
   advice: [finding: string, fix: string, cell: string, line: number][];
   notes: string[];
+  /** The headings, and a row for each. */
+  ranks?: string[][];
 }
 
 export interface Definition {

@@ -14,6 +14,15 @@ function sentence(text: string): (Node | string)[] {
   return text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? holding("code", "", part) : part));
 }
 
+function rankTable(rows: string[][]): HTMLElement {
+  const table = holding("table", "");
+  rows.forEach((texts, number) => {
+    table.append(holding("tr", "", ...texts.map((text) => holding(number ? "td" : "th", "", text))));
+  });
+  table.ariaLabel = "Time by rank";
+  return holding("div", "kb-ranks", table);
+}
+
 export class ProfileView {
   readonly element = element("div", "kb-profile kb-themed tex2jax_ignore mathjax_ignore");
   private readonly timeline: Timeline;
@@ -28,9 +37,10 @@ export class ProfileView {
     });
     this.timeline.show(report.spans);
     this.timeline.takeKeysFrom(this.element);
-    const { summary, advice, notes } = report.packed;
+    const { summary, ranks, advice, notes } = report.packed;
     this.element.append(holding("div", "kb-panels", this.timeline.element, this.source.element));
     if (summary.length) this.element.append(this.summary());
+    if (ranks) this.element.append(rankTable(ranks));
     if (advice.length) this.element.append(this.advice());
     if (notes.length) {
       const items = notes.map((note) => holding("div", "", ...sentence(note)));

@@ -25,8 +25,9 @@ export function describe(spans: Spans, span: number): HTMLElement[] {
     reason,
   ].filter(Boolean);
   const shown = name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME)}…` : name;
+  const { group } = spans.lanes[spans.rows[spans.rowOf(span)]!.lane]!;
   const parts = [
-    holding("div", "", swatch(colour), holding("b", "", shown), ` ${kind}`),
+    holding("div", "", swatch(colour), holding("b", "", shown), group ? ` ${kind} · ${group}` : ` ${kind}`),
     holding("div", "", `${duration(us)} on the ${clock} clock, from ${start}`),
   ];
   return work.length ? [...parts, holding("div", "", work.join(" · "))] : parts;

@@ -1,6 +1,6 @@
 /** Mouse, touchpad, fingers and keys. An ordinary scroll is always left to the page. */
 
-import { AXIS } from "./painter";
+import { AXIS } from "./layout";
 import type { Range } from "./range";
 
 const DRAG_PIXELS = 4;

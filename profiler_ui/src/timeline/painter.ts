@@ -1,14 +1,10 @@
 /** Draws the axis, the lanes and their spans. Lengths are CSS pixels. */
 
 import { moment } from "../format";
+import { AXIS, GROUP_MARGIN, type Layout, TITLE } from "./layout";
 import type { Range } from "./range";
 import type { Label, Row, Spans } from "./spans";
 
-export const AXIS = 24;
-export const ROW = 21;
-const TITLE = 21;
-const BAR = ROW - 2;
-const LANE_GAP = 5;
 /** A narrower span is not drawn by itself: it adds to the pixel that it starts in. */
 const NARROWEST = 2;
 const CLEARING = 4;
@@ -23,15 +19,6 @@ export interface Marks {
   hovered?: number;
   /** The shares of the width between which the user is dragging. */
   band?: [number, number];
-}
-
-export function rowTop(spans: Spans, row: number): number {
-  const { lane } = spans.rows[row]!;
-  return AXIS + (lane + 1) * TITLE + lane * LANE_GAP + row * ROW;
-}
-
-export function heightOf(spans: Spans): number {
-  return spans.rows.length ? rowTop(spans, spans.rows.length - 1) + ROW + LANE_GAP : 0;
 }
 
 /** These kinds are named after a kernel or an array, so the name alone would mislead. */
@@ -54,6 +41,7 @@ export class Painter {
     private readonly pen: CanvasRenderingContext2D,
     private readonly width: number,
     private readonly spans: Spans,
+    private readonly layout: Layout,
     private readonly range: Range,
     private readonly marks: Marks,
   ) {
@@ -65,16 +53,19 @@ export class Painter {
   }
 
   paint(): void {
-    const { pen, spans, marks, width } = this;
-    const height = heightOf(spans);
+    const { pen, spans, layout, marks, width } = this;
+    const { height } = layout;
     pen.clearRect(0, 0, width, height);
     this.paintAxis(height);
     spans.rows.forEach((row, number) => {
-      const top = rowTop(spans, number);
-      if (row.lane !== spans.rows[number - 1]?.lane) {
+      const [top, above] = [layout.tops[number]!, spans.rows[number - 1]?.lane ?? -1];
+      const { group, title } = spans.lanes[row.lane]!;
+      if (layout.isGrouped) {
+        if (group !== spans.lanes[above]?.group) this.fill(this.text, 0.14, 0, top - GROUP_MARGIN, width, 1);
+      } else if (row.lane !== above) {
         this.fill(this.text, 0.14, 0, top - TITLE, width, 1);
         pen.globalAlpha = 0.85;
-        pen.fillText(spans.lanes[row.lane]!.slice(0, 200), 8, top - TITLE / 2 + 1);
+        pen.fillText(title.slice(0, 200), 8, top - TITLE / 2 + 1);
       }
       this.paintRow(row, top);
     });
@@ -159,7 +150,7 @@ export class Painter {
     const { pen } = this;
     const label = this.spans.labelOf(span);
     const length = right - left;
-    this.fill(label.colour, isLit ? 1 : DIMMED, left, top, length > 4 ? length - 1 : length - 0.3, BAR);
+    this.fill(label.colour, isLit ? 1 : DIMMED, left, top, length > 4 ? length - 1 : length - 0.3, this.layout.bar);
     if (length < 26) return;
     const [name, room] = [captionOf(label), length - 9];
     let text = name.slice(0, Math.ceil(room / 3));
@@ -169,7 +160,7 @@ export class Painter {
     }
     pen.fillStyle = isLit ? INK : this.text;
     pen.globalAlpha = isLit ? 1 : 0.55;
-    pen.fillText(text, left + 4, top + BAR / 2 + 0.5);
+    pen.fillText(text, left + 4, top + this.layout.bar / 2 + 0.5);
   }
 
   /** A pixel is paler where its spans fill less of its time. Equal neighbours are drawn as one. */
@@ -186,8 +177,8 @@ export class Painter {
       }
       if (nextColour === colour && nextAlpha === alpha) continue;
       if (alpha && isAlone(owner, since, pixel)) {
-        this.fill(colour, lit ? alpha : 1, Math.min(since, this.width - NARROWEST), top, NARROWEST, BAR);
-      } else if (alpha) this.fill(colour, alpha, since, top, pixel - since, BAR);
+        this.fill(colour, lit ? alpha : 1, Math.min(since, this.width - NARROWEST), top, NARROWEST, this.layout.bar);
+      } else if (alpha) this.fill(colour, alpha, since, top, pixel - since, this.layout.bar);
       [since, colour, alpha] = [pixel, nextColour, nextAlpha];
     }
   }
@@ -203,6 +194,7 @@ export class Painter {
     pen.lineWidth = thickness;
     // Around a thin span, not over it.
     const room = right - left < 3 * NARROWEST ? NARROWEST : 0;
-    pen.strokeRect(left - room, rowTop(spans, spans.rowOf(span)), Math.max(right - left - 1, 1) + 2 * room, BAR);
+    const top = this.layout.tops[spans.rowOf(span)]!;
+    pen.strokeRect(left - room, top, Math.max(right - left - 1, 1) + 2 * room, this.layout.bar);
   }
 }

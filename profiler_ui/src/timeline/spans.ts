@@ -16,7 +16,7 @@ export interface Label {
 export interface Header {
   begin: number;
   end: number;
-  lanes: { title: string; rows: number[] }[];
+  lanes: { title: string; rows: number[]; group?: string }[];
   labels: [string, string, string, number[], string, number, number, string, string][];
 }
 
@@ -30,7 +30,8 @@ export interface Row {
 export class Spans {
   readonly begin: number;
   readonly end: number;
-  readonly lanes: string[];
+  /** In a profile with ranks, a lane's group is its process. */
+  readonly lanes: { title: string; group: string }[];
   readonly rows: Row[] = [];
   readonly labels: Label[];
   readonly length: number;
@@ -43,7 +44,7 @@ export class Spans {
 
   constructor(header: Header, columns: ArrayBufferView = new Uint8Array()) {
     [this.begin, this.end] = [header.begin, header.end];
-    this.lanes = header.lanes.map(({ title }) => title);
+    this.lanes = header.lanes.map(({ title, group = "" }) => ({ title, group }));
     this.labels = header.labels.map(([name, kind, clock, grid, cell, line, kernel, reason, colour]) => {
       return { name, kind, clock, grid, cell, line, kernel, reason, colour };
     });

@@ -7,9 +7,11 @@ import { button, element, holding, setText } from "../dom";
 import { count, duration } from "../format";
 import { describe, Tooltip } from "./details";
 import { type Actions, listenToKeys, listenToPointer, ZOOM_STEP } from "./input";
-import { heightOf, type Marks, Painter, ROW, rowTop } from "./painter";
+import { Layout } from "./layout";
+import { type Marks, Painter } from "./painter";
 import { Range } from "./range";
 import { type Label, Spans } from "./spans";
+import { fillTitles } from "./titles";
 
 const NEAR_PIXELS = 4;
 const HINT = "Click a span. Drag to pan; pinch, Ctrl + scroll or drag on the axis to zoom.";
@@ -27,6 +29,7 @@ export class Timeline {
     role: "application",
     "aria-label": KEYS,
   });
+  private readonly titles = element("div", "kb-titles", { hidden: "" });
   private readonly extent = element("span", "kb-extent");
   private readonly details = element("div", "kb-details", { role: "status" });
   private readonly tooltip = new Tooltip();
@@ -49,6 +52,7 @@ export class Timeline {
     },
   };
   private spans = new Spans({ begin: 0, end: 1, lanes: [], labels: [] });
+  private layout = new Layout(this.spans);
   private isLit: ((label: Label) => boolean | undefined) | undefined;
   private frame = 0;
 
@@ -66,7 +70,8 @@ export class Timeline {
       all: tool("All", "Show all", "0", () => range.showAll()),
     };
     const bar = holding("div", "kb-heading", this.extent, ...Object.values(this.buttons));
-    this.element.append(bar, holding("div", "kb-scroller", canvas), this.details, this.tooltip.element);
+    const scroller = holding("div", "kb-scroller", this.titles, canvas);
+    this.element.append(bar, scroller, this.details, this.tooltip.element);
     listenToPointer(canvas, range, this.actions, signal);
     this.takeKeysFrom(this.element);
     this.resizing.observe(canvas);
@@ -84,7 +89,8 @@ export class Timeline {
   /** The zoom stays, and so does the selection if its span is still there. */
   show(spans: Spans): void {
     const [old, { selected }] = [this.spans, this.marks];
-    this.spans = spans;
+    [this.spans, this.layout] = [spans, new Layout(spans)];
+    fillTitles(this.titles, spans, this.layout);
     this.hover(undefined);
     if (selected !== undefined) {
       const isSame = (start: number, span: number) =>
@@ -92,7 +98,7 @@ export class Timeline {
       const same = spans.start.findIndex(isSame);
       this.marks.selected = same < 0 ? undefined : same;
     }
-    this.canvas.style.height = `${heightOf(spans)}px`;
+    this.canvas.style.height = `${this.layout.height}px`;
     for (const each of [this.canvas, ...Object.values(this.buttons)]) each.hidden = !spans.length;
     this.range.limit(spans.begin, spans.end);
     this.light();
@@ -140,8 +146,8 @@ export class Timeline {
     const { spans, range } = this;
     const { left, top, width } = this.canvas.getBoundingClientRect();
     const row = spans.rows.find((_, number) => {
-      const below = clientY - top - rowTop(spans, number);
-      return below >= 0 && below < ROW;
+      const below = clientY - top - this.layout.tops[number]!;
+      return below >= 0 && below < this.layout.row;
     });
     if (!row) return undefined;
     const time = range.timeAt((clientX - left) / width);
@@ -177,7 +183,7 @@ export class Timeline {
     }
     range.reveal(spans.start[span]!, spans.endOf(span));
     const scroller = this.canvas.parentElement!;
-    scroller.scrollTop = rowTop(spans, spans.rowOf(span)) - scroller.clientHeight / 2;
+    scroller.scrollTop = this.layout.tops[spans.rowOf(span)]! - scroller.clientHeight / 2;
     this.select(span);
   }
 
@@ -221,9 +227,9 @@ export class Timeline {
     const [width, pen] = [canvas.clientWidth, canvas.getContext("2d")];
     if (!width || !pen) return;
     const across = Math.round(width * devicePixelRatio);
-    const down = Math.round(heightOf(spans) * devicePixelRatio);
+    const down = Math.round(this.layout.height * devicePixelRatio);
     if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
     pen.setTransform(across / width, 0, 0, devicePixelRatio, 0, 0);
-    new Painter(pen, width, spans, range, this.marks).paint();
+    new Painter(pen, width, spans, this.layout, range, this.marks).paint();
   }
 }
