@@ -72,6 +72,7 @@ if _TYPE_CHECKING:
     from kernelbook.arrays._reduce import mapreduce, reduce
     from kernelbook.arrays._scan import scan
     from kernelbook.arrays._sort import argsort, sort
+    from kernelbook.cluster.comm._world import comm
     from kernelbook.foreign._cuda import cuda
     from kernelbook.foreign._wgsl import wgsl
     from kernelbook.notebook._preview import preview
@@ -101,6 +102,7 @@ _ON_FIRST_USE = {
     "arrays._reduce": ["mapreduce", "reduce"],
     "arrays._scan": ["scan"],
     "arrays._sort": ["argsort", "sort"],
+    "cluster.comm._world": ["comm"],
     "foreign._cuda": ["cuda"],
     "foreign._wgsl": ["wgsl"],
     "notebook._preview": ["preview"],
@@ -161,6 +163,7 @@ __all__ = [
     "argsort",
     "array",
     "color",
+    "comm",
     "compact",
     "cuda",
     "device",

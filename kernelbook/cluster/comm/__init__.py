@@ -1,0 +1,1 @@
+"""`kb.comm`: messages, collectives and windows between ranks."""

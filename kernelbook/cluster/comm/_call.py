@@ -1,0 +1,211 @@
+"""One call of `kb.comm`, and how the ranks make sure that they all mean the same one."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from threading import get_ident
+from typing import Any, NamedTuple, Self
+
+from kernelbook.cluster.comm._channel import Channel
+from kernelbook.cluster.comm._forms import Form
+from kernelbook.runtime._communication import communication
+from kernelbook.runtime._recording import refuse_in_graph
+
+EXIT = "exit"
+"""The last collective of a script."""
+_WORTH_A_VOTE = 32 << 20
+_MOST_LINES = 12
+_WITHOUT_REFERENCES = 2
+"""The version of `marshal` in which equal values give equal bytes."""
+
+
+class Statement(NamedTuple):
+    call: str
+    form: Form | None = None
+    op: str | None = None
+    root: int | None = None
+    extra: Any = None
+    """What the others need to know besides, which may differ between ranks."""
+    failure: str = ""
+
+    def __str__(self) -> str:
+        if self.call == EXIT:
+            return "reached the end of the program"
+        if self.failure:
+            return f"failed in {self.call}, with {self.failure}"
+        arguments = [str(self.form)] if self.form else []
+        arguments += [f'op="{self.op}"'] * (self.op is not None)
+        arguments += [f"root={self.root}"] * (self.root is not None)
+        return f"called {self.call}({', '.join(arguments)})"
+
+
+def encoded(
+    call: str,
+    form: Form | None = None,
+    op: str | None = None,
+    root: int | None = None,
+    extra: Any = None,
+    failure: str = "",
+) -> bytes:
+    plain = call, form and tuple(form), op, root, extra, failure
+    return marshal.dumps(plain, _WITHOUT_REFERENCES)
+
+
+@lru_cache(maxsize=1024)
+def decoded(data: bytes) -> Statement:
+    call, form, *rest = marshal.loads(data)
+    return Statement(call, form and Form(*form), *rest)
+
+
+class Rule(NamedTuple):
+    """What the ranks' values must have in common."""
+
+    key: Callable[[Form], Hashable]
+    advice: str
+
+
+def _layout(spec: Any) -> Hashable:
+    """A struct and a record of the same fields are one type."""
+    if isinstance(spec, str):
+        return spec
+    return tuple((name, _layout(member), *rest) for name, member, *rest in spec[1]), spec[2]
+
+
+SAME_SHAPE = Rule(
+    lambda form: (_layout(form.type), form.shape), "Pass the same type and shape on every rank."
+)
+SAME_ROWS = Rule(
+    lambda form: (_layout(form.type), len(form.shape), form.shape[1:]),
+    "Pass the same type and shape on every rank; only the length of axis 0 may differ.",
+)
+SAME_AS_ROOT = Rule(SAME_SHAPE.key, "Pass None on every rank but the root.")
+
+
+class Call(communication):
+    """A `with` block around the whole of a call, which is also its span in a profile."""
+
+    __slots__ = "_channel", "is_awaited", "is_under_way", "name"
+
+    def __init__(self, channel: Channel, name: str, *, is_collective: bool = True) -> None:
+        super().__init__(name, 0)
+        self._channel, self.name = channel, name
+        self.is_awaited = is_collective
+        """The others will wait for a statement, so a failure has to be told to them."""
+        self.is_under_way = False
+        """A failure would leave the ranks out of step."""
+
+    def __enter__(self) -> Self:
+        refuse_in_graph("a call of `kb.comm`")
+        channel = self._channel
+        if channel.unfinished:
+            raise RuntimeError(_refusal(channel))
+        channel.unfinished, channel.thread = self.name, get_ident()
+        super().__enter__()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        channel, error = self._channel, failure[1]
+        try:
+            if self.is_awaited and isinstance(error, Exception):
+                cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+                channel.exchange(encoded(self.name, failure=cause))
+            if error is None or channel.size == 1 or not (self.is_under_way or self._is_cut(error)):
+                channel.unfinished = ""
+                channel.held.clear()
+        finally:
+            channel.thread = None
+            super().__exit__()
+
+    def _is_cut(self, error: BaseException) -> bool:
+        return self.is_awaited and not isinstance(error, Exception)
+
+    def agree(
+        self,
+        form: Form | None = None,
+        rule: Rule = SAME_SHAPE,
+        op: str | None = None,
+        root: int | None = None,
+        extra: Any = None,
+    ) -> list[Statement]:
+        """Every rank's statement. If they do not fit together, every rank raises."""
+        mine = encoded(self.name, form, op, root, extra)
+        self.is_awaited, self.is_under_way = False, True
+        everyones = self._channel.exchange(mine)
+        if everyones.count(mine) == len(everyones):
+            return [decoded(mine)] * len(everyones)
+        statements = list(map(decoded, everyones))
+        if (error := _disagreement(statements, rule)) is not None:
+            raise self.agreed(error)
+        return statements
+
+    def agreed(self, error: Exception) -> Exception:
+        """Marks an error that every rank raises at this point, so that they stay in step."""
+        self.is_awaited = self.is_under_way = False
+        return error
+
+    def gather_round(self) -> None:
+        """Comes before a call that blocks, and after `agree`.
+
+        A rank that has been interrupted may have left its statement behind, but not a second one.
+        """
+        self.agree()
+
+    def prepare(self, nbytes: int) -> None:
+        """What follows, up to `confirm`, may run out of memory on one rank alone."""
+        if nbytes >= _WORTH_A_VOTE:
+            self.is_awaited, self.is_under_way = True, False
+
+    def confirm(self) -> None:
+        if self.is_awaited:
+            self.agree()
+
+
+def _refusal(channel: Channel) -> str:
+    if channel.thread is not None:
+        return f"another thread is in {channel.unfinished}; use kb.comm on one thread at a time"
+    return (
+        f"rank {channel.rank} left {channel.unfinished} half done, so the ranks are out of step "
+        "and kb.comm cannot go on\nLet that error end the cell or the script."
+    )
+
+
+def _disagreement(statements: Sequence[Statement], rule: Rule) -> Exception | None:
+    if any(each.failure for each in statements):
+        failed = [str(each) if each.failure else "" for each in statements]
+        return RuntimeError(f"a collective cannot go on, because\n{by_rank(failed)}")
+    if len({each.call for each in statements}) > 1:
+        advice = "Every rank has to make the same collective calls, in the same order."
+    elif len({(each.op, each.root) for each in statements}) > 1:
+        advice = "Pass the same `op` and `root` on every rank."
+    elif len({rule.key(each.form) for each in statements if each.form}) > 1:
+        advice = rule.advice
+    else:
+        return None
+    return ValueError(f"the ranks disagree:\n{by_rank([str(s) for s in statements])}\n{advice}")
+
+
+def by_rank(texts: Sequence[str]) -> str:
+    """A line for each text, with the ranks that have it. The rarest come first if not all fit."""
+    ranks: dict[str, list[int]] = {}
+    for rank, text in enumerate(texts):
+        if text:
+            ranks.setdefault(text, []).append(rank)
+    groups = list(ranks.items())
+    if len(groups) > _MOST_LINES:
+        groups.sort(key=lambda group: len(group[1]))
+    lines = [f"  {_listed(members)} {text}" for text, members in groups[:_MOST_LINES]]
+    lines += [f"  and {len(groups) - _MOST_LINES} more"] * (len(groups) > _MOST_LINES)
+    return "\n".join(lines)
+
+
+def _listed(ranks: list[int]) -> str:
+    runs: list[list[int]] = []
+    for rank in ranks:
+        if runs and runs[-1][-1] == rank - 1:
+            runs[-1].append(rank)
+        else:
+            runs.append([rank])
+    words = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(words)}"

@@ -1,0 +1,80 @@
+"""This rank's line to the others: a communicator of our own, and the state of calls on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+from kernelbook.cluster.comm._waiting import wait_for_partner, wait_for_transfer
+
+_SLOT_BYTES, _LENGTH_BYTES = 192, 4
+_ROOM = _SLOT_BYTES - _LENGTH_BYTES
+
+
+class Channel:
+    """It lasts until the next `renew`. Without `mpi` it is a world of one rank."""
+
+    def __init__(self, mpi: Any) -> None:
+        self.mpi = mpi
+        """The module `mpi4py.MPI`."""
+        self.rank: int = mpi.COMM_WORLD.rank if mpi else 0
+        self.size: int = mpi.COMM_WORLD.size if mpi else 1
+        self.unfinished = ""
+        """The call that is running, or that was cut short and has left the ranks out of step."""
+        self.thread: int | None = None
+        """The one that is in a call."""
+        self.held: list[Any] = []
+        """Requests and memory that a library may use until this call has finished."""
+        self.exchanges = 0
+        """How many this rank has joined."""
+        self.each_tick: Callable[[], None] | None = None
+        self._duplication: Any = None
+
+    @cached_property
+    def comm(self) -> Any:
+        """A duplicate of COMM_WORLD, so that no message of the user's can match one of ours."""
+        self._duplication = self._duplication or self.mpi.COMM_WORLD.Idup()
+        comm, request = self._duplication
+        wait_for_partner(request.Test, self.unfinished or "the start of kb.comm")
+        return comm
+
+    @property
+    def is_open(self) -> bool:
+        return "comm" in vars(self)
+
+    def succeed(self, earlier: Channel) -> None:
+        """A duplication cannot be cancelled, and the ranks that missed it will join it next."""
+        if not earlier.is_open:
+            self._duplication = earlier._duplication
+
+    def exchange(self, mine: bytes) -> list[bytes]:
+        """Every rank's bytes. Each collective starts so, and thus any two of them match."""
+        if self.size == 1:
+            return [mine]
+        comm, size = self.comm, self.size
+        slot = len(mine).to_bytes(_LENGTH_BYTES) + mine[:_ROOM].ljust(_ROOM)
+        slots = bytearray(_SLOT_BYTES * size)
+        self.exchanges += 1
+        self.held += slot, slots
+        request = comm.Iallgather(slot, slots)
+        wait_for_partner(request.Test, self.unfinished, None, self.each_tick)
+        if len(mine) <= _ROOM and slots == slot * size:
+            return [mine] * size
+        starts = range(_LENGTH_BYTES, len(slots), _SLOT_BYTES)
+        lengths = [int.from_bytes(slots[start - _LENGTH_BYTES : start]) for start in starts]
+        if (most := max(lengths)) > _ROOM:
+            slot, slots = mine.ljust(most), bytearray(most * size)
+            self.held += slot, slots
+            self.finish([comm.Iallgather(slot, slots)], len(slots))
+            starts = range(0, len(slots), most)
+        return [bytes(slots[start : start + n]) for start, n in zip(starts, lengths, strict=True)]
+
+    def finish(self, requests: list[Any], nbytes: int) -> None:
+        """Waits for requests whose partners have all arrived."""
+        self.held += requests
+        is_done = requests[0].Test if len(requests) == 1 else self.tester(requests)
+        wait_for_transfer(is_done, self.unfinished, nbytes)
+
+    def tester(self, requests: list[Any]) -> Callable[[], bool]:
+        return partial(self.mpi.Request.Testall, requests)

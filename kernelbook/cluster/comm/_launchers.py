@@ -1,0 +1,55 @@
+"""Tells whether this process is one of several ranks, without starting MPI in one that is not."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+_SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
+_RANK_VARIABLES = "PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"
+"""Of launchers that do not tell the size."""
+
+
+def running_mpi() -> Any:
+    """`mpi4py.MPI` if something has started it, or None."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
+
+
+def _promised_size() -> int | None:
+    sizes = (os.environ.get(name, "") for name in _SIZE_VARIABLES)
+    return next((int(size) for size in sizes if size.isdigit()), None)
+
+
+def is_launched() -> bool:
+    """A launch of one does not count: `srun jupyter lab` leaves its variables to every kernel."""
+    if (size := _promised_size()) is not None:
+        return size > 1
+    return any(name in os.environ for name in _RANK_VARIABLES)
+
+
+def start_mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise RuntimeError(
+            f"a launcher started this process as a rank, but mpi4py cannot be loaded: {error}\n"
+            'Install it with `pip install "kernelbook[cluster]"`.'
+        ) from None
+    if MPI.Is_finalized():
+        raise RuntimeError("MPI has been finalised, so kb.comm cannot start; use it before that")
+    if not MPI.Is_initialized():
+        raise RuntimeError("mpi4py was told not to start MPI; call `MPI.Init_thread()` first")
+    if (size := _promised_size() or 1) > 1 and MPI.COMM_WORLD.size == 1:
+        raise RuntimeError(
+            f"the launcher started {size} ranks, but {MPI.get_vendor()[0]} sees only one, so they "
+            "belong to different MPIs\nUse that MPI's own launcher, or name the launcher's library "
+            "in MPI4PY_LIBMPI. With Slurm, try `srun --mpi=pmi2` or `--mpi=pmix`."
+        )
+    return MPI
+
+
+def is_engine() -> bool:
+    """Of ipyparallel, whose controller deals with failures and decides when the ranks end."""
+    return "ipyparallel.engine.app" in sys.modules

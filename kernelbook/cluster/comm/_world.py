@@ -1,0 +1,51 @@
+"""`kb.comm`, and what a cluster needs of it."""
+
+from __future__ import annotations
+
+import socket
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from kernelbook.cluster.comm._call import Call
+from kernelbook.cluster.comm._communicator import Communicator
+from kernelbook.cluster.comm._mpi import Mpi
+from kernelbook.cluster.comm._state import current, replace
+from kernelbook.runtime._recording import muted
+
+
+class World(Communicator):
+    """Messages, collectives and windows between all ranks, on MPI.
+
+    In a process that no launcher started there is one rank, and every call works without MPI.
+    """
+
+
+comm = World(Mpi)
+
+
+def renew() -> None:
+    """Every rank calls this after a job that failed or was interrupted on any of them.
+
+    Half-finished calls, unreceived messages and open windows are given up.
+    """
+    replace()
+
+
+@cache
+def _neighbours() -> list[int]:
+    """The ranks on this machine. Its name is the second choice, as containers have their own."""
+    machine, channel = socket.gethostname(), current().channel
+    with suppress(OSError):
+        machine = Path("/proc/sys/kernel/random/boot_id").read_text()
+    with muted(), Call(channel, "local_rank") as call:
+        return [n for n, each in enumerate(call.agree(extra=machine)) if each.extra == machine]
+
+
+def local_rank() -> int:
+    """Among the ranks on this machine. The first call of this or `local_size` is a collective."""
+    return _neighbours().index(comm.rank)
+
+
+def local_size() -> int:
+    return len(_neighbours())

@@ -1,0 +1,167 @@
+"""Three ranks that disagree, fail or are interrupted, and go on afterwards."""
+
+import os
+import signal
+import time
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import numpy as np
+
+import kernelbook as kb
+from kernelbook import Array, comm, f32
+from kernelbook.cluster.comm import _waiting
+from kernelbook.cluster.comm._mpi import Mpi
+from kernelbook.cluster.comm._world import local_rank, local_size, renew
+from tests.comm.checks.samples import raises
+
+ONES = np.ones(4, "f4")
+
+
+def assert_in_step():
+    assert comm.allgather(np.array([comm.rank])).tolist() == [0, 1, 2]
+    assert comm.sendrecv(comm.rank, (comm.rank + 1) % 3, (comm.rank - 1) % 3) == (comm.rank - 1) % 3
+
+
+@contextmanager
+def watched(watcher):
+    _waiting.watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _waiting.watchers.remove(watcher)
+
+
+def interrupt(*_):
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def check_local_ranks():
+    assert (local_rank(), local_size()) == (comm.rank, 3)
+
+
+def check_disagreements_name_each_rank():
+    odd = comm.rank == 1
+    with raises(ValueError, 'ranks 0, 2 called allreduce(float32 of shape (4,), op="sum")'):
+        comm.allreduce(ONES[:3] if odd else ONES)
+    with raises(ValueError, "rank 1 called scan(float64 of shape (4,)", "same type and shape"):
+        comm.scan(np.ones(4) if odd else ONES)
+    with raises(ValueError, "rank 1 called allreduce(a Python int", "float32 of shape ()"):
+        comm.allreduce(1 if odd else ONES[0])
+    with raises(ValueError, 'op="max"', 'op="sum"'):
+        comm.allreduce(ONES, "max" if odd else "sum")
+    with raises(ValueError, "rank 2 called gather(float32 of shape (4,), root=2)"):
+        comm.gather(ONES, root=comm.rank)
+    with raises(ValueError, "rank 1 called barrier()", "in the same order"):
+        comm.barrier() if odd else comm.allgather(ONES)
+    with raises(ValueError, "(2, 2)", "(4, 1)", "only the length of axis 0"):
+        comm.alltoall(ONES.reshape(-1, 2 if odd else 1))
+    with raises(ValueError, "Pass None on every rank but the root"):
+        comm.broadcast(ONES[:1] if odd else ONES)
+    with raises(ValueError, "rank 1 called window(int32"):
+        comm.window(np.zeros(3, "i4" if odd else "f4"))
+    with comm.window(ONES) as first, comm.window(ONES.copy()) as second:  # noqa: SIM117
+        with raises(ValueError, "rank 1 called fence on window", "same order"):
+            (first if odd else second).fence()
+    assert_in_step()
+
+
+def check_one_ranks_bad_argument_reaches_the_others():
+    for call, kind, words in (
+        (lambda bad: comm.allreduce(None if bad else ONES), TypeError, "not None"),
+        (lambda bad: comm.scan(ONES, "mean" if bad else "sum"), ValueError, "not 'mean'"),
+        (lambda bad: comm.gather(ONES, 3 * bad), ValueError, "the ranks are 0 to 2"),
+        (lambda bad: comm.broadcast(None, 2), TypeError, "not None"),
+        (lambda bad: comm.alltoall([ONES] * (3 - bad)), ValueError, "each of the 3 ranks"),
+    ):
+        if comm.rank == 2:
+            with raises(kind, words):
+                call(True)
+        else:
+            with raises(RuntimeError, "rank 2 failed in", kind.__name__, words):
+                call(False)
+    assert_in_step()
+
+
+@kb.kernel
+def _overrun(a: Array[f32], shift: int):
+    a[index() + shift] = 1  # noqa: F821
+
+
+def check_a_kernels_fault_stops_the_collective():
+    with raises(kb.KernelError if comm.rank == 1 else RuntimeError, "Kernel" * (comm.rank != 1)):
+        _overrun[4](own := kb.zeros(4), int(comm.rank == 1))
+        comm.allreduce(own)
+    assert_in_step()
+
+
+def check_a_lack_of_memory_for_the_result_reaches_the_others():
+    if comm.rank == 1:
+        with patch.object(Mpi, "landing", side_effect=MemoryError), raises(MemoryError):
+            comm.broadcast()
+    else:
+        with raises(RuntimeError, "rank 1 failed in broadcast, with MemoryError"):
+            comm.broadcast(None if comm.rank else np.empty(64 << 20, "u1"))
+    assert_in_step()
+
+
+def check_the_users_own_messages_stay_apart():
+    from mpi4py import MPI
+
+    theirs = MPI.COMM_WORLD.irecv(source=MPI.ANY_SOURCE, tag=MPI.ANY_TAG)
+    assert_in_step()
+    MPI.COMM_WORLD.send("mine", comm.rank)
+    assert theirs.wait() == "mine"
+
+
+def check_watchers_hear_of_waits():
+    heard = []
+    with watched(lambda *news: heard.append(news)):
+        if comm.rank == 2:
+            time.sleep(0.7)
+            comm.send(1, 0)
+        if comm.rank == 0:
+            comm.recv(2)
+        comm.allreduce(1)
+    # A rank that was itself held up may have had no wait.
+    expected = ["recv from rank 2", "allreduce", "allreduce"][comm.rank]
+    assert {description for description, _ in heard} <= {expected, "allreduce"}, heard
+    assert len({serial for _, serial in heard}) == len(set(heard)), heard
+
+
+def check_renewal_after_an_interrupt():
+    window = comm.window(np.zeros(3))
+    if comm.rank == 0:
+        comm.send(-1, 1)  # Nobody takes it.
+        window.put(1.0, 1)
+    with watched(interrupt), raises(KeyboardInterrupt):
+        [lambda: comm.allreduce(ONES), lambda: comm.recv(2), lambda: comm.recv(0)][comm.rank]()
+    with raises(RuntimeError, f"rank {comm.rank} left", "half done"):
+        comm.barrier()
+    renew()
+    with raises(ValueError, "given up"):
+        window.fence()
+    assert_in_step()
+
+
+def check_a_ring_of_receivers_is_found():
+    """Only some of the ranks may find it; a cluster would interrupt the rest."""
+    from mpi4py import MPI
+
+    from kernelbook.cluster.comm._state import current
+
+    channel, news = current().channel, MPI.COMM_WORLD.irecv(source=MPI.ANY_SOURCE)
+    tick = channel.each_tick
+    channel.each_tick = lambda: interrupt() if news.Get_status() else tick()
+    with raises((RuntimeError, KeyboardInterrupt)):
+        try:
+            comm.recv((comm.rank + 1) % 3)
+        except RuntimeError as error:
+            for rank in range(3):
+                assert f"rank {rank} waited in recv from rank {(rank + 1) % 3}" in str(error), error
+            raise
+        finally:
+            MPI.COMM_WORLD.send(None, (comm.rank + 1) % 3)
+    news.wait()
+    renew()
+    assert_in_step()
