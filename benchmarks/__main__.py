@@ -10,6 +10,7 @@ import kernelbook as kb
 from benchmarks import (
     arrays,
     browser,
+    cluster,
     foreign,
     live,
     machine,
@@ -33,6 +34,7 @@ OTHER_SUITES = {
     "render": render.MEASUREMENTS,
     "raster": raster.MEASUREMENTS,
     "foreign": foreign.MEASUREMENTS,
+    "cluster": cluster.MEASUREMENTS,
     "browser": browser.MEASUREMENTS,
 }
 SUITES = (*BACKENDS, *OTHER_SUITES)
