@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import socket
 import time
@@ -22,6 +23,8 @@ Run = Callable[..., list[Any]]
 
 _DRIFT = 1e-4
 """What is allowed for where the drift was not measured. Quartz is good to about half of it."""
+_MOST_DRIFT = 1e-3
+"""NTP steers each of two clocks by at most half of it. More is taken for a jump."""
 _FRESH = 0.2
 _TRIPS = 32
 _TRIPS_FROM_THE_NOTEBOOK = 3
@@ -90,7 +93,7 @@ def _common(offsets: Iterable[Offset]) -> Offset:
     return Offset(max(lows), min(highs))
 
 
-class _Trip(NamedTuple):
+class Trip(NamedTuple):
     """One question from the notebook to the ranks, with their answers."""
 
     asked: float
@@ -101,6 +104,10 @@ class _Trip(NamedTuple):
         """To the notebook's clock."""
         _, first, last = self.visits[rank]
         return Offset(self.asked - first, self.answered - last)
+
+    def loose_offset(self, rank: int) -> Offset:
+        """It holds throughout a visit during which the clocks drift apart."""
+        return self.offset(rank).after(self.answered - self.asked)
 
     def is_local(self, rank: int, name: str) -> bool:
         low, high = self.offset(rank)
@@ -119,7 +126,7 @@ class _Trip(NamedTuple):
                 other
                 for other in firsts
                 if self.visits[other].clock == self.visits[rank].clock
-                and _common([self.offset(other), self.offset(rank)]).is_possible
+                and _common([self.loose_offset(other), self.loose_offset(rank)]).is_possible
             )
             leaders[rank] = next(twins, rank)
             if leaders[rank] == rank:
@@ -139,7 +146,7 @@ class Clocks:
         """The last two of each leader but the anchor."""
         self._anchor = 0
         self._anchors_offset = _SAME
-        self._measured_at = -float("inf")
+        self._measured_at = -math.inf
 
     def refresh(self, run: Run) -> None:
         """On one machine, only the first call asks the ranks anything."""
@@ -147,7 +154,7 @@ class Clocks:
             self._leaders = _ask(run).leaders()
             local = (rank for rank, leader in self._leaders.items() if leader is None)
             self._anchor = next(local, 0)
-        leaders = {leader for leader in self._leaders.values() if leader is not None}
+        leaders = self._foreign
         if not leaders or perf_counter() - self._measured_at < _FRESH:
             return
         if self._anchor in leaders:
@@ -158,39 +165,45 @@ class Clocks:
                 self._readings.setdefault(rank, deque(maxlen=2)).append(reading)
         self._measured_at = perf_counter()
 
-    def check(self, asked: float, visits: Mapping[int, Visit], answered: float) -> None:
-        """Starts afresh if a job has shown that a clock jumped, as when a machine slept."""
-        if not self._leaders:
-            return
-        trip = _Trip(asked, visits, answered)
-        local = {rank for rank, leader in trip.leaders().items() if leader is None}
-        is_sound = visits.keys() <= self._leaders.keys() and all(
-            (self._leaders[rank] is None) == (rank in local) for rank in visits
-        )
-        if not is_sound or not self._offset_of_all(trip).is_possible:
+    def follow(self, job: Trip, run: Run | None) -> None:
+        """After a job. It starts afresh if a clock has jumped, as when a machine slept."""
+        name = clock_name()
+        if any(
+            rank not in self._leaders or (self._leaders[rank] is None) != job.is_local(rank, name)
+            for rank in job.visits
+        ):
             self._forget()
+        if run is not None:
+            self.refresh(run)
+            if not self._explain(job):
+                self._forget()
+                self.refresh(run)
 
-    def place(
-        self, asked: float, visits: Mapping[int, Visit], answered: float
-    ) -> tuple[dict[int, Placement], float]:
+    def place(self, job: Trip) -> tuple[dict[int, Placement], float]:
         """Also the error that they all share."""
-        trip = _Trip(asked, visits, answered)
-        if not self._leaders or not self._is_measured:
-            return _placed_roughly(trip), 0.0
-        shared = _SAME if self._leaders[self._anchor] is None else self._offset_of_all(trip)
-        placements = {}
-        for rank, (_, first, last) in visits.items():
+        if not job.visits or not self._explain(job):
+            return _placed_roughly(job), 0.0
+        shared, placements = self._shared_offset(job), {}
+        for rank, (_, first, last) in job.visits.items():
             early, late = self._to_anchor(rank, first), self._to_anchor(rank, last)
             rate = 1 + (late.middle - early.middle) / (last - first) if last > first else 1
             error = max(early.error, late.error)
             placements[rank] = Placement(first + early.middle + shared.middle, rate, error)
         return placements, shared.error
 
+    def _explain(self, job: Trip) -> bool:
+        """Whether the readings put every rank's part between the job's two ends."""
+        if not self._leaders or (self._foreign and self._measured_at == -math.inf):
+            return False
+        low, high = self._bounds(job)
+        if self._anchor not in self._foreign:
+            return low <= 0 <= high
+        return low <= high + _MOST_DRIFT * (job.answered - job.asked)
+
     @property
-    def _is_measured(self) -> bool:
-        return self._measured_at > -float("inf") or not any(
-            leader is not None for leader in self._leaders.values()
-        )
+    def _foreign(self) -> set[int]:
+        """A rank for each clock but the notebook's."""
+        return {leader for leader in self._leaders.values() if leader is not None}
 
     def _to_anchor(self, rank: int, time: float) -> Offset:
         leader = self._leaders[rank]
@@ -204,34 +217,40 @@ class Clocks:
         bounds = zip(before.offset, after.offset, strict=True)
         return Offset(*(old + share * (new - old) for old, new in bounds))
 
-    def _offset_of_all(self, trip: _Trip) -> Offset:
-        """From the anchor's clock to the notebook's, which keeps the job between its two ends."""
-        is_local = self._leaders[self._anchor] is None
-        age = max(abs(end - self._measured_at) for end in (trip.asked, trip.answered))
-        offsets = [_SAME if is_local else self._anchors_offset.after(age)]
-        for rank, (_, first, last) in trip.visits.items():
-            low, high = trip.offset(rank)
+    def _bounds(self, job: Trip) -> Offset:
+        """From the anchor's clock to the notebook's, by this job alone."""
+        offsets = [Offset(-math.inf, math.inf)]
+        for rank, (_, first, last) in job.visits.items():
+            low, high = job.offset(rank)
             early, late = self._to_anchor(rank, first), self._to_anchor(rank, last)
             offsets.append(Offset(low - early.high, high - late.low))
         return _common(offsets)
 
+    def _shared_offset(self, job: Trip) -> Offset:
+        if self._anchor not in self._foreign:
+            return _SAME
+        age = max(abs(end - self._measured_at) for end in (job.asked, job.answered))
+        bounds = self._bounds(job).after(job.answered - job.asked)
+        both = _common([bounds, self._anchors_offset.after(age)])
+        return both if both.is_possible else bounds
 
-def _placed_roughly(trip: _Trip) -> dict[int, Placement]:
+
+def _placed_roughly(trip: Trip) -> dict[int, Placement]:
     """Where nothing could be measured, the job itself is a round trip."""
     leaders, placements = trip.leaders(), {}
-    for rank, (_, first, last) in trip.visits.items():
+    for rank, (_, first, _) in trip.visits.items():
         if leaders[rank] is None:
             placements[rank] = Placement(first, 1.0, 0.0)
         else:
             twins = (other for other in leaders if leaders[other] == leaders[rank])
-            offset = _common(map(trip.offset, twins)).after(last - first)
+            offset = _common(map(trip.loose_offset, twins))
             placements[rank] = Placement(first + offset.middle, 1.0, offset.error)
     return placements
 
 
-def _ask(run: Run) -> _Trip:
+def _ask(run: Run) -> Trip:
     asked = perf_counter()
-    return _Trip(asked, dict(enumerate(run(_visit))), perf_counter())
+    return Trip(asked, dict(enumerate(run(_visit))), perf_counter())
 
 
 def _visit() -> Visit:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from time import perf_counter
 from typing import NamedTuple
 
-from kernelbook.cluster._clocks import Clocks, Run, Visit, clock_name
+from kernelbook.cluster._clocks import Clocks, Run, Trip, Visit, clock_name
 from kernelbook.profiler._data import Event, ProfileData
 from kernelbook.profiler._merging import Job, Part
 from kernelbook.profiler._recorder import Recorder, describe_place
@@ -90,20 +90,18 @@ def merge(request: Request | None, results: Mapping[int, object], run: Run | Non
     if request is None:
         return
     given = {rank: each for rank, each in results.items() if isinstance(each, _Result)}
-    visits = {rank: each.visit for rank, each in given.items()}
+    trip = Trip(request.asked, {rank: each.visit for rank, each in given.items()}, answered)
     notes = [] if given else ["No rank sent its events of a job that failed."]
     if run is None:
         clocks = next((each for each in _clocks.values() if id(each) == request.clocks), Clocks())
     else:
         clocks = _clocks.setdefault(run, Clocks())
-    clocks.check(request.asked, visits, answered)
-    if run is not None:
-        try:
-            clocks.refresh(run)
-        except Exception as error:  # The job itself is done, and its results must not be lost.
-            reason = str(error).partition("\n")[0].rstrip(".")
-            notes.append(f"The ranks' clocks could not be read after a job: {reason}.")
-    placements, shared_error = clocks.place(request.asked, visits, answered)
+    try:
+        clocks.follow(trip, run)
+    except Exception as error:  # The job itself is done, and its results must not be lost.
+        reason = str(error).partition("\n")[0].rstrip(".")
+        notes.append(f"The ranks' clocks could not be read after a job: {reason}.")
+    placements, shared_error = clocks.place(trip)
     caller = describe_place(callers_place())
     parts = {
         rank: Part(_called_from(each, *caller), each.machine, *placements[rank])

@@ -130,6 +130,8 @@ class Merger:
 
     def joined(self, own: ProfileData) -> ProfileData:
         """`own` is what the notebook's process recorded."""
+        if not self._ranks:
+            return replace(own, notes=own.notes + self._sentences())
         data, devices, skipped = self._data, dict(self._data.devices), len(self._kernels)
         labels = _add_devices(devices, own.devices, NOTEBOOK)
 
