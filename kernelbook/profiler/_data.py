@@ -129,8 +129,8 @@ class RankFacts:
     """Of all its jobs."""
     clock_error_us: float = 0.0
     """How far its times may be out, against the rank by which the clocks were set."""
-    lost_jobs: int = 0
-    """Those from which it sent no events, as it had died."""
+    jobs: int = 0
+    """Those of which it sent its events."""
     memory: list[MemorySample] = field(default_factory=list)
 
 

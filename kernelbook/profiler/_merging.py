@@ -64,8 +64,7 @@ class Merger:
         for rank, part in sorted(job.parts.items()):
             self._add_part(rank, part, room // len(job.parts))
         for rank in job.lost:
-            facts = self._ranks.get(rank, RankFacts(rank, ""))
-            self._ranks[rank] = replace(facts, lost_jobs=facts.lost_jobs + 1)
+            self._ranks.setdefault(rank, RankFacts(rank, ""))
             self._notes.setdefault("the events of a job that failed are missing.", set()).add(rank)
         for note in job.notes:
             self._notes.setdefault(note, set())
@@ -108,7 +107,7 @@ class Merger:
             part.machine,
             round(before.duration_us + given.duration_us * rate, 3),
             max(before.clock_error_us, round(part.error * 1e6, 3)),
-            before.lost_jobs,
+            before.jobs + 1,
             _thinned(memory, max(self._limit // len(self._ranks or [0]), _LEAST_MEMORY_SAMPLES)),
         )
 

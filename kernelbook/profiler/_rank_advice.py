@@ -35,8 +35,8 @@ def folded(found: Mapping[int, list[Advice]]) -> Iterator[Advice]:
 def imbalance(data: ProfileData) -> Iterator[Advice]:
     """From kernels alone: a rank's other time may be spent on what cannot be shared out."""
     rows = rank_totals(data)
-    # A rank whose events are missing would pass for an idle one.
-    if len(rows) < 2 or data.dropped or any(facts.lost_jobs for facts in data.ranks):
+    # A rank that missed a job, or whose events are missing, would pass for an idle one.
+    if len(rows) < 2 or data.dropped or len({facts.jobs for facts in data.ranks}) > 1:
         return
     busiest = max(rows, key=lambda row: row.kernels_us)
     mean = statistics.fmean(row.kernels_us for row in rows)

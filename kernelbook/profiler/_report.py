@@ -107,7 +107,9 @@ def report_of(data: ProfileData) -> Report:
             "`summary()` has them all."
         )
     if any(total.ranks > 1 for total in rows[:_MOST_TOTALS]):
-        notes.append("Calls and totals by name are summed over the ranks; the rest is of one rank.")
+        notes.append(
+            "A name's calls and total are of all ranks; its share and speed are their mean."
+        )
     summary = [_row(total) for total in rows[:_MOST_TOTALS]]
     ranks = [_rank_row(total) for total in rank_totals(data)]
     sources = _sources(data, spans)

@@ -89,7 +89,7 @@ def with_ranks(count=2, steps=1):
         devices={"cuda": DeviceFacts("NVIDIA H100", "discrete", 32, 51_000.0, 3000.0)},
         sources={"In[2]": "with kb.span('solve'):\n    heat[64](u)\n    kb.comm.allreduce(u)\n"},
         ranks=[
-            RankFacts(rank, f"node{rank // 2}", steps * 9500.0, 1.5 * (rank // 2), 0,
+            RankFacts(rank, f"node{rank // 2}", steps * 9500.0, 1.5 * (rank // 2), 1,
                       [MemorySample(1.0, "cuda", 1000 * (rank + 1))])
             for rank in range(count)
         ],

@@ -134,6 +134,7 @@ def test_imbalance_is_told_only_when_all_is_known():
     busy = part([event("k", duration=9000.0, kernel=0)])
     assert not merged({0: busy, 1: busy}).advice()
     assert merged({0: busy, 1: part([])}).advice()[0].cost_us == 4500
+    assert not merged({0: busy}, {0: busy, 1: busy}).advice()
     bereaved = merged(Job({0: busy, 2: busy}, lost=[1]))
     assert not bereaved.advice()
     assert "On rank 1: the events of a job that failed are missing." in repr(bereaved)
