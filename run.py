@@ -2,8 +2,9 @@
 
     python run.py lab [ARGUMENT ...]     JupyterLab on the quick start, for this machine only
     python run.py test [ARGUMENT ...]    pytest
-    python run.py setup [EXTRA ...]      install only; extras: cuda, video, test, dev, benchmarks
+    python run.py setup [EXTRA ...]      install only
 
+The extras are cuda, cluster, video, test, dev and benchmarks.
 Delete .venv to start afresh.
 """
 
@@ -122,7 +123,7 @@ def lab(arguments: list[str]) -> int:
 
 
 def test(arguments: list[str]) -> int:
-    set_up({"test"})
+    set_up({"cluster", "test"})
     # The browser tests are one group, so that only one process starts a server and a browser.
     options = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup"]
     return hand_over("pytest", [*options, *arguments])

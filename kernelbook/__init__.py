@@ -8,7 +8,7 @@ import sys as _sys
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from kernelbook._errors import BackendUnavailable, CompileError, KernelError, Unsupported
+from kernelbook._errors import BackendUnavailable, CompileError, KernelError, RankError, Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import (
     arange,
@@ -72,6 +72,7 @@ if _TYPE_CHECKING:
     from kernelbook.arrays._reduce import mapreduce, reduce
     from kernelbook.arrays._scan import scan
     from kernelbook.arrays._sort import argsort, sort
+    from kernelbook.cluster._cluster import Cluster
     from kernelbook.cluster.comm._world import comm
     from kernelbook.foreign._cuda import cuda
     from kernelbook.foreign._wgsl import wgsl
@@ -103,6 +104,7 @@ _ON_FIRST_USE = {
     "arrays._scan": ["scan"],
     "arrays._sort": ["argsort", "sort"],
     "cluster.comm._world": ["comm"],
+    "cluster._cluster": ["Cluster"],
     "foreign._cuda": ["cuda"],
     "foreign._wgsl": ["wgsl"],
     "notebook._preview": ["preview"],
@@ -132,6 +134,7 @@ __all__ = [
     "Array",
     "BackendUnavailable",
     "Camera",
+    "Cluster",
     "Coated",
     "CompileError",
     "Conductor",
@@ -151,6 +154,7 @@ __all__ = [
     "PointLight",
     "Principled",
     "Profile",
+    "RankError",
     "Rasterizer",
     "Rng",
     "Scene",

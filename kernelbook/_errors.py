@@ -37,5 +37,20 @@ class GraphError(RuntimeError):
     """A graph cannot record something, or cannot be replayed."""
 
 
-for _public in (CompileError, KernelError, KernelIndexError, BackendUnavailable, Unsupported):
+class RankError(_Explained, RuntimeError):
+    """A job on a cluster failed. `ranks` are those at fault, and `errors` what they raised."""
+
+    def __init__(
+        self,
+        message: str,
+        ranks: tuple[int, ...] = (),
+        errors: dict[int, BaseException] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.ranks, self.errors = ranks, errors or {}
+
+
+for _public in (
+    CompileError, KernelError, KernelIndexError, BackendUnavailable, Unsupported, RankError,
+):  # fmt: skip
     _public.__module__ = "kernelbook"

@@ -8,8 +8,10 @@ import itertools
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import textwrap
+from importlib.util import find_spec
 
 import pytest
 
@@ -60,6 +62,32 @@ def backend(request):
     with kb.use(name):
         yield device
         device.synchronize()  # A pending fault fails this test, not the next one.
+
+
+@pytest.fixture(scope="session")
+def can_start_ranks():
+    missing = [name for name in ("cloudpickle", "ipyparallel", "mpi4py") if not find_spec(name)]
+    if missing or sys.platform == "win32":
+        reason = f"{missing[0]} is missing" if missing else "Windows has no local clusters"
+        (pytest.fail if os.environ.get("CI") and missing else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def clusters(can_start_ranks):
+    started = []
+    yield started
+    for each in started:
+        each.close()
+
+
+@pytest.fixture
+def cluster(clusters):
+    """Three ranks, which later tests get too unless this one ends them."""
+    import kernelbook as kb
+
+    if not clusters or clusters[-1].closed:
+        clusters.append(kb.Cluster(3))
+    return clusters[-1]
 
 
 @pytest.fixture

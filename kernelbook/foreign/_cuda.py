@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from inspect import Parameter, Signature
@@ -29,10 +29,11 @@ from kernelbook.ir._types import U8
 from kernelbook.runtime._binding import Arguments, ArrayArgument
 from kernelbook.runtime._compilations import Compilations
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._kernel import sizes_of
+from kernelbook.runtime._kernel import Kernel, sizes_of
 from kernelbook.runtime._launch import Launch
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import device as current_device
+from kernelbook.runtime._scope import scoped
 from kernelbook.runtime._tuning import Choice
 
 
@@ -65,6 +66,12 @@ class CudaKernel(ForeignKernel):
         twin._cell_device, twin._cell_default = self._cell_device, self._cell_default
         twin._loaded = self._loaded
         return twin
+
+    def _recipe(self) -> tuple[Callable[..., Kernel], tuple[Any, ...]]:
+        builds = self._builds
+        numbers = [builds.functions.index(each) for each in self._namesakes]
+        text = builds.text.text, builds.text.source, builds._options, builds._fast_math
+        return _from_text, (*text, numbers, self._group, self._shared_bytes)
 
     def _signature(self) -> Signature:
         written = self._written_names
@@ -176,6 +183,20 @@ class CudaKernel(ForeignKernel):
         given = self.__signature__.bind_partial(*args, **kwargs).arguments
         request = self._request([given.get(name) for name in self.__signature__.parameters])
         return self._builds.assembly(request, target)
+
+
+def _from_text(
+    text: str,
+    source: Source,
+    options: tuple[str, ...],
+    fast_math: bool,
+    numbers: list[int],
+    group: Any,
+    shared_bytes: int,
+) -> Kernel:
+    with scoped(fast_math=fast_math):
+        builds = Builds(Text(text, source), options)
+    return CudaKernel(builds, [builds.functions[n] for n in numbers], {}, group, shared_bytes)
 
 
 def block_of(given: Any, name: str) -> Shape | None:

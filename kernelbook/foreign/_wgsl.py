@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -35,7 +35,7 @@ from kernelbook.ir._source import Source
 from kernelbook.runtime._binding import MOST_EXTENT
 from kernelbook.runtime._compilations import Compilations
 from kernelbook.runtime._device import Device
-from kernelbook.runtime._kernel import in_scope
+from kernelbook.runtime._kernel import Kernel, in_scope
 from kernelbook.runtime._launch import Launch, check_size
 from kernelbook.runtime._scope import device as current_device
 from kernelbook.runtime._scope import state
@@ -54,6 +54,9 @@ class ShaderKernel(ForeignKernel):
         self, compiled: Compilations, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Sequence[Any]:
         return self._parameters.values(args, kwargs)
+
+    def _recipe(self) -> tuple[Callable[..., Kernel], tuple[Any, ...]]:
+        return _from_text, (self._shader.text, self._shader.source, self.__name__)
 
     def _from_variables(self, variables: Mapping[str, Any]) -> Mapping[str, Any]:
         return {**variables, **self._parameters.structs_from(variables)}
@@ -124,6 +127,10 @@ class ShaderKernel(ForeignKernel):
             given = arguments.grid_for(grid, group) if args or kwargs else grid
             extents = whole_groups(given, group, entry.name)
         return self._specialise(compiled, setup, len(extents)).source(target, extents, *numbers)
+
+
+def _from_text(text: str, source: Source, name: str) -> Kernel:
+    return next(each for each in wgsl_module(text, source, {}) if each.__name__ == name)
 
 
 def _usually_passed(resource: Resource) -> Passed:

@@ -9,7 +9,7 @@ from typing import Any
 
 from kernelbook._errors import BackendUnavailable
 from kernelbook.notebook._body import Body
-from kernelbook.notebook._cells import Cells, Shell
+from kernelbook.notebook._cells import Cells, CellText, Shell
 from kernelbook.notebook._comparison import Comparison
 from kernelbook.notebook._flags import Flags, parse
 from kernelbook.notebook._foreign_body import CudaBody, WgslBody
@@ -42,11 +42,22 @@ def run_cell(shell: Shell, cells: Cells, line: str, text: str) -> Any:
             )
         flags = replace(flags, emit="cuda")
     registered = cells.register_body(line, text, is_python=language == "python")
-    if language != "python":
-        kind = WgslBody if language == "wgsl" else CudaBody
-        return _finish(_run(flags, kind(shell, registered, text, flags)))
-    running = _run(flags, PythonBody(shell, registered))
-    return running if awaits(shell, text) else _finish(running)
+    if flags.ranks is not None:
+        from kernelbook.notebook._ranks import cluster_for, run_on_ranks
+
+        cluster = cluster_for(shell, flags, language, text)
+        with _profiled(flags):
+            return run_on_ranks(cluster, shell, flags, language, registered, text)
+    if language == "python" and awaits(shell, text):
+        return _run(flags, PythonBody(shell, registered))
+    return run_body(shell, flags, language, registered, text)
+
+
+def run_body(shell: Shell, flags: Flags, language: str, registered: CellText, text: str) -> Any:
+    if language == "python":
+        return _finish(_run(flags, PythonBody(shell, registered)))
+    kind = WgslBody if language == "wgsl" else CudaBody
+    return _finish(_run(flags, kind(shell, registered, text, flags)))
 
 
 def _finish(running: Coroutine[Any, Any, Any]) -> Any:

@@ -82,7 +82,7 @@ def _after_line_magic(before: str) -> list[str]:
     command, _, rest = before.lstrip().partition(" ")
     if not command:
         return list(_COMMANDS)
-    if command == "dashboard":
+    if command in ("dashboard", "ranks"):
         return [] if rest.strip() else ["stop"]
     return _still_to_name(_BACKENDS, rest, is_list=True) if command in _COMMANDS else []
 
@@ -103,7 +103,7 @@ def _after_cell_magic(before: str, word: str) -> list[str]:
         return []
     taken = {name for name, _ in given}
     taken |= {name for pair in flags._EXCLUSIVE if taken & set(pair) for name in pair}
-    return [name for name in flags._AVAILABLE if name not in taken]
+    return [name for name in flags._KNOWN if name not in taken]
 
 
 def _still_to_name(names: Iterable[str], value: str, *, is_list: bool) -> list[str]:

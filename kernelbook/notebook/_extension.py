@@ -13,7 +13,15 @@ from kernelbook.display._show import viewers
 from kernelbook.display._view import hosts
 from kernelbook.frontends._places import cell_namers
 from kernelbook.lang._types import TYPE_NAMES
-from kernelbook.notebook import _completion, _dashboard, _lab, _preview, _profile_display, _viewer
+from kernelbook.notebook import (
+    _clusters,
+    _completion,
+    _dashboard,
+    _lab,
+    _preview,
+    _profile_display,
+    _viewer,
+)
 from kernelbook.notebook._after_cell import forget_displayed_arrays, settle_launches, trim_pools
 from kernelbook.notebook._cell_views import CellViews
 from kernelbook.notebook._cells import Cells, Shell
@@ -61,7 +69,7 @@ def attach(shell: Shell) -> None:
     for kind, magic in magics_for(shell, cells).items():
         shell.register_magic_function(magic, kind, "gpu")
         undo.callback(shell.magics_manager.magics[kind].pop, "gpu", None)
-    for part in (_completion, _lab, _preview, _profile_display, _viewer, _dashboard):
+    for part in (_completion, _lab, _preview, _profile_display, _viewer, _dashboard, _clusters):
         part.attach(shell, undo)
 
 

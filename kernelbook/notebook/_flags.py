@@ -16,16 +16,14 @@ from kernelbook.runtime._discovery import backend_name
 
 _EXAMPLES = {
     "--backend": "cuda,cpu", "--device": "0", "--lang": "wgsl", "--grid": "(h, w)",
-    "--groups": "n // 256", "--compare": "cpu,debug", "--threads": "4",
+    "--groups": "n // 256", "--compare": "cpu,debug", "--threads": "4", "--ranks": "4",
     "--block": "(16, 16)", "--shared": "4 * n", "--options": '"-DTILE=16 --std=c++20"',
 }  # fmt: skip
 """The flags that need a value."""
 _SWITCHES = ("--profile", "--profile-lines", "--timeit", "--fast-math", "--unchecked")
 _EXPRESSIONS = ("--grid", "--groups", "--block", "--shared")
-_NOT_BUILT = ("--ranks",)
 _SHORT = {"-b": "--backend", "-d": "--device"}
-_AVAILABLE = (*_EXAMPLES, "--emit", "--live", *_SWITCHES)
-_KNOWN = (*_AVAILABLE, *_NOT_BUILT)
+_KNOWN = (*_EXAMPLES, "--emit", "--live", *_SWITCHES)
 _EXCLUSIVE = (
     ("--grid", "--groups"), ("--compare", "--backend"), ("--live", "--grid"),
     ("--live", "--groups"),
@@ -57,6 +55,7 @@ class Flags:
     fast_math: bool = False
     unchecked: bool = False
     threads: int | None = None
+    ranks: int | None = None
     block: str | None = None
     shared: str | None = None
     options: tuple[str, ...] = ()
@@ -87,7 +86,8 @@ def parse(line: str) -> Flags:
         timeit="--timeit" in given,
         fast_math="--fast-math" in given,
         unchecked="--unchecked" in given,
-        threads=_thread_count(given["--threads"]) if "--threads" in given else None,
+        threads=_count("--threads", given.get("--threads")),
+        ranks=_count("--ranks", given.get("--ranks")),
         block=given.get("--block"),
         shared=given.get("--shared"),
         options=_options(given.get("--options", "")),
@@ -121,11 +121,9 @@ def _check(flag: str, value: str) -> None:
         is_backend = word.lower().split(",")[0] in ("auto", *registry.NAMES, *registry.ALIASES)
         hint = f"Did you mean `--backend {word}`? " if is_backend else did_you_mean(word, _KNOWN)
         raise UsageError(f"`%%gpu` takes flags, not `{value}`\n{hint}`%%gpu?` explains them.")
-    if flag in _NOT_BUILT:
-        raise UsageError(f"`{flag}` is not available yet")
-    if flag not in _AVAILABLE:
+    if flag not in _KNOWN:
         hint = did_you_mean(flag, _KNOWN)
-        raise UsageError(f"`%%gpu` has no flag `{flag}`\n{hint}They are {' '.join(_AVAILABLE)}.")
+        raise UsageError(f"`%%gpu` has no flag `{flag}`\n{hint}They are {' '.join(_KNOWN)}.")
     if flag in _SWITCHES and value:
         raise UsageError(f"`{flag}` takes no value, but `{value}` follows it")
     if flag in _EXAMPLES and not unquoted(value):
@@ -172,9 +170,11 @@ def _view_size(value: str) -> tuple[int, ...]:
     return int(match[1]), int(match[2])
 
 
-def _thread_count(value: str) -> int:
+def _count(flag: str, value: str | None) -> int | None:
+    if value is None:
+        return None
     if not re.fullmatch(r"[0-9]{1,6}", value) or not int(value):
-        raise UsageError(f"`--threads` needs a number of threads, such as 4, not `{value}`")
+        raise UsageError(f"`{flag}` needs a number of {flag[2:]}, such as 4, not `{value}`")
     return int(value)
 
 

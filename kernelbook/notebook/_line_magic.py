@@ -8,6 +8,7 @@ from typing import Any
 from kernelbook._errors import BackendUnavailable
 from kernelbook.backends import _registry as registry
 from kernelbook.notebook._cells import Shell
+from kernelbook.notebook._clusters import close_clusters, list_clusters
 from kernelbook.notebook._dashboard import show_dashboard, stop_dashboard
 from kernelbook.notebook._flags import unquoted
 from kernelbook.notebook._output import show_table, size_in_bytes
@@ -19,7 +20,7 @@ from kernelbook.runtime._scope import default_device, use
 from kernelbook.runtime._session import shown
 from kernelbook.runtime._shortage import names_by_memory
 
-_COMMANDS = ("use", "memory", "log", "reset", "dashboard")
+_COMMANDS = ("use", "memory", "log", "reset", "ranks", "dashboard")
 _MOST_ARRAYS = 20
 _MOST_LOG_ROWS = 30
 
@@ -38,6 +39,8 @@ def run_command(line: str, shell: Shell) -> None:
         _show_log(_connections(words))
     elif command == "reset":
         _reset(_connections(words))
+    elif command == "ranks":
+        _ranks(words)
     elif command == "dashboard":
         _dashboard(words, shell)
     else:
@@ -48,6 +51,18 @@ def run_command(line: str, shell: Shell) -> None:
             hint = "Flags go with `%%gpu`, on the first line of a cell. "
         raise UsageError(
             f"`%gpu` has no command `{command}`\n{hint}The commands are {', '.join(_COMMANDS)}."
+        )
+
+
+def _ranks(words: list[str]) -> None:
+    if not words:
+        list_clusters()
+    elif words == ["stop"]:
+        close_clusters()
+    else:
+        raise UsageError(
+            f"`%gpu ranks` does not take `{' '.join(words)}`\n"
+            "`%%gpu --ranks 4` runs a cell on ranks, and `%gpu ranks stop` ends them."
         )
 
 

@@ -50,6 +50,7 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
             --fast-math           relax floating point
             --unchecked           leave out the bounds checks
             --threads N           use N threads on the cpu backend
+            --ranks N             run the cell on N MPI ranks; see `kb.Cluster?`
             --lang NAME           python, wgsl or cuda, if it is not detected
             --block EXPR          CUDA C++: the threads of a block, as (x, y, z)
             --shared EXPR         CUDA C++: the bytes of dynamic shared memory
@@ -69,6 +70,7 @@ def magics_for(shell: Shell, cells: Cells) -> dict[str, Callable[..., Any]]:
             %gpu memory [NAME]      the live arrays and their bytes
             %gpu log [NAME]         the recent launches
             %gpu reset [NAME]       stop all launches and free all device arrays
+            %gpu ranks [stop]       list the open clusters, or close them
             %gpu dashboard [stop]   watch all launches, transfers and memory from now on
 
         `%%gpu?` explains the cell magic.

@@ -23,7 +23,7 @@ class PythonBody(Body):
         # Not `shell.compile.ast_parse`, whose frame would show in a SyntaxError's traceback.
         flags = shell.compile.flags | ast.PyCF_ONLY_AST
         tree = compile(text.python, text.filename, "exec", flags, dont_inherit=True)
-        self._statements: list[ast.stmt] = shell.transform_ast(tree).body
+        self.statements: list[ast.stmt] = shell.transform_ast(tree).body
 
     async def run(self) -> Any:
         """It suspends only if the cell has a top-level `await`."""
@@ -39,8 +39,8 @@ class PythonBody(Body):
 
     def _steps(self) -> Iterator[tuple[ast.AST, str]]:
         shown = self._shell.ast_node_interactivity
-        for statement in self._statements:
-            is_last = statement is self._statements[-1]
+        for statement in self.statements:
+            is_last = statement is self.statements[-1]
             if is_last and isinstance(statement, ast.Expr):
                 yield ast.Expression(statement.value), "eval"
             elif shown == "all" or (is_last and shown == "last"):
@@ -66,7 +66,7 @@ class PythonBody(Body):
         return code
 
     def kernels(self) -> list[Kernel]:
-        values = (self._shell.user_ns.get(name) for name in _bound_names(self._statements))
+        values = (self._shell.user_ns.get(name) for name in _bound_names(self.statements))
         kernels = [value for value in values if isinstance(value, Kernel)]
         return list(dict.fromkeys(reversed(kernels)))[::-1]
 

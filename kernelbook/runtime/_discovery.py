@@ -14,6 +14,7 @@ from kernelbook.runtime._device import Device
 _HARDWARE = ("discrete", "integrated")
 _found: dict[str, list[Device] | str] = {}
 _lock = threading.Lock()
+_local_rank = 0
 
 
 def backend_name(text: str, *also: str) -> str:
@@ -78,12 +79,23 @@ def find_device(backends: str, which: int | str | None = None) -> Device:
         if name == "auto" and isinstance(which, str) and not which.isdecimal():
             return _pick(devices(), which)
         if candidates := _automatic() if name == "auto" else _devices_of(name):
-            return candidates[0] if which is None else _pick(candidates, which)
+            return _own(candidates) if which is None else _pick(candidates, which)
     reasons = [f"`{name}` is not available: {survey(name)}" for name in names]
     working = ", ".join(name for name in registry.NAMES if _devices_of(name))
     example = f"{names[0]},{_automatic()[0].backend}"
     advice = f"What works here: {working}. To fall back, list several, as in `{example}`."
     raise BackendUnavailable("\n".join([*reasons, advice]))
+
+
+def prefer(local_rank: int) -> None:
+    """Makes the ranks of one machine take its GPUs in turn, where no device is named."""
+    global _local_rank
+    _local_rank = local_rank
+
+
+def _own(candidates: list[Device]) -> Device:
+    best = [each for each in candidates if each.kind == candidates[0].kind]
+    return best[_local_rank % len(best)]
 
 
 def _pick(candidates: list[Device], which: int | str) -> Device:

@@ -157,9 +157,15 @@ class Kernel(ABC):
         """A notebook's variables, and the arguments that can be put together from them."""
         return variables
 
+    def _remembered_device(self) -> Device | None:
+        return self._cell_device if self._cell_default is latest_use() else None
+
     def _device(self, binding: Arguments) -> Device:
-        remembered = self._cell_device if self._cell_default is latest_use() else None
-        return home_of(binding, state.scope.device) or remembered or default_device()
+        return home_of(binding, state.scope.device) or self._remembered_device() or default_device()
+
+    def _recipe(self) -> tuple[Callable[..., Kernel], tuple[Any, ...]]:
+        """A function and its arguments, which make this kernel again in another process."""
+        raise TypeError(f"kernel `{self.__name__}` belongs to this process")
 
     def _first_launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True

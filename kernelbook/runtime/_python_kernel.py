@@ -49,6 +49,9 @@ class PythonKernel(Kernel):
         compiled.parameters = parameters_of(self._function, compiled.dependencies)
         return compiled
 
+    def _recipe(self) -> tuple[Callable[..., Kernel], tuple[Any, ...]]:
+        return type(self), (self._function, self._options)
+
     def _launch_of_groups(self, counts: Shape) -> Callable[..., None]:
         name, group = self.__name__, self._options.group
         if group is None:

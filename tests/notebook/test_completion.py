@@ -38,7 +38,7 @@ def complete(shell, cell, capsys):
         ("%%gpu --compare cpu, d|", {"debug", "dx12"}),
         ("%%gpu --emit |", {"ir", *BACKENDS}),
         ("%%gpu --lang |", {"python", "wgsl", "cuda"}),
-        ("%gpu |", {"use", "memory", "log", "reset", "dashboard"}),
+        ("%gpu |", {"use", "memory", "log", "reset", "ranks", "dashboard"}),
         ("%gpu dashboard |", {"stop"}),
         ("x = 1\n%gpu me|", {"memory"}),
         ("%gpu use metal,v|", {"metal,vulkan"}),
@@ -52,7 +52,7 @@ def test_the_magics(complete, text, expected):
 def test_only_flags_that_may_still_be_given_are_offered(complete):
     offered = complete("%%gpu -b cpu --groups 4 --timeit |")
     assert offered >= {"--emit", "--unchecked"}
-    assert not offered & {"--backend", "--compare", "--grid", "--groups", "--timeit", "--ranks"}
+    assert not offered & {"--backend", "--compare", "--grid", "--groups", "--timeit"}
 
 
 @pytest.mark.parametrize(

@@ -51,9 +51,9 @@ def test_good_lines(line, expected):
         ("--compare cpu", "two backends"),
         ("--lang pyton", "Did you mean `python`?"),
         ("--emit vulcan", "Did you mean `vulkan`?"),
-        ("--ranks 4", "`--ranks` is not available yet"),
+        ("--ranks 0", "`--ranks` needs a number of ranks"),
         ("--profile lines", "takes no value"),
-        ("--grid n --ranks 2", "not available yet"),
+        ("--grid n --ranks", "`--ranks` needs a value"),
     ],
 )
 def test_bad_lines(line, words):

@@ -1,0 +1,52 @@
+"""Puts an exception on a rank into words, with the places as the notebook names them."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from kernelbook._errors import _Explained
+from kernelbook.cluster._messages import Failure
+from kernelbook.cluster._pickling import Packer
+from kernelbook.frontends._places import read_source
+
+_ABOUT_THE_CALL = (
+    _Explained, TypeError, ValueError, IndexError, NameError, OverflowError, MemoryError,
+    SyntaxError, ImportError, KeyboardInterrupt,
+)  # fmt: skip
+_RUNNERS = ("kernelbook.cluster._rank", "kernelbook.notebook.")
+_MOST_FRAMES = 12
+
+
+def failure_of(error: BaseException, refusals: Mapping[str, str]) -> Failure:
+    lines = traceback.format_exception_only(error)
+    summary = "".join(lines).strip()
+    if not isinstance(error, SyntaxError):
+        summary = summary.removeprefix(f"{type(error).__module__}.")
+    for name, reason in refusals.items():
+        if f"'{name}' is not defined" in summary or f"`{name}` is not defined" in summary:
+            summary += (
+                f"\nThe notebook's `{name}` cannot be sent to the ranks ({reason}). "
+                "Create it on them."
+            )
+    parcel = None
+    with suppress(Exception):
+        parcel = Packer().pack(error)
+    frames = tuple(_frames(error))[-_MOST_FRAMES:]
+    return Failure(summary, frames, parcel, isinstance(error, KeyboardInterrupt))
+
+
+def _frames(error: BaseException) -> Iterator[tuple[str, str]]:
+    """Those inside kernelbook matter only to the report of a bug."""
+    hidden = ("kernelbook.",) if isinstance(error, _ABOUT_THE_CALL) else _RUNNERS
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        code = frame.f_code
+        if f"{frame.f_globals.get('__name__')}.".startswith(hidden):
+            continue
+        if code.co_filename.startswith("<kernelbook"):
+            continue
+        source = read_source(code.co_filename)
+        place = f"{source.label}, line {(line or 0) + source.line_offset}"
+        text = source.lines[line - 1].strip() if 0 < (line or 0) <= len(source.lines) else ""
+        yield place + f", in {code.co_name}" * (code.co_name != "<module>"), text

@@ -1,0 +1,179 @@
+"""A cluster's ranks as the notebook's process drives them, one job at a time."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from kernelbook._errors import BackendUnavailable, RankError
+from kernelbook.cluster import _profiles as profiles
+from kernelbook.cluster import _rank
+from kernelbook.cluster._arrivals import token_of
+from kernelbook.cluster._engines import Engines
+from kernelbook.cluster._job import Job
+from kernelbook.cluster._joining import VERSION, Seat, seat, shares
+from kernelbook.cluster._labels import alike
+from kernelbook.cluster._messages import Order, Setting, Shipment
+from kernelbook.cluster._names import Names
+from kernelbook.cluster._pickling import Packer, Parcel, to_frames
+from kernelbook.cluster._variables import Plan, Variables
+from kernelbook.cluster._verdicts import error_of
+from kernelbook.cluster.comm._world import renew
+from kernelbook.runtime._scope import latest_use, state
+
+Call = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
+
+
+class Session:
+    def __init__(self, engines: Engines, backend: str | None, threads: int | None) -> None:
+        self.engines, self.size = engines, len(engines.ids)
+        self.variables = Variables()
+        self.was_lost = False
+        self._backend = backend
+        self._queue, self._turn = threading.Lock(), threading.Lock()
+        self._needs_renewal = engines.processes is None  # An earlier notebook may have left a mess.
+        self._measure = _Errands(self)
+        try:
+            seats = self._take_seats()
+            parts = shares(seats)
+            self._errand([(_rank.settle, (n, threads or cores, backend), {}) for n, cores in parts])
+        except BaseException:
+            engines.close(gently=False)
+            raise
+        self.hosts = list(dict.fromkeys(each.host for each in seats))
+
+    def _take_seats(self) -> list[Seat]:
+        seats: list[Seat] = self.errand(seat)
+        for version, who in alike({each.rank: each.version for each in seats}).items():
+            if version != VERSION:
+                raise BackendUnavailable(
+                    f"this is kernelbook {VERSION}, but {version} runs on {who}; "
+                    "install one version on all machines"
+                )
+        if sorted((each.rank, each.size) for each in seats) != [
+            (rank, self.size) for rank in range(self.size)
+        ]:
+            raise BackendUnavailable(
+                f"the {self.size} engines are not the ranks of one MPI job\nStart them with one "
+                "`mpiexec` or `srun` of the MPI that their mpi4py uses."
+            )
+        order = sorted(range(self.size), key=lambda number: seats[number].rank)
+        self.engines.ids = [self.engines.ids[number] for number in order]
+        if self.engines.processes is not None:
+            self.engines.processes.pids = {each.rank: each.pid for each in seats}
+        return [seats[number] for number in order]
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """With one lock, a live view would take every turn."""
+        with self._queue:
+            self._turn.acquire()
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    def run(self, calls: Sequence[Call], names: Names | None = None) -> list[Any]:
+        """`calls` has one for all ranks, or one for each. `names` are the variables it reads."""
+        packer = Packer()
+        packer.names.add(names or Names())
+        parcels = [_packed(packer, call) for call in calls]
+        with self._alone():
+            if self._needs_renewal:
+                self.errand(renew)
+                self._needs_renewal = False
+            plan, request = self.variables.plan(packer), profiles.request(self._measure)
+            for name in plan.replaced:
+                print(_REPLACED.format(name), file=sys.stderr)
+            setting = self._setting()
+            job = self._job([Order(p, plan.shipment, setting, request, True) for p in parcels])
+            self._note_variables(job, plan)
+            if request is not None:
+                recorded = {r: a.profile for r, a in job.answers.items() if a.profile is not None}
+                profiles.merge(request, recorded, None if job.failed else self._measure)
+        return self._results(job)
+
+    def errand(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """A short job of kernelbook's own, by the thread whose turn it is."""
+        return self._errand([(function, args, {})])
+
+    def _errand(self, calls: Sequence[Call]) -> list[Any]:
+        orders = [Order(Packer().pack(call), Shipment(), Setting(), None, False) for call in calls]
+        return self._results(self._job(orders))
+
+    def _job(self, orders: Sequence[Order]) -> Job:
+        self._check_open()
+        job = Job(self.engines, is_interruptible=orders[0].is_interruptible)
+        try:
+            job.run([to_frames(order) for order in orders] * (self.size // len(orders)))
+        finally:
+            self._needs_renewal |= job.failed
+            was_closed = self.engines.is_closed
+            if (job.losses or job.unfinished) and not was_closed:
+                self.was_lost = True
+                self.engines.close(gently=False)
+        if was_closed:
+            raise RankError("the cluster was closed while it ran this")
+        return job
+
+    def _check_open(self) -> None:
+        if self.engines.is_closed:
+            why = "was closed when it lost a rank" if self.was_lost else "is closed"
+            raise RankError(f"this cluster {why}; start another with `kb.Cluster({self.size})`")
+
+    def _results(self, job: Job) -> list[Any]:
+        if job.failed:
+            raise error_of(job, is_local=self.engines.processes is not None) from None
+        values = (job.answers[rank].value for rank in range(self.size))
+        return [value and value.open() for value in values]
+
+    def _note_variables(self, job: Job, plan: Plan) -> None:
+        answers = job.answers.values()
+        if sum(answer.has_variables for answer in answers) == self.size:
+            self.variables.delivered(plan, {name for each in answers for name in each.unopened})
+        bound = {name: kind for each in answers for name, kind in each.bound.items()}
+        self.variables.bound_on_ranks(plan, bound)
+
+    def _setting(self) -> Setting:
+        scope, chosen, follows = state.scope, latest_use(), self._backend is None
+        return Setting(
+            scope.device.backend if follows and scope.device else None,
+            (chosen.device.backend, token_of(chosen)) if follows and chosen else None,
+            scope.fast_math,
+            scope.unchecked,
+            scope.threads,
+            None if self.engines.processes is None else (os.getcwd(), list(sys.path)),
+        )
+
+    def close(self) -> None:
+        self.engines.close(gently=not self._turn.locked())
+
+
+_REPLACED = (
+    "The notebook has bound `{0}` anew, so its `{0}` replaces each rank's own. "
+    "`cluster.scatter` would split it."
+)
+
+
+class _Errands:
+    """One lasting object, by which the profiler remembers a cluster's clocks."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def __call__(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return self._session.errand(function, *args)
+
+
+def _packed(packer: Packer, call: Call) -> Parcel:
+    try:
+        return packer.pack(call)
+    except Exception as error:
+        raise TypeError(
+            f"this cannot be sent to the ranks: {error}\n"
+            "Create such an object on them, and send the data that it is made from."
+        ) from None
