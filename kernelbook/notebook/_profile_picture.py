@@ -74,7 +74,7 @@ def _by_rank(spans: Spans) -> tuple[int, str]:
         for lane in lanes:
             if is_roomy:
                 titles.append(
-                    f'<text x="56" y="{top + 12}">{escape(clipped(lane.title, 30))}</text>'
+                    f'<text x="62" y="{top + 12}">{escape(clipped(lane.title, 30))}</text>'
                 )
             for count in lane.rows[: _MOST_THIN_ROWS - len(rows)]:
                 rows.append((top, slice(first, first + count)))

@@ -161,7 +161,7 @@ def callers_frame(known: int = 0) -> Any:
     frame: Any = sys._getframe(1 + known)  # That many are known to be kernelbook's.
     while frame.f_back is not None:
         module = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if module not in ("kernelbook", "contextlib", "numpy") and "__plans" not in frame.f_globals:
+        if module not in _OURS and "__plans" not in frame.f_globals:
             break
         frame = frame.f_back
     return frame
@@ -179,6 +179,7 @@ def users_place(place: Place) -> Place:
 
 
 PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_OURS = ("kernelbook", "contextlib", "numpy", "cloudpickle")
 _RUNNERS = ("IPython", "threading")
 """What calls kernelbook when no line of the user's does."""
 
