@@ -1,0 +1,166 @@
+"""`%%gpu --ranks`, and which variables go to the ranks."""
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def ranks(cell, cluster, shell):
+    """Runs a cell on the three ranks of `cluster`, which start with no variables of a test's."""
+
+    def run(text, flags="", **options):
+        from textwrap import dedent
+
+        return cell(f"%%gpu --ranks 3 {flags}\n" + dedent(text).strip("\n"), **options)
+
+    shell.user_ns["cluster"] = cluster
+    yield run
+    if not cluster.closed:
+        cell(
+            "%%gpu --ranks 3\nfor name in list(globals()):\n if len(name) < 3: del globals()[name]"
+        )
+
+
+def test_a_cell_uses_what_earlier_cells_defined(cell, ranks):
+    cell("""
+        SCALE = 2.0
+
+        @kb.struct
+        class Pair:
+            a: f32
+            b: f32
+
+        def total(pair):
+            return SCALE * (pair.a + pair.b)
+
+        @kb.kernel
+        def sums(x: Array[f32]):
+            pair: Pair = Pair(x[index()], 1.0)
+            x[index()] = total(pair)
+
+        x = np.arange(7, dtype=np.float32)
+        cluster.scatter("x", x)
+    """)
+    ranks("sums[len(x)](x)")
+    once = 2 * (np.arange(7) + 1)
+    np.testing.assert_array_equal(cell("cluster.gather('x')").value, once)
+    cell("SCALE = 3.0")
+    ranks("sums[len(x)](x)")
+    np.testing.assert_array_equal(cell("cluster.gather('x')").value, 3 * (once + 1))
+    cell("def total(pair): return pair.a - pair.b")
+    ranks("k = sums", "--grid len(x)")
+    np.testing.assert_array_equal(cell("cluster.gather('x')").value, 3 * (once + 1) - 1)
+    np.testing.assert_array_equal(cell("x").value, np.arange(7))
+
+
+def test_a_function_of_the_ranks_sees_a_constant_change(cell, ranks):
+    cell("DT = 1")
+    ranks("def f(): return DT * 10")
+    cell("DT = 2")
+    assert ranks("f()").text == "[ranks 0-2] 20"
+    cell("def f(): return -DT")
+    assert ranks("f()").text == "[ranks 0-2] -2"
+
+
+def test_the_latest_binding_wins(cell, ranks):
+    cell("n = 0")
+    for expected in (1, 2):
+        assert ranks("n += 1\nn").text == f"[ranks 0-2] {expected}"
+    cell("n = 0")
+    assert ranks("n += 1\nn").text == "[ranks 0-2] 1"
+    cell("del n")
+    assert ranks("n").text == "[ranks 0-2] 1"
+
+
+def test_a_change_in_place_is_noticed_and_otherwise_the_copies_are_left_alone(cell, ranks):
+    cell("a = np.zeros(2, int)")
+    ranks("a[0] += 1")
+    assert ranks("a.tolist()").text == "[ranks 0-2] [1, 0]"
+    cell("a[1] = 5")
+    assert ranks("a.tolist()").text == "[ranks 0-2] [0, 5]"
+    cell("del a")
+    assert "name 'a' is not defined" in ranks("a", fails=True).shown
+
+
+def test_gathering_keeps_the_parts_and_a_new_array_replaces_them_aloud(cell, ranks):
+    cell("cluster.scatter('u', np.arange(6))")
+    cell("u = cluster.gather('u').reshape(2, 3)")
+    kept = ranks("len(u), u.ndim")
+    assert (kept.text, kept.stderr) == ("[ranks 0-2] (2, 1)", "")
+    cell("u = np.arange(9)")
+    replaced = ranks("len(u)")
+    assert replaced.text == "[ranks 0-2] 9"
+    assert "`u` replaces each rank's own" in replaced.stderr
+
+
+def test_what_cannot_travel_matters_only_if_it_is_read(cell, ranks):
+    cell("import threading, xml.dom.minidom\nlk = threading.Lock()")
+    assert ranks("lk if False else xml.dom.minidom.__name__").text.endswith("'xml.dom.minidom'")
+    assert "The notebook's `lk` cannot be sent" in ranks("lk", fails=True).shown
+
+
+def test_an_error_gives_the_cells_and_lines_once(cell, ranks):
+    helper = cell("\n\ndef g(n):\n    return 1 / n\n", exactly=True)
+    outcome = ranks("v = 1\ng(kb.comm.rank % 2)", fails=True)
+    assert outcome.shown.splitlines() == [
+        "RankError: ranks 0, 2 raised ZeroDivisionError: division by zero",
+        f"  Cell In[{outcome.count}], line 3",
+        "    g(kb.comm.rank % 2)",
+        f"  Cell In[{helper.count}], line 4, in g",
+        "    return 1 / n",
+    ]
+
+
+def test_a_compile_error_cites_the_cell_that_has_it(cell, ranks):
+    wrong = cell("@kb.kernel\ndef k(x: Array[f32]):\n    x[0] = missing")
+    shown = ranks("k[1](kb.zeros(1))", fails=True).shown
+    assert shown.startswith("RankError: ranks 0-2 raised CompileError: kernel `k`: `missing` is not")
+    assert f"Cell In[{wrong.count}], line 3" in shown
+
+
+def test_flags_and_wgsl_work_on_the_ranks(cell, ranks):
+    cell("cluster.scatter('v', np.arange(12, dtype=np.int32))")
+    ranks(
+        """
+        @group(0) @binding(0) var<storage, read_write> v: array<i32>;
+        @compute @workgroup_size(4)
+        fn sq(@builtin(global_invocation_id) id: vec3u) { v[id.x] *= v[id.x]; }
+        """,
+        "--grid len(v) -b debug",
+    )
+    np.testing.assert_array_equal(cell("cluster.gather('v')").value, np.arange(12) ** 2)
+    assert ranks("kb.device().backend", "-b debug").text == "[ranks 0-2] 'debug'"
+    assert "there is no backend" in ranks("1", "-b nothing", fails=True).shown
+
+
+def test_pictures_come_back_labelled(ranks):
+    outcome = ranks("kb.show(np.full((2, 2, 3), kb.comm.rank // 2, np.float32))")
+    labels, pictures = outcome.displays[::2], outcome.displays[1::2]
+    assert [each["text/plain"] for each in labels] == ["[ranks 0-1]", "[rank 2]"]
+    assert len({each["image/png"] for each in pictures}) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("%%gpu --ranks 3 --live\n1", "`--live` does not go with `--ranks`"),
+        ("%%gpu --ranks 3\nimport asyncio\nawait asyncio.sleep(0)", "cannot `await`"),
+        ("%%gpu --ranks 3\nreturn 1", "'return' outside function"),
+        ("%%gpu --ranks 999\n1", "kb.Cluster.connect"),
+        ("%gpu ranks 4", "`%%gpu --ranks 4` runs a cell"),
+    ],
+)
+def test_misuse_is_explained(cell, cluster, text, message):
+    assert message in cell(text, fails=True).shown
+
+
+def test_the_first_cell_starts_ranks_and_a_loss_costs_only_them(cell, can_start_ranks):
+    cell("import os\nkept = 5")
+    first = cell("%%gpu --ranks 2\nmine = os.getpid()\nprint(kept)")
+    assert first.stdout == "[ranks 0-1] 5\n"
+    assert cell("%%gpu --ranks 2\nmine == os.getpid()").text == "[ranks 0-1] True"
+    assert "<cluster of 2 ranks on this machine>" in cell("%gpu ranks").stdout
+    cell("os.kill(int(kb.Cluster.current().gather('mine')[1]), 9)")
+    lost = cell("%%gpu --ranks 2\nkb.comm.barrier()", fails=True)
+    assert lost.shown.startswith("RankError: rank 1 was killed by SIGKILL")
+    assert cell("%%gpu --ranks 2\nint(kb.comm.allreduce(kept))").text == "[ranks 0-1] 10"
