@@ -1,5 +1,5 @@
 """Several ranks, beside bare mpi4py and ipyparallel."""
 
-from benchmarks.cluster import collectives
+from benchmarks.cluster import collectives, render
 
-MEASUREMENTS = {"collectives": collectives.measure}
+MEASUREMENTS = {"collectives": collectives.measure, "shared_render": render.measure}

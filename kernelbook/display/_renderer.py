@@ -67,6 +67,8 @@ class Renderer:
     """Its owner serialises the calls, except those of `notice_changes` and `leave_name_to`."""
 
     def __init__(self, given: Any, request: Request, look: Look, accumulate: bool) -> None:
+        if callable(given) and "cluster" in request.arguments:
+            _check_takes_cluster(given, request)
         if callable(given) and not (isinstance(given, ForeignKernel) or takes_any(given)):
             _check_names(given, request)
         self.source = _source_of(given, request, None, None)
@@ -193,6 +195,21 @@ class Renderer:
 
     def close(self) -> None:
         self._pins.clear()  # Kernels' fast paths keep the scope.
+
+
+def _check_takes_cluster(given: Any, request: Request) -> None:
+    """A source may have a parameter of that name, which then gets the argument like any other."""
+    if isinstance(given, ForeignKernel):
+        takes_it = "cluster" in given._slots(request.arguments)
+    else:
+        takes_it = takes_any(given) or "cluster" in inspect.signature(given).parameters
+    if not takes_it:
+        title = getattr(given, "__name__", type(given).__name__)
+        raise TypeError(
+            f"`cluster=` shares the samples of a `kb.Scene`, but `{title}` is no scene and has no "
+            "parameter `cluster`\nLeave it out, or show a function that returns what "
+            "`cluster.run` computes."
+        )
 
 
 def _check_names(given: Any, request: Request) -> None:

@@ -173,7 +173,8 @@ def live(
     `cmap`, `range` and `tonemap` are as in `kb.show`.
 
     A `kb.Scene` is path traced, and tone-mapped unless `tonemap=False`. Its arguments are
-    `spp=1024`, at which it stops, `max_depth=8`, `exposure=0` in stops, `seed=0` and `camera`.
+    `spp=1024`, at which it stops, `max_depth=8`, `exposure=0` in stops, `seed=0`, `camera`, and
+    `cluster`, whose ranks then share the samples.
     """
     if source is None:  # It is positional only, as many kernels have a `source` of their own.
         source = arguments.pop("source", None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
+from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -172,6 +173,13 @@ class Accel:
                         f"with these vertices, the transform of instance {number} takes the mesh "
                         f"farther than {FARTHEST:g} from the origin"
                     )
+
+    def _replace_instances(self, instances: dict[int, Instance]) -> None:
+        """With those of another accel, which has checked them."""
+        with self._lock:
+            self._instances = instances
+            self._uses = dict(Counter(each.mesh for each in instances.values()))
+            self._changed()
 
     def _changed(self) -> None:
         self._edition += 1

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from kernelbook.lang import Image, index, vec4
 from kernelbook.lang._camera import Camera
 from kernelbook.raytrace._progress import progress_bar
 from kernelbook.render._optics import PIXEL_FILTERS, optics
-from kernelbook.render._own_materials import explained
+from kernelbook.render._own_materials import explained, maker_of
 from kernelbook.render._path_tracer import Batch, Lens, trace_first_surfaces, trace_paths
 from kernelbook.render._tables import Tables
 from kernelbook.runtime._device import Device
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 
 OUTPUTS = ("radiance", "albedo", "normal", "depth")
 MOST_DEPTH, MOST_SAMPLES = 1024, 1 << 24
-_SAMPLES_IN_F32 = 4096
+SAMPLES_IN_F32 = 4096
 """Beyond these, a sum's rounding would begin to show."""
 _LAUNCH_SECONDS = 0.1
 """Short for an interrupt and a GPU's watchdog, and long beside a launch's ragged end."""
-_FIRST_PATHS, _FASTEST_GROWTH, _SAMPLES_IN_A_BAND = 2.0**18, 64, 128
+_FIRST_PATHS, _FASTEST_GROWTH, SAMPLES_IN_A_BAND = 2.0**18, 64, 128
 _TRIPS_A_SEGMENT = 1000
 """A generous guess at a path's loops, for a driver that cuts them short."""
 
@@ -60,6 +60,36 @@ def picture_size(given: Any) -> tuple[int, int]:
     return sides[0], sides[1]
 
 
+class Shot(NamedTuple):
+    """All that a picture's samples depend on, but for the scene's contents."""
+
+    size: tuple[int, int]
+    optics: tuple[float, ...]
+    pixel_filter: int
+    max_depth: int
+    seed: int
+    output: str
+
+
+def shot_of(
+    scene: Scene,
+    camera: Camera,
+    size: tuple[int, int],
+    max_depth: int,
+    seed: int,
+    output: str = "radiance",
+) -> Shot:
+    vectors = optics(scene, camera, size)
+    return Shot(size, vectors, PIXEL_FILTERS.index(scene.pixel_filter), max_depth, seed, output)
+
+
+class Block(NamedTuple):
+    """The samples with these numbers, of each pixel in these rows."""
+
+    rows: range
+    samples: range
+
+
 class Film:
     """`sums` has the sum of each pixel's samples. For radiance, its fourth channel counts those
     that were left out, as they were not finite."""
@@ -67,55 +97,31 @@ class Film:
     def __init__(self, size: tuple[int, int], device: Device) -> None:
         self.size, self.device = size, device
         self.sums = zeros(size[::-1], vec4, device)
-        self.samples = 0
 
     def clear(self) -> None:
         clear_film[self.sums](self.sums)
-        self.samples = 0
 
-    def expose(
-        self,
-        scene: Scene,
-        camera: Camera,
-        samples: int,
-        max_depth: int,
-        seed: int = 0,
-        output: str = "radiance",
-    ) -> None:
-        """Adds as many samples to each pixel, without waiting for them."""
-        self.expose_rows(range(self.size[1]), scene, camera, samples, max_depth, seed, output)
-        self.samples += samples
-
-    def expose_rows(
-        self,
-        rows: range,
-        scene: Scene,
-        camera: Camera,
-        samples: int,
-        max_depth: int,
-        seed: int,
-        output: str,
-    ) -> None:
-        """The caller adds to `samples` once every row has had them."""
-        vectors = np.reshape(optics(scene, camera, self.size), (-1, 3))
-        lens = Lens(*vectors, PIXEL_FILTERS.index(scene.pixel_filter))  # type: ignore[call-arg]
-        end, is_radiance = self.samples + samples, output == "radiance"
+    def expose(self, scene: Scene, shot: Shot, block: Block) -> None:
+        """Adds the block's samples, without waiting for them. With none, it only compiles."""
+        lens = Lens(*np.reshape(shot.optics, (-1, 3)), shot.pixel_filter)  # type: ignore[call-arg]
+        (rows, samples), is_radiance = block, shot.output == "radiance"
         launch = (trace_paths if is_radiance else trace_first_surfaces)[len(rows), self.size[0]]
+        option = shot.max_depth if is_radiance else shot.output
         # A changed accel is built first, as that may take another device's lock.
         scene.accel._kernel_argument(self.device)
         with self.device._connection.held() as driver:
             tables = tables_of(scene, self.device)
             tables.follow(scene)
             features, limit = tables.features, driver.generator.target.cuts_loops_after
-            step = samples if limit is None else max(limit // (_TRIPS_A_SEGMENT * max_depth), 1)
-            for first in range(self.samples, end, step):
-                batch = Batch(seed, first, min(first + step, end), rows.start)  # type: ignore[call-arg]
-                scenery = tables.accel, tables.records, features
+            step = len(samples) if limit is None else limit // (_TRIPS_A_SEGMENT * shot.max_depth)
+            step = max(step, 1)
+            for first in samples[::step] or [samples.start]:
+                batch = Batch(shot.seed, first, min(first + step, samples.stop), rows.start)  # type: ignore[call-arg]
                 try:
-                    launch(*scenery, self.sums, lens, batch, max_depth if is_radiance else output)
+                    launch(tables.accel, tables.records, features, self.sums, lens, batch, option)
                 except CompileError as error:
-                    materials = [each.material for each in list(scene._appearances.values())]
-                    raise explained(error, materials) from None
+                    makers = [maker_of(each.material) for each in list(scene._appearances.values())]
+                    raise explained(error, makers) from None
 
 
 def tables_of(scene: Scene, device: Device) -> Tables:
@@ -133,31 +139,70 @@ class _Pace:
     """
 
     def __init__(self, film: Film) -> None:
-        self._width, self._height = film.size
+        self._width = film.size[0]
         self._in_bands = film.device._driver.cores > 0
         self._paths = _FIRST_PATHS
 
-    @property
-    def samples(self) -> int:
-        fitting = int(self._paths / (self._width * self._height))
-        return max(fitting, _SAMPLES_IN_A_BAND if self._in_bands else 1)
+    def samples(self, rows: range) -> int:
+        fitting = int(self._paths / (self._width * len(rows)))
+        return max(fitting, SAMPLES_IN_A_BAND if self._in_bands else 1)
 
-    def bands(self, samples: int) -> Iterator[range]:
+    def bands(self, rows: range, samples: int) -> Iterator[range]:
         """It times what is done with each."""
-        top = 0
-        while top < self._height:
+        while rows:
             # A power of two, as each height has a launch of its own to be prepared.
             fitting = 1 << int(self._paths / (self._width * samples) / 2).bit_length()
-            rows = range(top, min(top + fitting, self._height) if self._in_bands else self._height)
+            band = rows[:fitting] if self._in_bands else rows
             began = time.perf_counter()
-            yield rows
-            seconds, paths = time.perf_counter() - began, len(rows) * self._width * samples
+            yield band
+            seconds, paths = time.perf_counter() - began, len(band) * self._width * samples
             self._paths = min(paths * _LAUNCH_SECONDS / seconds, _FASTEST_GROWTH * paths)
-            top = rows.stop
+            rows = rows[len(band) :]
+
+
+class LongExposure:
+    """Takes any number of samples on the current device, in short launches."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.film = Film(size, current_device())
+        self._pace = _Pace(self.film)
+        self._on_film = np.zeros(size[1], int)
+        """The samples of each row since the film's were moved to `_earlier`."""
+        self._earlier: NDArray[np.float64] | None = None
+
+    def add(
+        self, scene: Scene, shot: Shot, block: Block, advance: Callable[[int], None] | None = None
+    ) -> None:
+        """`advance` is told the paths of each launch."""
+        film, (rows, samples) = self.film, block
+        on_film = self._on_film[rows.start : rows.stop]
+        while samples:
+            if on_film.max() == SAMPLES_IN_F32:
+                self._earlier, self._on_film[:] = self.sums().astype(np.float64), 0
+                film.clear()
+            some = samples[: min(self._pace.samples(rows), SAMPLES_IN_F32 - on_film.max())]
+            for band in self._pace.bands(rows, len(some)):
+                film.expose(scene, shot, Block(band, some))
+                film.device.synchronize()
+                if advance:
+                    advance(len(some) * len(band) * film.size[0])
+            on_film += len(some)
+            samples = samples[len(some) :]
+
+    def sums(self) -> NDArray[Any]:
+        sums = self.film.sums.numpy()
+        return sums if self._earlier is None else self._earlier + sums
 
 
 def render(
-    scene: Scene, size: Any, spp: int, max_depth: int, seed: int, output: str, progress: bool
+    scene: Scene,
+    size: Any,
+    spp: int,
+    max_depth: int,
+    seed: int,
+    output: str,
+    progress: bool,
+    cluster: Any,
 ) -> NDArray[np.float32]:
     size = picture_size(scene.size if size is None else size)
     spp = whole_number(spp, "spp", 1, MOST_SAMPLES)
@@ -165,22 +210,17 @@ def render(
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
     if output not in OUTPUTS:
         raise ValueError(f"`output` is one of {OUTPUTS}, not {output!r}")
-    film, camera, total = Film(size, current_device()), scene.camera, None
-    pace = _Pace(film)
+    shot = shot_of(scene, scene.camera, size, max_depth, seed, output)
     with progress_bar(spp * size[0] * size[1], "rendering", "paths", shown=progress) as bar:
-        while (done := film.samples) < spp:
-            count = min(pace.samples, spp - done, _SAMPLES_IN_F32 - done % _SAMPLES_IN_F32)
-            for rows in pace.bands(count):
-                film.expose_rows(rows, scene, camera, count, max_depth, seed, output)
-                film.device.synchronize()
-                bar.advance(count * len(rows) * size[0])
-            film.samples += count
-            if film.samples % _SAMPLES_IN_F32 == 0 and film.samples < spp:
-                total = film.sums.numpy().astype(np.float64) + (0 if total is None else total)
-                clear_film[film.sums](film.sums)
-    return _developed(
-        film.sums.numpy() if total is None else total + film.sums.numpy(), spp, output
-    )
+        if cluster is None:
+            exposure = LongExposure(size)
+            exposure.add(scene, shot, Block(range(size[1]), range(spp)), bar.advance)
+            sums = exposure.sums()
+        else:
+            from kernelbook.render.ranks._team import Team
+
+            sums = Team(scene, cluster).render(shot, spp, bar.advance)
+    return _developed(sums, spp, output)
 
 
 def _developed(sums: NDArray[Any], spp: int, output: str) -> NDArray[np.float32]:

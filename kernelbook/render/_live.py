@@ -15,12 +15,11 @@ from kernelbook.display._screen import Control
 from kernelbook.display._sources import Progress, Request, Size, Source
 from kernelbook.lang import Const, Image, clamp, grid_shape, index, mix, vec2, vec4
 from kernelbook.lang._camera import Camera
-from kernelbook.render._film import MOST_DEPTH, Film, picture_size, whole_number
-from kernelbook.render._live_pace import Pace
+from kernelbook.render._film import MOST_DEPTH, Film, picture_size, shot_of, whole_number
+from kernelbook.render._live_tracer import Tracer
 from kernelbook.render._optics import optics
-from kernelbook.render._path_tracer import trace_paths
-from kernelbook.render._tables import newest
-from kernelbook.runtime._device import Device, wait_for_launches
+from kernelbook.render._own_materials import newest
+from kernelbook.runtime._device import Device
 from kernelbook.runtime._pins import Pins
 from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._scope import device as current_device
@@ -28,7 +27,7 @@ from kernelbook.runtime._scope import device as current_device
 if TYPE_CHECKING:
     from kernelbook.render._scene import Scene
 
-_DEFAULTS = {"spp": 1024, "max_depth": 8, "exposure": 0.0, "seed": 0, "camera": None}
+_DEFAULTS = {"spp": 1024, "max_depth": 8, "exposure": 0, "seed": 0, "camera": None, "cluster": None}
 _MOST_SAMPLES = 1 << 16
 """Up to here, the rounding of an f32 sum does not show in 8 bits."""
 _MOST_STOPS = 100
@@ -86,7 +85,13 @@ class SceneSource(Source):
 
         self._full = self._film = Film(self.size, self.device)
         self._image = empty(self.size[::-1], vec4, self.device)
-        self._pace: Pace = earlier._pace if isinstance(earlier, SceneSource) else Pace()
+        self._samples = 0
+        """Those of each pixel of the film."""
+        self._tracer: Tracer = (
+            earlier._tracer
+            if isinstance(earlier, SceneSource)
+            else _tracer(scene, given["cluster"])
+        )
         self._functions: tuple[int, list[FunctionType]] = (-1, [])
         self._seen = self._state()
         self._subject: Any = None
@@ -130,23 +135,23 @@ class SceneSource(Source):
         values: dict[str, Any] = inputs.values
         self._seen = self._state()
         lens = optics(self._scene, inputs.camera, self.size)
-        subject = self._seen, lens, values["max_depth"], trace_paths._current()
+        subject = self._seen, lens, values["max_depth"], self._tracer.code()
         has_changed, self._subject = subject != self._subject, None  # A failure spoils the film.
         if has_changed:
             self._changed_at = time.monotonic()
         is_restless = time.monotonic() < self._changed_at + _RESTING_SECONDS or has_changed
         may_draft = inputs.allows_draft and is_restless
         if has_changed or (self.progress.is_draft and not may_draft):
-            self._load_film(self._pace.shrink if may_draft else 1)
+            self._load_film(self._tracer.pace.shrink if may_draft else 1)
         film, stops = self._film, values["exposure"]
-        if not film.samples or stops == self._stops:  # The slider need not wait for a sample.
+        if not self._samples or stops == self._stops:  # The slider need not wait for a sample.
             self._expose(inputs.camera, values["max_depth"], is_restless)
         if has_changed:
             self._changed_at = time.monotonic()
         is_draft = film is not self._full
-        develop_film[self._image](film.sums, self._image, film.samples, 2.0**stops, is_draft)
+        develop_film[self._image](film.sums, self._image, self._samples, 2.0**stops, is_draft)
         self._subject, self._stops = subject, stops
-        self.progress = Progress(film.samples, self.progress.wanted, is_draft)
+        self.progress = Progress(self._samples, self.progress.wanted, is_draft)
         return self._image
 
     def _load_film(self, shrink: int) -> None:
@@ -154,17 +159,26 @@ class SceneSource(Source):
         if self._film.size != (size := (width, height)):
             self._film = self._full if size == self.size else Film(size, self.device)
         self._film.clear()
+        self._samples = 0
 
     def _expose(self, camera: Camera, max_depth: int, is_restless: bool) -> None:
-        film, began = self._film, time.perf_counter()
+        film, done = self._film, self._samples
         share = math.prod(film.size) / math.prod(self.size)
-        count = self._pace.samples(share, film.samples, is_restless=is_restless)
-        if count := min(count, self.progress.wanted - film.samples):
-            film.expose(self._scene, camera, count, max_depth, self._seed)
-            wait_for_launches()
-            self._pace.note(count * share, time.perf_counter() - began)
+        count = self._tracer.pace.samples(share, done, is_restless=is_restless)
+        if samples := range(done, min(done + count, self.progress.wanted)):
+            shot = shot_of(self._scene, camera, film.size, max_depth, self._seed)
+            self._tracer.expose(film, shot, samples, share)
+            self._samples = samples.stop
         elif film is not self._full:
             time.sleep(1 / 60)  # A finished draft only waits for the camera to rest.
+
+
+def _tracer(scene: Scene, cluster: Any) -> Tracer:
+    if cluster is None:
+        return Tracer(scene)
+    from kernelbook.render.ranks._live_tracer import SharedTracer
+
+    return SharedTracer(scene, cluster)
 
 
 def _exposure_control(stops: Any) -> Control:

@@ -19,6 +19,11 @@ def is_own(make: Any) -> bool:
     return str(make.__module__).partition(".")[0] != "kernelbook"
 
 
+def maker_of(material: Any) -> Any:
+    """Its class or function."""
+    return material if isinstance(material, FunctionType) else type(material)
+
+
 def newest(function: FunctionType) -> FunctionType:
     """A material's function, or what has since been defined under its name."""
     newer = function.__globals__.get(function.__name__)
@@ -41,20 +46,30 @@ def checked_function(function: FunctionType) -> FunctionType:
             "a material's function takes one argument, the surface, but this one is "
             f"`{function.__name__}{inspect.signature(function)}`"
         ) from None
+    return as_it_is(function)
+
+
+def as_it_is(function: FunctionType) -> FunctionType:
+    """Itself, or if its name stands for another function, a copy that ignores that."""
     if newest(function) is function:
         return function
     if function not in _kept:
-        parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
-        kept = _kept[function] = FunctionType(function.__code__, *parts)
-        kept.__kwdefaults__ = function.__kwdefaults__
-        kept.__annotations__ = function.__annotations__
-        kept.__qualname__ = f"<earlier>.{function.__name__}"
+        _kept[function] = nameless(function)
     return _kept[function]
 
 
-def explained(error: CompileError, materials: Iterable[Any]) -> CompileError:
+def nameless(function: FunctionType) -> FunctionType:
+    """A copy that no definition of its name replaces."""
+    parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    copy = FunctionType(function.__code__, *parts)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__annotations__ = function.__annotations__
+    copy.__qualname__ = f"<earlier>.{function.__name__}"
+    return copy
+
+
+def explained(error: CompileError, makers: Iterable[Any]) -> CompileError:
     """A wrong result is found only inside the path tracer, whose lines mean nothing to a user."""
-    makers = (each if isinstance(each, FunctionType) else type(each) for each in materials)
     suspects = sorted({f"`{make.__name__}`" for make in makers if is_own(make)})
     if not suspects or f'File "{Path(__file__).parents[1]}' not in str(error):
         return error

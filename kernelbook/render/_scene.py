@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache
-from types import MappingProxyType
+from types import FunctionType, MappingProxyType
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +20,13 @@ from kernelbook.raytrace._transforms import checked_transform, scale, translate
 from kernelbook.render._appearance import Appearance, appearance
 from kernelbook.render._lights import DistantLight, Environment, PointLight, Sphere
 from kernelbook.render._optics import framing
+from kernelbook.render._own_materials import as_it_is, newest
 from kernelbook.runtime._recording import refuse_wait
 
 if TYPE_CHECKING:
+    from kernelbook.cluster._cluster import Cluster
     from kernelbook.render._tables import Tables
+    from kernelbook.render.ranks._mirror import Mirror
     from kernelbook.runtime._device import Device
 
 
@@ -30,11 +35,22 @@ def unit_sphere() -> Mesh:
     return Mesh.sphere()
 
 
-def _checked_lights(lights: list[Any]) -> list[Any]:
+def checked_lights(lights: list[Any]) -> list[Any]:
     for light in lights:
         if not isinstance(light, PointLight | DistantLight):
             raise TypeError(f"`scene.lights` holds point and distant lights, not {light!r}")
     return lights
+
+
+def _with_functions(
+    looks: Mapping[int, Appearance], version: Callable[[FunctionType], FunctionType]
+) -> dict[int, Appearance]:
+    return {
+        shape: replace(each, material=version(each.material))
+        if isinstance(each.material, FunctionType)
+        else each
+        for shape, each in list(looks.items())
+    }
 
 
 class Scene:
@@ -63,10 +79,17 @@ class Scene:
         self._appearances: dict[int, Appearance] = {}
         self._edition = 0
         self._tables: dict[Device, Tables] = {}
+        self._mirrors: WeakKeyDictionary[Cluster, Mirror] = WeakKeyDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy makes its own tables."""
-        return vars(self) | {"_tables": {}}
+        """A copy has nothing on devices or ranks. It gets the newest of each material's function,
+        whatever that name stands for where it arrives."""
+        looks = _with_functions(self._appearances, newest)
+        return vars(self) | {"_appearances": looks, "_tables": None, "_mirrors": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        looks = _with_functions(state["_appearances"], as_it_is)
+        vars(self).update(state, _appearances=looks, _tables={}, _mirrors=WeakKeyDictionary())
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Scene:
@@ -109,7 +132,7 @@ class Scene:
     def lights(self, lights: Iterable[PointLight | DistantLight]) -> None:
         if not isinstance(lights, Iterable):
             raise TypeError(f"`scene.lights` is a list of lights, not {lights!r}")
-        self._lights = _checked_lights(lights if isinstance(lights, list) else list(lights))
+        self._lights = checked_lights(lights if isinstance(lights, list) else list(lights))
 
     @property
     def environment(self) -> Environment | None:
@@ -202,17 +225,19 @@ class Scene:
         *,
         output: str = "radiance",
         progress: bool = True,
+        cluster: Cluster | None = None,
     ) -> NDArray[np.float32]:
         """A `(h, w, 3)` image of linear radiance, from `spp` paths a pixel.
 
         `max_depth` counts a path's segments: 1 shows only emitters. `output` may also be "albedo",
-        "normal" or "depth", of the first surface; depth has the shape `(h, w)`.
+        "normal" or "depth", of the first surface; depth has the shape `(h, w)`. With a `cluster`,
+        its ranks share the samples.
         """
         from kernelbook.render._film import render
 
         refuse_wait()
-        _checked_lights(self.lights)
-        return render(self, size, spp, max_depth, seed, output, progress)
+        checked_lights(self.lights)
+        return render(self, size, spp, max_depth, seed, output, progress, cluster)
 
     def _make_frames(self, request: Any, device: Any, earlier: Any) -> Any:
         """Makes this a source for `kb.live`."""

@@ -19,8 +19,7 @@ from kernelbook.raytrace._shapes import smooth_normals
 from kernelbook.render import _records as at
 from kernelbook.render._appearance import Appearance, appearance
 from kernelbook.render._light_table import Emitter, add_lights
-from kernelbook.render._own_materials import is_own
-from kernelbook.render._own_materials import newest as newest
+from kernelbook.render._own_materials import is_own, newest
 from kernelbook.render._rows import Pool, Rows, float_rows
 from kernelbook.render._texture import Texture
 from kernelbook.runtime._device import Device
@@ -43,11 +42,7 @@ class Tables:
     @property
     def features(self) -> at.Features:
         assert self._features is not None
-        kinds = [
-            kind if kind.widths is not None else kind._replace(make=newest(kind.make))
-            for kind in self._features.kinds
-        ]
-        return self._features._replace(kinds=tuple(kinds))
+        return self._features._replace(kinds=tuple(map(newest_kind, self._features.kinds)))
 
     def follow(self, scene: Scene) -> None:
         contents, accel, device = scene._contents(), scene.accel, self.connection.device
@@ -98,11 +93,15 @@ class Tables:
         return self._pools[name][1]
 
 
-def _kind_of(material: Any) -> at.Kind:
+def kind_of(material: Any) -> at.Kind:
     if isinstance(material, FunctionType):
         return at.Kind(material, None)
     fields: Any = struct_type(type(material)).fields
     return at.Kind(type(material), tuple(len(type_.leaves) for _, type_ in fields))
+
+
+def newest_kind(kind: at.Kind) -> at.Kind:
+    return kind if kind.widths is not None else kind._replace(make=newest(kind.make))
 
 
 class _Materials:
@@ -110,7 +109,7 @@ class _Materials:
         self._rows = rows
         self._places: dict[int, tuple[int, int]] = {}
         distinct = {id(each.material): each.material for each in looks}
-        self._kinds: dict[int, Any] = {key: _kind_of(each) for key, each in distinct.items()}
+        self._kinds: dict[int, Any] = {key: kind_of(each) for key, each in distinct.items()}
         # In one order, so that scenes with the same kinds share their code.
         self.kinds = sorted(
             dict.fromkeys(self._kinds.values()), key=lambda kind: kind.make.__name__

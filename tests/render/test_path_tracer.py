@@ -231,7 +231,7 @@ def test_a_seed_gives_one_picture_however_the_launches_are_cut(backend, monkeypa
     monkeypatch.setattr(_film, "_FIRST_PATHS", 1)
     assert_array_equal(scene.render((12, 10), 20, seed=3), picture)
     assert not np.array_equal(scene.render((12, 10), 20, seed=4), picture)
-    monkeypatch.setattr(_film, "_SAMPLES_IN_F32", 8)
+    monkeypatch.setattr(_film, "SAMPLES_IN_F32", 8)
     assert_allclose(scene.render((12, 10), 20, seed=3), picture, rtol=1e-5)
 
 

@@ -1,0 +1,1 @@
+"""Shares a picture's samples among the ranks of a cluster."""

@@ -1,0 +1,129 @@
+"""The ranks of one cluster at work on one scene, as seen by the process that owns it."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary, finalize
+
+from numpy.typing import NDArray
+
+from kernelbook._errors import RankError
+from kernelbook.cluster._cluster import Cluster
+from kernelbook.render._film import SAMPLES_IN_A_BAND, Block, Shot
+from kernelbook.render.ranks._mirror import Mirror
+from kernelbook.render.ranks._on_rank import Picture, Report, Round, take_round
+from kernelbook.render.ranks._shares import Shares, rows_in
+
+if TYPE_CHECKING:
+    from kernelbook.render._scene import Scene
+
+_ROUND_SECONDS = 1.0
+"""Short for a progress bar and a view that waits its turn, and long beside the cost of a job."""
+_FIRST_PATHS_A_RANK, _FASTEST_GROWTH = 2.0**18, 64
+
+
+class _Ranks:
+    """What is known of a cluster, whatever the scene."""
+
+    def __init__(self, size: int) -> None:
+        self.shares = Shares(size)
+        self.freed: deque[str] = deque()
+        """What they are to let go of with the next round. A finaliser cannot wait for a job."""
+        self._queue: list[object] = []
+        self._moved = threading.Condition()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """In the order of asking, so that a view and a render take turns."""
+        ticket = object()
+        try:
+            with self._moved:
+                self._queue.append(ticket)
+                while self._queue[0] is not ticket:
+                    self._moved.wait(0.05)  # A view's thread is interrupted only between waits.
+            yield
+        finally:
+            with self._moved:
+                self._queue = [each for each in self._queue if each is not ticket]
+                self._moved.notify_all()
+
+
+_known: WeakKeyDictionary[Cluster, _Ranks] = WeakKeyDictionary()
+
+
+class Team:
+    def __init__(self, scene: Scene, cluster: Any) -> None:
+        if not isinstance(cluster, Cluster):
+            fix = f"`kb.Cluster({cluster})`" if type(cluster) is int else "`kb.Cluster(4)`"
+            raise TypeError(f"`cluster` is None or a cluster, such as {fix}, not {cluster!r}")
+        self._scene, self._cluster = scene, cluster
+        self._ranks = _known.setdefault(cluster, _Ranks(cluster.size))
+
+    def render(self, shot: Shot, spp: int, advance: Callable[[int], None]) -> NDArray[Any]:
+        """The sums of each pixel's samples. `advance` is told the paths of each round."""
+        (width, height), ranks = shot.size, self._cluster.size
+        picture = Picture(uuid.uuid4().hex, shot, spp)
+        paths, rows, samples = _FIRST_PATHS_A_RANK * ranks, range(0), range(0)
+        try:
+            while True:
+                if not rows:
+                    # Rather fewer rows than few samples of each, which would leave lanes idle.
+                    count = max(int(paths / (width * height)), SAMPLES_IN_A_BAND * ranks)
+                    rows, samples = range(height), _first_of(range(samples.stop, spp), count)
+                block = Block(_first_of(rows, int(paths / (width * len(samples)))), samples)
+                is_first, rows = rows.start == samples.start == 0, rows[len(block.rows) :]
+                is_last = not rows and samples.stop == spp
+                seconds, sums = self._take_round(picture, block, is_first, is_last)
+                advance(taken := rows_in([block]) * width)
+                if sums is not None:
+                    return sums
+                paths = min(taken * _ROUND_SECONDS / seconds, _FASTEST_GROWTH * taken)
+        except BaseException:
+            self._ranks.freed.append(picture.name)
+            raise
+
+    def frame(self, shot: Shot, samples: range) -> Report:
+        """A picture of one round."""
+        block = Block(range(shot.size[1]), samples)
+        return self._take_round(Picture("", shot, len(samples)), block, True, True)
+
+    def _take_round(self, picture: Picture, block: Block, is_first: bool, is_last: bool) -> Report:
+        ranks = self._ranks
+        with ranks.held():
+            mirror, reports = self._mirror(), None
+            shares, freed = ranks.shares.of(block), list(ranks.freed)
+            while reports is None:
+                update = mirror.catch_up(self._scene)
+                given = Round(freed, mirror.name, update, picture, shares, is_first, is_last)
+                try:
+                    reports = self._cluster.run(take_round, given)
+                except RankError:
+                    # The ranks refuse a material that another thread redefined on its way.
+                    is_overtaken = mirror.has_stale_code() and not self._cluster.closed
+                    mirror.forget_code()
+                    if not is_overtaken:
+                        raise
+            mirror.is_in_doubt = False
+            for _ in freed:
+                ranks.freed.popleft()
+            seconds = [report.seconds for report in reports]
+            ranks.shares.note(shares, seconds)
+        return Report(max(seconds), reports[0].sums)
+
+    def _mirror(self) -> Mirror:
+        """It lives as long as the scene, and the ranks' copy as long as it."""
+        mirrors = self._scene._mirrors
+        if (mirror := mirrors.get(self._cluster)) is None:
+            mirror = mirrors[self._cluster] = Mirror()
+            finalize(mirror, self._ranks.freed.append, mirror.name)
+        return mirror
+
+
+def _first_of(numbers: range, count: int) -> range:
+    """About as many, at least one, and never so many that only a few are left."""
+    return numbers if 1.5 * count >= len(numbers) else numbers[: max(count, 1)]
