@@ -10,6 +10,18 @@ from pathlib import Path
 from kernelbook.profiler._profile import USUAL_LIMIT
 
 _SUFFIXES = {"": (), "0": (), "1": (".csv",), "trace": (".csv", ".json")}
+_RANK_VARIABLES = "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"
+
+
+def _rank() -> int:
+    """In a script under `mpiexec`, whose ranks would otherwise all write one file."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or not mpi.Is_initialized():
+        return 0
+    if not mpi.Is_finalized():
+        return int(mpi.COMM_WORLD.rank)
+    told = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return next((int(rank) for rank in told if rank.isdecimal()), 0)
 
 
 def profile_if_asked() -> None:
@@ -35,9 +47,10 @@ def profile_if_asked() -> None:
         recorder.stop()
         data = recorder.data()
         dropped = f" ({data.dropped:,} more were dropped)" * bool(data.dropped)
+        name = stem.name + (f"_rank{rank}" if (rank := _rank()) else "")
         for suffix in suffixes:
             try:
-                path = save(data, stem.with_suffix(suffix))
+                path = save(data, stem.with_name(name + suffix))
                 message = f"wrote {len(data.events):,} events{dropped} to {path}"
             except OSError as error:
                 message = f"could not write its profile: {error}"

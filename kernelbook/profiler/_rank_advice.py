@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from kernelbook.profiler._data import NOTEBOOK, ProfileData
+from kernelbook.profiler._data import NOTEBOOK, Event, ProfileData
 from kernelbook.profiler._evidence import grouped, place_of, time_of
 from kernelbook.profiler._finding import Advice, ranks_text, time_text
 from kernelbook.profiler._ranks import rank_totals
@@ -32,6 +32,12 @@ def folded(found: Mapping[int, list[Advice]]) -> Iterator[Advice]:
         yield replace(worst, finding=f"{where}: {worst.finding}")
 
 
+def _usual_time(launches: list[Event]) -> float:
+    """One slow launch, in which a driver compiled or the rank lost its core, is no imbalance."""
+    runs = grouped(launches, lambda event: event.kernel).values()
+    return sum(len(run) * statistics.median_low(e.duration_us for e in run) for run in runs)
+
+
 def imbalance(data: ProfileData) -> Iterator[Advice]:
     """From kernels alone: a rank's other time may be spent on what cannot be shared out."""
     rows = rank_totals(data)
@@ -42,6 +48,10 @@ def imbalance(data: ProfileData) -> Iterator[Advice]:
     mean = statistics.fmean(row.kernels_us for row in rows)
     if busiest.kernels_us <= _UNEVEN * mean:
         return
+    launches = grouped((e for e in data.events if e.kind == "launch"), lambda event: event.rank)
+    usual = {row.rank: _usual_time(launches.get(row.rank, [])) for row in rows}
+    if usual[busiest.rank] <= _UNEVEN * statistics.fmean(usual.values()):
+        return
     others = [row for row in rows if row is not busiest]
     finding = (
         f"Kernels ran for {time_text(busiest.kernels_us)} on rank {busiest.rank}, and for "
@@ -49,8 +59,7 @@ def imbalance(data: ProfileData) -> Iterator[Advice]:
     )
     if waited := statistics.fmean(row.communication_us for row in others):
         finding += f", which spent {time_text(waited)} in communication, waits included"
-    launches = (e for e in data.events if e.rank == busiest.rank and e.kind == "launch")
-    places = grouped(launches, place_of)
+    places = grouped(launches[busiest.rank], place_of)
     yield Advice(
         "imbalance",
         f"{finding}.",

@@ -9,6 +9,10 @@ import numpy as np
 import pytest
 
 import kernelbook as kb
+from kernelbook.cluster._profiles import request
+from kernelbook.profiler._recorder import Recorder
+from kernelbook.runtime._recording import Origin, here
+from tests.comm.launching import on_mpich
 
 WORK = """
 @kb.kernel
@@ -148,3 +152,23 @@ def test_ranks_keep_to_the_limit(cluster):
         cluster.run(pass_round, 5, 0)
     assert p.events["rank"].value_counts().to_dict() == {0: 3, 1: 3, 2: 3}
     assert p.dropped == 3 * 5 * 3 - 9
+
+
+def test_neither_a_dashboard_nor_a_live_view_makes_ranks_record(monkeypatch):
+    with Recorder(10, views=True).recording(lines=False):
+        assert request() is None
+    with kb.profile():
+        assert request() is not None
+        monkeypatch.setattr(here, "origin", Origin("view of scene", is_view=True))
+        assert request() is None
+
+
+def test_each_rank_of_a_script_writes_its_own_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = "import kernelbook as kb\nwith kb.span(f'of {kb.comm.rank}'): kb.comm.barrier()"
+    result = on_mpich("-c", script, ranks=2, KERNELBOOK_PROFILE="1")
+    names = {file.name: kb.Profile.load(file).events.name.tolist() for file in tmp_path.iterdir()}
+    assert names == {
+        "kernelbook_profile.csv": ["of 0", "barrier"],
+        "kernelbook_profile_rank1.csv": ["of 1", "barrier"],
+    }, result.stdout

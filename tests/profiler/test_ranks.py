@@ -135,6 +135,9 @@ def test_imbalance_is_told_only_when_all_is_known():
     assert not merged({0: busy, 1: busy}).advice()
     assert merged({0: busy, 1: part([])}).advice()[0].cost_us == 4500
     assert not merged({0: busy}, {0: busy, 1: busy}).advice()
+    steady = [event("k", start=1e4 * n, duration=1000.0, kernel=0) for n in range(3)]
+    hiccup = [steady[0]._replace(duration_us=9000.0), *steady[1:]]
+    assert not merged({0: part(steady), 1: part(hiccup)}).advice()
     bereaved = merged(Job({0: busy, 2: busy}, lost=[1]))
     assert not bereaved.advice()
     assert "On rank 1: the events of a job that failed are missing." in repr(bereaved)
