@@ -44,7 +44,7 @@ _SECONDS_TO_EXIT = 2.0
 _LINES_OF_LOG = 12
 
 
-def _launcher() -> Path:
+def find_launcher() -> Path:
     with suppress(importlib.metadata.PackageNotFoundError):
         for file in importlib.metadata.files("mpich") or ():
             if file.name == _LAUNCHER and (path := Path(str(file.locate()))).exists():
@@ -58,7 +58,7 @@ def _launcher() -> Path:
     raise BackendUnavailable(f"a local cluster needs MPICH's `{_LAUNCHER}`\n{fix}")
 
 
-def _environment(launcher: Path, threads: int) -> dict[str, str]:
+def environment_for(launcher: Path, threads: int) -> dict[str, str]:
     kept = {k: v for k, v in os.environ.items() if not k.startswith(_OF_OTHER_JOBS)}
     chosen = dict.fromkeys(_THREAD_COUNTS, str(threads)) | kept | _NO_NETWORK
     # Another MPI on the machine would not understand this launcher.
@@ -80,7 +80,7 @@ def _how(status: int) -> str:
 
 class Processes:
     def __init__(self, size: int, threads: int) -> None:
-        launcher, here = _launcher(), Path(__file__).parent
+        launcher, here = find_launcher(), Path(__file__).parent
         self._size, self._owner = size, os.getpid()
         self._folder = folder = Path(tempfile.mkdtemp(prefix="kernelbook-cluster-"))
         self.pids: dict[int, int] = {}
@@ -102,7 +102,7 @@ class Processes:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=_environment(launcher, threads),
+                env=environment_for(launcher, threads),
                 start_new_session=True,  # Jupyter's Interrupt goes to the kernel's whole group.
             )
 

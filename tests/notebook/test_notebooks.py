@@ -256,24 +256,35 @@ shown = picture[pixels[:, 1], pixels[:, 0], 0][is_seen]
 assert is_dark.sum() > 20 and (abs(shown - 0.5 * (0.22 + 0.64 * ~is_dark)) < 0.01).mean() > 0.98
 assert galaxy(0.0, kb.Camera(position=(0, 2.2, 2.4))).color.numpy()[200, 320, 0] > 1
 """,
+    "18_heat_on_ranks": """
+plate = np.pad(start.astype(float), 1)
+for _ in range(STEPS):
+    around = plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]
+    plate[1:-1, 1:-1] += RATE * (around - 4 * plate[1:-1, 1:-1])
+assert np.array_equal(together, alone) and np.abs(alone - plate[1:-1, 1:-1]).max() < 1e-4
+events = kb.last_profile().events
+for name, count in (("diffuse", 10), ("sendrecv", 20)):
+    assert events[events.name == name].groupby("rank").size().tolist() == [count] * 4
+""",
 }
 PICTURES = {
     "01_quickstart": 4, "04_nbody": 1, "05_debugging": 1, "09_ambient_occlusion": 1,
-    "10_cornell_box": 1, "13_three_languages": 1, "16_pytorch": 1,
+    "10_cornell_box": 1, "13_three_languages": 1, "16_pytorch": 1, "18_heat_on_ranks": 2,
 }  # fmt: skip
 VIEWS = {
     "06_shader_toy": 3, "07_fluid": 2, "09_ambient_occlusion": 1, "10_cornell_box": 1,
     "11_gltf_model": 2, "12_deforming_mesh": 1, "14_life_and_boids": 2, "17_cloth": 2,
 }  # fmt: skip
 LIGHT = ("05_debugging", "12_deforming_mesh", "14_life_and_boids")
-PANELS = {"08_profiling": 3, "12_deforming_mesh": 1}
+PANELS = {"08_profiling": 3, "12_deforming_mesh": 1, "18_heat_on_ranks": 1}
 """Widgets that have no picture as their still."""
 ERRORS = {
     "05_debugging": [
         ("Cell In[2], line 5", "sqrt"),
         ("Cell In[3], line 5", "thread 7"),
         ("Cell In[5], line 7", "tile"),
-    ]
+    ],
+    "18_heat_on_ranks": [("rank 2 raised ZeroDivisionError", "ranks 0-1, 3 were stopped")],
 }
 
 
@@ -285,12 +296,14 @@ def test_it_is_saved_without_outputs(name):
 
 @pytest.mark.large
 @pytest.mark.parametrize("name", NOTEBOOKS)
-def test_it_runs(name, backend, needs, tmp_path):
+def test_it_runs(name, backend, needs, tmp_path, request):
     needs("nbclient", "ipykernel")
     if backend.kind == "software" and name not in LIGHT and not NAMED_BACKENDS:
         pytest.skip("a software driver runs it only if KERNELBOOK_TEST_BACKENDS names that")
     if name == "16_pytorch" and (backend.backend not in ("cpu", "cuda") or not find_spec("torch")):
         pytest.skip("it needs PyTorch, and runs where that does")
+    if name == "18_heat_on_ranks":
+        request.getfixturevalue("can_start_ranks")
     import nbformat
     from nbclient import NotebookClient
 

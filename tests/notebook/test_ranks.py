@@ -114,7 +114,9 @@ def test_an_error_gives_the_cells_and_lines_once(cell, ranks):
 def test_a_compile_error_cites_the_cell_that_has_it(cell, ranks):
     wrong = cell("@kb.kernel\ndef k(x: Array[f32]):\n    x[0] = missing")
     shown = ranks("k[1](kb.zeros(1))", fails=True).shown
-    assert shown.startswith("RankError: ranks 0-2 raised CompileError: kernel `k`: `missing` is not")
+    assert shown.startswith(
+        "RankError: ranks 0-2 raised CompileError: kernel `k`: `missing` is not"
+    )
     assert f"Cell In[{wrong.count}], line 3" in shown
 
 
