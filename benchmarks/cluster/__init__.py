@@ -1,5 +1,9 @@
 """Several ranks, beside bare mpi4py and ipyparallel."""
 
-from benchmarks.cluster import collectives, render
+from benchmarks.cluster import collectives, render, start
 
-MEASUREMENTS = {"collectives": collectives.measure, "shared_render": render.measure}
+MEASUREMENTS = {
+    "ranks": start.measure,
+    "collectives": collectives.measure,
+    "shared_render": render.measure,
+}

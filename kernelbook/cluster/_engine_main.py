@@ -28,7 +28,8 @@ def _connection_info(folder: Path) -> str:
 
 
 def _run_engine(folder: Path, arguments: list[str]) -> None:
-    faulthandler.enable()
+    # The engine diverts the usual descriptor to a thread, which a crash would take with it.
+    faulthandler.enable(os.dup(2), all_threads=False)
     importlib.import_module("kernelbook.cluster._rank")
     from ipyparallel.engine.app import main
 

@@ -77,7 +77,8 @@ class Engines:
         if self.client._closed or (self.processes is None and self._is_silent()):
             return {"controller": "does not answer"}
         present = set(self.client.ids)
-        return {rank: "has ended" for rank, each in enumerate(self.ids) if each not in present}
+        how = "has ended" if self.processes is None else "has stopped answering"
+        return {rank: how for rank, each in enumerate(self.ids) if each not in present}
 
     def _is_silent(self) -> bool:
         """ipyparallel would wait for ever for a controller that is gone."""

@@ -32,7 +32,10 @@ def main(folder: Path, parent: int, commands: dict[str, list[str]]) -> None:
     children: dict[str, subprocess.Popen[bytes]] = {}
     try:
         for name, command in commands.items():
-            children[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
+            with open(folder / f"{name}.log", "ab") as log:
+                children[name] = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+                )
             (folder / "groups" / str(children[name].pid)).touch()
         _watch(folder, parent, children)
     finally:

@@ -55,8 +55,11 @@ class Job:
     def failed(self) -> bool:
         return self._failed_at is not None or bool(self.unfinished or self.losses)
 
-    def run(self, orders: Sequence[Sequence[memoryview]]) -> None:
-        """Returns when every rank has answered, or is lost, or has had its time to stop."""
+    def run(self, orders: Sequence[Sequence[Any]]) -> None:
+        """Returns when every rank has answered, or is lost, or has had its time to stop.
+
+        `orders` has the arguments of `serve` for each rank.
+        """
         pending = list(enumerate(orders))
         while True:
             try:
@@ -72,7 +75,7 @@ class Job:
         self._engines.await_signals()
         self._folder.finish()
 
-    def _send(self, orders: Sequence[tuple[int, Sequence[memoryview]]]) -> None:
+    def _send(self, orders: Sequence[tuple[int, Sequence[Any]]]) -> None:
         self._look_for_losses()
         for rank, frames in () if self.losses else orders:
             try:
@@ -133,6 +136,7 @@ class Job:
         if not isinstance(reply, BaseException):
             answer = from_frames(reply)
         elif name == "EngineError":
+            self._look_for_losses()
             self.losses.setdefault(rank, "has ended")
             answer = Answer()
         else:

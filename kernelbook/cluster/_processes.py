@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +97,7 @@ class Processes:
             "mpiexec": [str(launcher), "-n", str(size), *engine, *common, *_ENGINE],
         }
         guardian = [sys.executable, "-I", "-S", str(here / "_guardian.py"), str(folder)]
-        with open(folder / "output", "ab") as log:
+        with open(folder / "supervisor.log", "ab") as log:
             self._guardian = subprocess.Popen(
                 [*guardian, str(self._owner), json.dumps(commands)],
                 bufsize=0,
@@ -123,10 +125,15 @@ class Processes:
         return {int(who) if who.isdecimal() else who: _how(int(status)) for who, status in pairs}
 
     def last_words(self) -> str:
+        """Of the first process to end. The ranks write to the log of `mpiexec`."""
+        name = next((who for who in list(self.ended())[:1] if isinstance(who, str)), "mpiexec")
         try:
-            text = (self._folder / "output").read_text(errors="replace")
+            text = (self._folder / f"{name}.log").read_text(errors="replace")
         except OSError:
             return ""
+        if crash := re.search(r"Fatal Python error.*", text, re.DOTALL):
+            stack = re.findall(r"File .*", crash[0])
+            return "\n".join(takewhile(lambda line: "kernelbook/cluster/" not in line, stack))
         return "\n".join(text.strip().splitlines()[-_LINES_OF_LOG:])
 
     def signal(self, rank: int, number: int) -> None:

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from kernelbook.cluster._messages import WAITING, Answer, Order, Setting, Shipme
 from kernelbook.cluster._pickling import Packer, from_frames, to_frames
 from kernelbook.cluster._rank_failures import failure_of
 from kernelbook.cluster.comm import _waiting
+from kernelbook.cluster.comm._world import comm
 from kernelbook.runtime import _discovery
 from kernelbook.runtime._device import interrupt_launches, wait_for_launches
 from kernelbook.runtime._scope import scoped, use
@@ -47,18 +49,29 @@ def settle(local_rank: int, threads: int, backend: str | None) -> None:
         use(backend)
 
 
-def serve(*frames: memoryview) -> tuple[memoryview, ...]:
+def serve(relayed: int, *frames: memoryview) -> tuple[memoryview, ...]:
+    """An order for all may be given to rank 0 alone; `relayed` is then its number of frames."""
     signal.signal(signal.SIGINT, _interrupt)  # The engine puts its own back after the reply.
     state.is_rank = True
-    order, answer = from_frames(frames), Answer()
+    answer = Answer()
     _waiting.watchers.append(_report_wait)
     try:
+        order = from_frames(_relay(relayed, frames) if relayed else frames)
         with profiles.recording(order.profile) as recorded:
             _carry_out(order, answer)
         answer.profile = recorded.result()
     finally:
         _waiting.watchers.remove(_report_wait)
     return to_frames(answer)
+
+
+def _relay(count: int, frames: Sequence[memoryview]) -> list[memoryview]:
+    own: list[Any] = [np.frombuffer(each, np.uint8) for each in frames] or [None] * count
+    try:
+        state.is_interruptible = True
+        return [memoryview(comm.broadcast(each)) for each in own]
+    finally:
+        state.is_interruptible = False
 
 
 def _interrupt(*_: object) -> None:

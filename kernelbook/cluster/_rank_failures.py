@@ -20,10 +20,10 @@ _MOST_FRAMES = 12
 
 
 def failure_of(error: BaseException, refusals: Mapping[str, str]) -> Failure:
-    lines = traceback.format_exception_only(error)
-    summary = "".join(lines).strip()
-    if not isinstance(error, SyntaxError):
-        summary = summary.removeprefix(f"{type(error).__module__}.")
+    summary = _summary(error)
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if cause is not None and not isinstance(error, KeyboardInterrupt):
+        summary += f"\n(after {_summary(cause)})"
     for name, reason in refusals.items():
         if f"'{name}' is not defined" in summary or f"`{name}` is not defined" in summary:
             summary += (
@@ -33,8 +33,13 @@ def failure_of(error: BaseException, refusals: Mapping[str, str]) -> Failure:
     parcel = None
     with suppress(Exception):
         parcel = Packer().pack(error)
-    frames = tuple(_frames(error))[-_MOST_FRAMES:]
+    frames = tuple(dict.fromkeys(_frames(error)))[-_MOST_FRAMES:]
     return Failure(summary, frames, parcel, isinstance(error, KeyboardInterrupt))
+
+
+def _summary(error: BaseException) -> str:
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return text.removeprefix(f"{type(error).__module__}.")
 
 
 def _frames(error: BaseException) -> Iterator[tuple[str, str]]:

@@ -26,6 +26,8 @@ from kernelbook.cluster.comm._world import renew
 from kernelbook.runtime._scope import latest_use, state
 
 Call = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
+_WORTH_RELAYING = 1 << 18
+"""The bytes from which MPI spreads an order faster than the controller, which copies each."""
 
 
 class Session:
@@ -109,7 +111,7 @@ class Session:
         self._check_open()
         job = Job(self.engines, is_interruptible=orders[0].is_interruptible)
         try:
-            job.run([to_frames(order) for order in orders] * (self.size // len(orders)))
+            job.run(self._addressed(orders))
         finally:
             self._needs_renewal |= job.failed
             was_closed = self.engines.is_closed
@@ -119,6 +121,12 @@ class Session:
         if was_closed:
             raise RankError("the cluster was closed while it ran this")
         return job
+
+    def _addressed(self, orders: Sequence[Order]) -> Sequence[Sequence[Any]]:
+        each = [to_frames(order) for order in orders]
+        if len(each) < self.size and sum(frame.nbytes for frame in each[0]) > _WORTH_RELAYING:
+            return [(len(each[0]), *each[0]), *[(len(each[0]),)] * (self.size - 1)]
+        return [(0, *frames) for frames in each] * (self.size // len(each))
 
     def _check_open(self) -> None:
         if self.engines.is_closed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from textwrap import indent
 
@@ -11,6 +12,7 @@ from kernelbook.cluster._labels import alike, label
 from kernelbook.cluster._messages import Failure
 
 _MOST_DISTINCT = 8
+_LIBRARY = re.compile(r"[/\\](site-packages|python3\.\d+)[/\\]")
 
 
 def error_of(job: Job, *, is_local: bool) -> BaseException:
@@ -90,7 +92,7 @@ def _stopped(job: Job, stopped: dict[int, Failure]) -> list[str]:
     whereabouts = {}
     for rank, failure in stopped.items():
         wait = f" while waiting in {job.waits[rank].description}" if rank in job.waits else ""
-        cells = [place for place, _ in failure.frames if place.startswith("Cell")]
-        places = cells or [place for place, _ in failure.frames]
+        places = [place for place, _ in failure.frames]
+        places = [each for each in places if not _LIBRARY.search(each)] or places
         whereabouts[rank] = f"was stopped{wait}" + (f" at {places[-1]}" if places else "")
     return [f"{who} {_agreeing(what, who)}" for what, who in alike(whereabouts).items()]

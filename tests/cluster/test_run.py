@@ -49,6 +49,16 @@ def test_a_result_of_many_large_arrays_is_whole_and_writable(cluster):
         assert all(each.flags.writeable and each.flags.aligned for each in arrays)
 
 
+def test_each_rank_gets_its_own_copy_of_a_large_argument(cluster):
+    def work(a):
+        a += kb.comm.rank
+        return a.sum()
+
+    ones = np.ones(200_000)
+    assert cluster.run(work, ones) == [200_000, 400_000, 600_000]
+    assert ones.sum() == 200_000
+
+
 def test_a_kernel_runs_on_the_backend_in_force_with_its_helpers(cluster, backend):
     offset = 5
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import textwrap
 import time
 from pathlib import Path
@@ -12,6 +13,8 @@ import pytest
 if not os.environ.get("CI"):
     pytest.importorskip("ipykernel")
 from jupyter_client.manager import start_new_kernel
+
+from tests.cluster.processes import on_linux, survivors
 
 pytestmark = pytest.mark.large
 PATIENCE = 120
@@ -269,3 +272,30 @@ def test_launches_from_several_threads(notebook):
         with ThreadPoolExecutor(4) as pool:
             print(list(pool.map(work, [1, 2, 3, 4])))
     """)
+
+
+@on_linux
+def test_ranks_are_interrupted_with_the_kernel_and_die_with_it(can_start_ranks, tmp_path):
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    manager, client = start_new_kernel(PATIENCE, cwd=Path(__file__).parents[2], env=environment)
+    try:
+        notebook = Notebook(manager, client)
+        notebook.succeed(SETUP)
+        said = notebook.succeed("%%gpu --ranks 2 -b cpu\nimport os\nprint(os.getsid(0))")
+        endless = """
+            %%gpu --ranks 2 -b cpu
+            spin[1](np.full(1, -1, np.int32))
+            print(kb.comm.allreduce(1))
+            if kb.comm.rank == 1:
+                spin[1](np.zeros(1, np.int32))
+            kb.comm.barrier()
+        """
+        places = ("rank 1 was stopped at Cell In[3], line 5", "rank 0 was stopped")
+        notebook.fail(endless, "KeyboardInterrupt", *places, interrupt=True)
+        again = notebook.succeed("%%gpu --ranks 2\nprint(kb.comm.allreduce(precious.sum()))")
+        assert again == "[ranks 0-1] 999000\n"
+        os.kill(manager.provisioner.pid, signal.SIGKILL)
+        assert survivors(int(said.split()[-1])) == []
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
