@@ -16,9 +16,13 @@ def checks_of(module):
     return [check for name, check in vars(module).items() if name.startswith("check_")]
 
 
+def takes_place(check):
+    return bool(inspect.signature(check).parameters)
+
+
 def run(check, place):
     with nullcontext() if place == "numpy" else kb.use(place):
-        check(*[place][: len(inspect.signature(check).parameters)])
+        check(*[place] * takes_place(check))
 
 
 if __name__ == "__main__":
@@ -26,8 +30,7 @@ if __name__ == "__main__":
     for word in sys.argv[1:]:
         name, _, places = word.partition(":")
         for check in checks_of(importlib.import_module(f"tests.comm.checks.{name}")):
-            takes_place = inspect.signature(check).parameters
-            for place in places.split(",") if takes_place else ["cpu"]:
+            for place in places.split(",") if takes_place(check) else ["cpu"]:
                 try:
                     run(check, place)
                 except BaseException as error:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook.arrays._array import Array
-from kernelbook.cluster.comm._buffers import element_of
+from kernelbook.cluster.comm._buffers import array_for
 from kernelbook.cluster.comm._call import SAME_ROWS
 from kernelbook.cluster.comm._carrier import Carrier
 from kernelbook.cluster.comm._forms import Form, split_rows
@@ -49,7 +49,7 @@ def divided(given: Any, carrier: Carrier) -> tuple[Any, Form, tuple[int, ...]]:
     rows = tuple(form.rows for form in forms)
     form = forms[0].with_rows(sum(rows))
     if isinstance(values[0], Array):
-        joined: Any = Array(values[0]._layout.connection, form.shape, element_of(form))
+        joined: Any = array_for(form, values[0]._layout.connection)
     else:
         joined = np.empty(form.shape, form.dtype)
     start = 0

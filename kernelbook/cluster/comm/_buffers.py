@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,7 +16,10 @@ from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import type_of_dtype
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._resident import as_bytes
+
+_PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,10 @@ def _staging(connection: Connection, nbytes: int) -> Bytes:
     """A GPU copies pinned memory without a detour through the driver's own."""
     if not nbytes or "pinned" not in connection.driver.features:
         return np.empty(nbytes, np.uint8)
-    return view_of(connection.allocate(nbytes, "a message", kind="pinned"), 0, nbytes)
+    # Pinning is slow and the pool matches sizes exactly, so there are only eight to an octave.
+    step = max(1 << nbytes.bit_length() >> 4, _PAGE_BYTES)
+    memory = connection.allocate(-(-nbytes // step) * step, "a message", kind="pinned")
+    return view_of(memory, 0, nbytes)
 
 
 def _outwait_last_tenant(connection: Connection) -> None:
@@ -92,7 +99,8 @@ def host_bytes(value: Any) -> Bytes:
     """Of a NumPy or device array. It waits for the launches before it, and raises their fault."""
     if isinstance(value, Array):
         connection = value._layout.connection
-        connection.wait()
+        if value._live().host is None or not connection.session.is_idle:
+            connection.wait()
         if (view := host_view(value)) is None:
             dense, staged = value._dense(), _staging(connection, value.nbytes)
             with connection.held():
@@ -109,8 +117,18 @@ def device_bytes(array: Array) -> DeviceBytes:
     return DeviceBytes.of(array)
 
 
-def element_of(form: Form) -> Type:
-    return type_of_dtype(np.dtype((form.dtype, form.detail)))
+def array_for(form: Form, connection: Connection) -> Array:
+    """With any contents."""
+    if isinstance(form.type, str):
+        element = _plain_element(form.type, form.detail)
+    else:  # A struct's name may come to mean another class.
+        element = type_of_dtype(np.dtype((form.dtype, form.detail)))
+    return Array._new(layout_of(connection, element, form.shape))
+
+
+@lru_cache(maxsize=64)
+def _plain_element(item: str, shape: tuple[int, ...]) -> Type:
+    return type_of_dtype(np.dtype((item, shape)))
 
 
 class Landing:
@@ -138,7 +156,7 @@ class DirectLanding(Landing):
 
     def __init__(self, form: Form, device: Device, *, is_ordered: bool) -> None:
         """`is_ordered`: it does so on a stream."""
-        self._array = Array(device._connection, form.shape, element_of(form))
+        self._array = array_for(form, device._connection)
         self.buffer = DeviceBytes.of(self._array)
         if not is_ordered:
             _outwait_last_tenant(device._connection)
@@ -154,15 +172,15 @@ class StagedLanding(Landing):
 
     def __init__(self, form: Form, device: Device) -> None:
         connection = device._connection
-        self._array = Array(connection, form.shape, element_of(form))
+        self._array = array_for(form, connection)
         memory = self._array._live()
         self._is_in_place = memory.host is not None
         if self._is_in_place:
             self.buffer = view_of(memory, 0, self._array.nbytes)
         else:
             self.buffer = _staging(connection, self._array.nbytes)
-        if "pinned" in connection.driver.features:
-            _outwait_last_tenant(connection)
+            if "pinned" in connection.driver.features:
+                _outwait_last_tenant(connection)
 
     def finish(self) -> Array:
         if not self._is_in_place:

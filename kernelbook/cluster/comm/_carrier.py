@@ -62,9 +62,6 @@ class Carrier:
     def check_reduction(self, op: str, form: Form) -> None:
         """Raises Unsupported."""
 
-    def check_parts(self, counts: Sequence[Counts]) -> None:
-        """Likewise, for what each rank sends to each in an `alltoall`."""
-
     def connect(self, given: Any) -> None:
         """Before each call, with its argument. The first time, it may be a collective."""
 

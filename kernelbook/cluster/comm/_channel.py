@@ -25,7 +25,8 @@ class Channel:
         self.thread: int | None = None
         """The one that is in a call."""
         self.held: list[Any] = []
-        """Requests and memory that a library may use until this call has finished."""
+        """Requests and memory that a library may use until this call has finished. mpi4py's
+        requests do not all keep their buffers alive."""
         self.exchanges = 0
         """How many this rank has joined."""
         self.each_tick: Callable[[], None] | None = None

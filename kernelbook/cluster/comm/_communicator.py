@@ -222,9 +222,7 @@ class Communicator:
             data, row_bytes = carrier.outgoing(value), form.row_bytes
             everyones = [each.extra for each in call.agree(form, SAME_ROWS, extra=rows)]
             counts = [[n * row_bytes for n in each] for each in everyones]
-            call.is_under_way = False  # If it refuses, it does so on every rank.
-            carrier.check_parts(counts)
-            call.is_under_way, call.nbytes = True, len(data)
+            call.nbytes = len(data)
             received = [each[carrier.channel.rank] for each in everyones]
             call.prepare(sum(map(sum, counts)))
             whole = form.with_rows(sum(received))

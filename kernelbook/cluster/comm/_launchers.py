@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import socket
 import sys
+from pathlib import Path
 from typing import Any
 
 _SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
@@ -53,3 +55,11 @@ def start_mpi() -> Any:
 def is_engine() -> bool:
     """Of ipyparallel, whose controller deals with failures and decides when the ranks end."""
     return "ipyparallel.engine.app" in sys.modules
+
+
+def this_machine() -> str:
+    """Its name is the second choice, as each container has its own."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text()
+    except OSError:
+        return socket.gethostname()

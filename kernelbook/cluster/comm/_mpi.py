@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -31,6 +31,9 @@ from kernelbook.runtime._resident import as_bytes
 
 MOST_BYTES = 1 << 30
 """In one call. Before MPI 4, and so in Open MPI 4 and 5, a count has 31 bits."""
+_CACHED_BYTES = 1 << 20
+"""MPI's reduce and scan allocate room for all that they are given, and are four times as fast on
+pieces of this size."""
 ENVELOPE_TAG, CONTENTS_TAG, PROBE_TAG, _PARTS_TAG = range(4)
 _OPS = {"and": "BAND", "or": "BOR", "xor": "BXOR"}
 _QUERIES = {
@@ -39,12 +42,24 @@ _QUERIES = {
 }
 
 
-def pieces_of(buffer: Any) -> Iterator[tuple[int, Any]]:
+def pieces_of(buffer: Any, most: int | None = None) -> list[tuple[int, Any]]:
     """With the start of each."""
-    if len(buffer) <= MOST_BYTES:
-        return iter([(0, buffer)] * bool(len(buffer)))
-    starts = range(0, len(buffer), MOST_BYTES)
-    return ((start, buffer[start : start + MOST_BYTES]) for start in starts)
+    nbytes, most = len(buffer), most or MOST_BYTES
+    if 0 < nbytes <= most:
+        return [(0, buffer)]
+    return [(start, buffer[start : start + most]) for start in range(0, nbytes, most)]
+
+
+def _by_rank(buffer: Any, counts: Counts) -> dict[int, Any]:
+    return {} if buffer is None else dict(enumerate(parts_of(buffer, counts)))
+
+
+@cache
+def _handles(mpi: Any, dtype: np.dtype[Any], op: str) -> tuple[Any, Any]:
+    """Integers go by their width: Open MPI compares its `unsigned long` as if it had a sign."""
+    is_integer = dtype.kind in "iu"
+    datatype = getattr(mpi, f"{dtype.name.upper()}_T") if is_integer else None
+    return datatype or mpi.Datatype.fromcode(dtype.char), getattr(mpi, _OPS.get(op, op.upper()))
 
 
 @cache
@@ -77,6 +92,7 @@ class Mpi(Carrier):
 
     def broadcast(self, data: Any, root: int) -> None:
         channel = self.channel
+        channel.held.append(data)
         for _, piece in pieces_of(data):
             channel.finish([channel.comm.Ibcast(piece, root)], len(piece) * channel.size)
 
@@ -98,6 +114,8 @@ class Mpi(Carrier):
         op, plain = for_type(op, dtype)
         if dtype == np.float16:
             plain = np.dtype(np.float32)
+        elif op == "sum" and dtype.itemsize < 4 and self.channel.mpi.get_vendor()[0] == "Open MPI":
+            plain = np.dtype(np.int32)  # Its vector code saturates, where integers should wrap.
         data = np.require(items, plain, ("C", "A"))
         is_direct = result is None or (dtype == plain and result.flags.carray)
         into = result if is_direct else np.zeros(result.shape, plain)
@@ -121,59 +139,54 @@ class Mpi(Carrier):
 
     def _reduce_plain(self, call: str, data: Any, into: Any, op: str, root: int | None) -> None:
         channel = self.channel
-        mpi, start = channel.mpi, getattr(channel.comm, f"I{call}")
-        datatype = mpi.Datatype.fromcode(data.dtype.char)
-        options = getattr(mpi, _OPS.get(op) or op.upper()), *([] if root is None else [root])
+        start = getattr(channel.comm, f"I{call}")
+        datatype, operation = _handles(channel.mpi, data.dtype, op)
+        options = (operation,) if root is None else (operation, root)
         channel.held += data, into
-        for first, piece in pieces_of(as_bytes(data)):
+        most = MOST_BYTES if call == "allreduce" else min(MOST_BYTES, _CACHED_BYTES)
+        for first, piece in pieces_of(as_bytes(data), most):
             part = None if into is None else [as_bytes(into)[first : first + len(piece)], datatype]
-            channel.finish([start([piece, datatype], part, *options)], len(piece) * channel.size)
+            channel.finish([start([piece, datatype], part, *options)], data.nbytes * channel.size)
 
     def gather(self, data: Any, into: Any, counts: Counts, root: int | None) -> None:
         channel, total = self.channel, sum(counts)
-        if total > MOST_BYTES:
+        if root is not None or total > MOST_BYTES:
             targets = range(channel.size) if root is None else [root]
-            parts = [] if into is None else parts_of(into, counts)
-            return self._in_pieces([(rank, data) for rank in targets], list(enumerate(parts)))
-        comm, is_even = channel.comm, counts.count(counts[0]) == len(counts)
-        if not is_even and into is not None:
-            into = [into, (counts, starts_of(counts)), channel.mpi.UNSIGNED_CHAR]
-        if root is None:
-            request = (comm.Iallgather if is_even else comm.Iallgatherv)(data, into)
+            return self._deliver(dict.fromkeys(targets, data), _by_rank(into, counts), total)
+        channel.held += data, into
+        if counts.count(counts[0]) == len(counts):
+            request = channel.comm.Iallgather(data, into)
         else:
-            request = (comm.Igather if is_even else comm.Igatherv)(data, into, root)
+            parts = [into, (counts, starts_of(counts)), channel.mpi.UNSIGNED_CHAR]
+            request = channel.comm.Iallgatherv(data, parts)
         channel.finish([request], total * channel.size)
 
     def scatter(self, data: Any, into: Any, counts: Counts, root: int) -> None:
-        channel, total = self.channel, sum(counts)
-        if total > MOST_BYTES:
-            parts = [] if data is None else parts_of(data, counts)
-            return self._in_pieces(list(enumerate(parts)), [(root, into)])
-        if data is not None:
-            data = [data, (counts, starts_of(counts)), channel.mpi.UNSIGNED_CHAR]
-        channel.finish([channel.comm.Iscatterv(data, into, root)], total)
+        self._deliver(_by_rank(data, counts), {root: into}, sum(counts))
 
     def alltoall(self, data: Any, into: Any, counts: Sequence[Counts]) -> None:
-        channel = self.channel
-        sent, received = counts[channel.rank], [each[channel.rank] for each in counts]
-        if max(*map(sum, counts), *map(sum, zip(*counts, strict=True))) > MOST_BYTES:
-            parts = parts_of(data, sent), parts_of(into, received)
-            return self._in_pieces(list(enumerate(parts[0])), list(enumerate(parts[1])))
-        byte = channel.mpi.UNSIGNED_CHAR
-        request = channel.comm.Ialltoallv(
-            [data, (sent, starts_of(sent)), byte], [into, (received, starts_of(received)), byte]
-        )
-        channel.finish([request], sum(map(sum, counts)))
+        channel, total = self.channel, sum(map(sum, counts))
+        if len(data) <= MOST_BYTES and len({n for each in counts for n in each}) == 1:
+            channel.held += data, into
+            return channel.finish([channel.comm.Ialltoall(data, into)], total)
+        received = [each[channel.rank] for each in counts]
+        self._deliver(_by_rank(data, counts[channel.rank]), _by_rank(into, received), total)
 
-    def _in_pieces(self, sends: list[tuple[int, Any]], receipts: list[tuple[int, Any]]) -> None:
-        channel, comm = self.channel, self.channel.comm
+    def _deliver(self, sends: dict[int, Any], receipts: dict[int, Any], total: int) -> None:
+        """As MPI's uneven collectives do, but at any size, and with a faster copy to itself."""
+        channel, comm, rank = self.channel, self.channel.comm, self.channel.rank
+        channel.held += *sends.values(), *receipts.values()
+        is_copied = all(isinstance(each.get(rank), np.ndarray) for each in (sends, receipts))
         requests = [
-            start(piece, rank, _PARTS_TAG)
+            start(piece, other, _PARTS_TAG)
             for start, parts in ((comm.Irecv, receipts), (comm.Isend, sends))
-            for rank, part in parts
+            for other, part in parts.items()
+            if other != rank or not is_copied
             for _, piece in pieces_of(part)
         ]
-        channel.finish(requests, sum(len(part) for _, part in sends + receipts) * channel.size)
+        if is_copied:
+            receipts[rank][:] = sends[rank]
+        channel.finish(requests, total * channel.size)
 
     def expose(self, own: Bytes | None, sizes: Counts) -> Exposure:
         memory = np.empty(sizes[self.channel.rank], np.uint8) if own is None else own

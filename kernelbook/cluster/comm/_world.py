@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import socket
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from kernelbook.cluster.comm._call import Call
 from kernelbook.cluster.comm._communicator import Communicator
+from kernelbook.cluster.comm._launchers import this_machine
 from kernelbook.cluster.comm._mpi import Mpi
+from kernelbook.cluster.comm._nccl import Nccl
+from kernelbook.cluster.comm._shmem import Shmem
 from kernelbook.cluster.comm._state import current, replace
 from kernelbook.runtime._recording import muted
 
@@ -19,6 +19,11 @@ class World(Communicator):
 
     In a process that no launcher started there is one rank, and every call works without MPI.
     """
+
+    nccl = Communicator(Nccl)
+    """The same calls on arrays on `cuda`, through NCCL."""
+    shmem = Communicator(Shmem)
+    """The same calls through OpenSHMEM."""
 
 
 comm = World(Mpi)
@@ -34,10 +39,8 @@ def renew() -> None:
 
 @cache
 def _neighbours() -> list[int]:
-    """The ranks on this machine. Its name is the second choice, as containers have their own."""
-    machine, channel = socket.gethostname(), current().channel
-    with suppress(OSError):
-        machine = Path("/proc/sys/kernel/random/boot_id").read_text()
+    """The ranks on this machine."""
+    machine, channel = this_machine(), current().channel
     with muted(), Call(channel, "local_rank") as call:
         return [n for n, each in enumerate(call.agree(extra=machine)) if each.extra == machine]
 

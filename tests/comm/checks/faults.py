@@ -165,3 +165,14 @@ def check_a_ring_of_receivers_is_found():
     news.wait()
     renew()
     assert_in_step()
+
+
+def check_openshmem_says_how_to_launch():
+    with raises(kb.Unsupported, "these ranks are on MPICH", "oshrun"):
+        comm.shmem.allreduce(ONES)
+
+
+def check_nccl_refuses_host_arrays_on_every_rank():
+    with raises(kb.Unsupported, "NCCL has no calls on host arrays"):
+        comm.nccl.allreduce(ONES)
+    assert_in_step()

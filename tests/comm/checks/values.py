@@ -239,3 +239,7 @@ def check_other_host_data():
     assert_same(comm.allreduce(swapped), np.arange(3, dtype="i4") * size, "numpy")
     stretched = np.broadcast_to(np.float32(2), (2, 2))
     assert_same(comm.allreduce(stretched), np.full((2, 2), 2 * size, "f4"), "numpy")
+
+
+LARGE = (check_sends_keep_their_order_and_never_deadlock,)
+"""Too slow for the debug interpreter."""
