@@ -14,16 +14,16 @@ from kernelbook.cluster.comm._channel import Channel
 from kernelbook.cluster.comm._mpi import PROBE_TAG
 from kernelbook.cluster.comm._post import Post
 
-_Waiters = dict[int, tuple[int, int]]
-"""By rank: whose message it waits for, and how many collectives it has joined."""
+_Waiters = dict[int, tuple[int, int, int]]
+"""By rank: whose message it waits for, how many of those it has had, and how many collectives."""
 
 
 class Sentry:
     def __init__(self, channel: Channel, post: Post) -> None:
         self._channel, self._post = channel, post
-        self._news: dict[int, tuple[int, _Waiters]] = {}
-        """By rank: how many of our messages it had taken, and who was waiting."""
-        self._told: Any = None
+        self._news: dict[int, _Waiters] = {}
+        """By rank: the latest that it has told."""
+        self._told: _Waiters = {}
         self._requests: list[Any] = []
 
     def listen(self) -> None:
@@ -39,21 +39,22 @@ class Sentry:
         self.listen()
         channel, post = self._channel, self._post
         waiters: _Waiters = {}
-        for rank, (taken, chain) in self._news.items():
-            if post.sent[rank] == taken:
+        for rank, chain in self._news.items():
+            if post.sent[rank] == chain[rank][1]:
                 waiters |= chain
         if (source := post.awaited) is None:
-            absent = {rank: each for rank, each in waiters.items() if each[1] < channel.exchanges}
+            absent = {rank: each for rank, each in waiters.items() if each[2] < channel.exchanges}
             if absent:
                 raise self._deadlock(absent)
             return
-        waiters[channel.rank] = source, channel.exchanges
-        if source in waiters:
+        own = source, post.taken[source], channel.exchanges
+        if waiters.get(channel.rank) == own:  # It has gone round, and each rank has vouched for it.
             raise self._deadlock(waiters)
-        if (news := (post.taken[source], waiters)) != self._told:
-            self._told = news
+        waiters[channel.rank] = own
+        if waiters != self._told:
+            self._told = waiters
             self._requests = [request for request in self._requests if not request.Test()]
-            self._requests.append(channel.comm.Isend(marshal.dumps(news), source, PROBE_TAG))
+            self._requests.append(channel.comm.Isend(marshal.dumps(waiters), source, PROBE_TAG))
 
     def _deadlock(self, waiters: _Waiters) -> RuntimeError:
         channel = self._channel
@@ -62,7 +63,7 @@ class Sentry:
         texts[channel.rank] = (
             "reached the end of the program" if is_over else f"waited in {channel.unfinished}"
         )
-        for rank, (source, _) in waiters.items():
+        for rank, (source, *_) in waiters.items():
             texts[rank] = f"waited in recv from rank {source}"
         return RuntimeError(
             f"the ranks would wait for each other for ever:\n{by_rank(texts)}\n"

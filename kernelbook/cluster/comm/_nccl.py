@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from ctypes import c_void_p
 from typing import Any
 
@@ -199,7 +200,8 @@ class Nccl(Carrier):
     def abandon(self) -> None:
         comm, self._comm, self._device = self._comm, c_void_p(), None
         if comm:
-            nccl.load().call("ncclCommAbort", comm)
+            with suppress(RuntimeError):  # It may repeat the failure that is being dealt with.
+                nccl.load().call("ncclCommAbort", comm)
 
 
 def _each_ranks(buffer: DeviceBytes | None, counts: Counts) -> list[tuple[int, DeviceBytes]]:

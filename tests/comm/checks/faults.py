@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -115,18 +114,26 @@ def check_the_users_own_messages_stay_apart():
 
 
 def check_watchers_hear_of_waits():
+    from mpi4py import MPI
+
     heard = []
-    with watched(lambda *news: heard.append(news)):
-        if comm.rank == 2:
-            time.sleep(0.7)
-            comm.send(1, 0)
+
+    def release_rank_2(*news):
+        heard.append(news)
+        if len(heard) == 2:
+            MPI.COMM_WORLD.send(None, 2)
+
+    if comm.rank == 2:
+        MPI.COMM_WORLD.recv(source=0), MPI.COMM_WORLD.recv(source=1)
+        comm.send(1, 0)
+        comm.allreduce(1)
+        return
+    with watched(release_rank_2):
         if comm.rank == 0:
             comm.recv(2)
         comm.allreduce(1)
-    # A rank that was itself held up may have had no wait.
-    expected = ["recv from rank 2", "allreduce", "allreduce"][comm.rank]
-    assert {description for description, _ in heard} <= {expected, "allreduce"}, heard
-    assert len({serial for _, serial in heard}) == len(set(heard)), heard
+    assert heard[0] == heard[1], heard
+    assert heard[0][0] == ["recv from rank 2", "allreduce"][comm.rank], heard
 
 
 def check_renewal_after_an_interrupt():
