@@ -23,6 +23,7 @@ from kernelbook.arrays._creation import (
     zeros_like,
 )
 from kernelbook.arrays._interop import from_dlpack
+from kernelbook.cluster.comm._aborting import guard_if_launched as _guard_if_launched
 from kernelbook.display._controls import color, slider
 from kernelbook.display._inputs import Mouse
 from kernelbook.display._show import show
@@ -268,5 +269,6 @@ def _attach_to_running_ipython() -> None:
         _extension.attach(shell)
 
 
+_guard_if_launched()
 _profile_if_asked()
 _attach_to_running_ipython()

@@ -58,7 +58,7 @@ def on_open_mpi(*arguments, ranks=RANKS, **environment):
         pytest.skip(f"no network namespace is allowed here: {trial.stderr.strip()}")
     launcher = ["oshrun", "--allow-run-as-root", "--oversubscribe", "--mca", "osc", "^rdma"]
     command = [*isolated, *launcher, "-n", str(ranks), sys.executable, *arguments]
-    return _run(command, {"MPI4PY_LIBMPI": "libmpi.so.40"} | environment)
+    return _run(command, environment)
 
 
 def assert_passed(result, ranks=RANKS):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
-import socket
+import platform
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 _SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
 _RANK_VARIABLES = "PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"
 """Of launchers that do not tell the size."""
+_OPEN_MPI = "libmpi.so.40"
 
 
 def running_mpi() -> Any:
@@ -31,7 +34,18 @@ def is_launched() -> bool:
     return any(name in os.environ for name in _RANK_VARIABLES)
 
 
+def _prefer_the_launchers_library() -> None:
+    """mpi4py would take the MPICH of the `cluster` extra, which Open MPI's launcher cannot run."""
+    is_open = "MPI4PY_LIBMPI" not in os.environ and "mpi4py.MPI" not in sys.modules
+    has_mpich = Path(sys.prefix, "bin", "mpichversion").exists()
+    if is_open and has_mpich and "OMPI_COMM_WORLD_SIZE" in os.environ:
+        with suppress(OSError):
+            ctypes.CDLL(_OPEN_MPI)
+            os.environ["MPI4PY_LIBMPI"] = _OPEN_MPI
+
+
 def start_mpi() -> Any:
+    _prefer_the_launchers_library()
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -62,4 +76,4 @@ def this_machine() -> str:
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text()
     except OSError:
-        return socket.gethostname()
+        return platform.node()

@@ -25,7 +25,7 @@ _REDUCIBLE = "int32", "int64", "float32", "float64", "complex64", "complex128"
 """It has int16 too, but Open MPI's sums of those saturate or wrap by their place in the array."""
 _HOW_TO_LAUNCH = (
     "Install Open MPI and `OSHCC=oshcc pip install shmem4py`, and start the ranks with\n"
-    "  MPI4PY_LIBMPI=libmpi.so.40 oshrun --mca osc ^rdma -n 4 python script.py"
+    "  oshrun --mca osc ^rdma -n 4 python script.py"
 )
 
 

@@ -6,12 +6,13 @@ import atexit
 import itertools
 from typing import TYPE_CHECKING, Any
 
+from kernelbook.cluster.comm._aborting import abort_on_uncaught_exceptions
 from kernelbook.cluster.comm._alone import Alone
 from kernelbook.cluster.comm._call import Call
 from kernelbook.cluster.comm._carrier import Carrier
 from kernelbook.cluster.comm._channel import Channel
 from kernelbook.cluster.comm._deadlock import Sentry
-from kernelbook.cluster.comm._ending import abort_on_uncaught_exceptions, take_leave
+from kernelbook.cluster.comm._ending import take_leave
 from kernelbook.cluster.comm._launchers import is_engine, is_launched, running_mpi, start_mpi
 from kernelbook.cluster.comm._mpi import Mpi
 from kernelbook.cluster.comm._post import Post
@@ -67,7 +68,7 @@ def current() -> State:
     _current = State(mpi)
     if _current.channel.size > 1:
         if not is_engine():
-            abort_on_uncaught_exceptions(mpi)
+            abort_on_uncaught_exceptions()
             atexit.register(_end)
         if not was_running:
             _ = _current.channel.comm  # All ranks are at hand now, and may not be later.
