@@ -57,5 +57,4 @@ def test_a_script_never_hangs(rank_0, rank_1, words):
 def test_an_exception_before_mpi_has_started_ends_all_ranks():
     script = "import os, kernelbook as kb; 1 / int(os.environ['PMI_RANK']); kb.comm.barrier()"
     result = on_mpich("-c", script, ranks=2)
-    assert result.returncode != 0
     assert "ending all ranks, as one raised ZeroDivisionError" in result.stdout

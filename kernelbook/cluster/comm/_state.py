@@ -70,7 +70,7 @@ def current() -> State:
         if not is_engine():
             abort_on_uncaught_exceptions()
             atexit.register(_end)
-        if not was_running:
+        if is_engine() or not was_running:
             _ = _current.channel.comm  # All ranks are at hand now, and may not be later.
     return _current
 
