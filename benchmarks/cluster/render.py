@@ -71,7 +71,8 @@ def _fill(row: Row, ranks: int, side: int, spp: int, rounds: int, target: float 
         return sample
 
     with ExitStack() as stack:
-        one, many = (stack.enter_context(kb.Cluster(n, "cpu", threads=1)) for n in (1, ranks))
+        clusters = (kb.Cluster(n, backend="cpu", threads=1) for n in (1, ranks))
+        one, many = map(stack.enter_context, clusters)
         samplers = {
             _ONE_RANK: sampler(one),
             OURS: sampler(many),
