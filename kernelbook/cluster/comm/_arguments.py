@@ -13,6 +13,8 @@ from kernelbook.cluster.comm._call import SAME_ROWS
 from kernelbook.cluster.comm._carrier import Carrier
 from kernelbook.cluster.comm._forms import Form, split_rows
 
+_LISTS = list, tuple
+
 
 def rank_from(given: Any, name: str, size: int) -> int:
     try:
@@ -27,7 +29,7 @@ def rank_from(given: Any, name: str, size: int) -> int:
 
 def has_pieces(given: Any) -> bool:
     """Whether it is a list with an array for each rank, rather than one array's rows."""
-    return isinstance(given, list | tuple) and any(getattr(each, "ndim", 0) for each in given)
+    return isinstance(given, _LISTS) and any(getattr(each, "ndim", 0) for each in given)
 
 
 def divided(given: Any, carrier: Carrier) -> tuple[Any, Form, tuple[int, ...]]:

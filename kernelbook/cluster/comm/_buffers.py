@@ -17,7 +17,6 @@ from kernelbook.lang._annotations import type_of_dtype
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._layout import layout_of
-from kernelbook.runtime._resident import as_bytes
 
 _PAGE_BYTES = 4096
 
@@ -107,7 +106,8 @@ def host_bytes(value: Any) -> Bytes:
                 connection.transfer("download", dense._live(), staged, "kb.comm", None)
             return staged
         value = view
-    return as_bytes(np.ascontiguousarray(value))
+    flat: Bytes = value.ravel().view(np.uint8)
+    return flat
 
 
 def device_bytes(array: Array) -> DeviceBytes:
@@ -143,7 +143,7 @@ class Landing:
 class HostLanding(Landing):
     def __init__(self, form: Form) -> None:
         self._kind, self._array = form.kind, np.empty(form.shape, form.dtype)
-        self.buffer = as_bytes(self._array)
+        self.buffer = self._array.ravel().view(np.uint8)
 
     def finish(self) -> Any:
         if self._kind == HOST:

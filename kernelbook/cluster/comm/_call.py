@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import marshal
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import get_ident
 from typing import Any, NamedTuple, Self
 
 from kernelbook.cluster.comm._channel import Channel
-from kernelbook.cluster.comm._forms import Form
+from kernelbook.cluster.comm._forms import NUMBER, Form
 from kernelbook.runtime._communication import communication
-from kernelbook.runtime._recording import refuse_in_graph
+from kernelbook.runtime._recording import here, refuse_in_graph, taps
 
 EXIT = "exit"
 """The last collective of a script."""
+_Objection = Callable[[], Exception] | None
 _WORTH_A_VOTE = 32 << 20
 _MOST_LINES = 12
 _WITHOUT_REFERENCES = 2
@@ -53,6 +54,10 @@ def encoded(
     return marshal.dumps(plain, _WITHOUT_REFERENCES)
 
 
+_encoded_again = lru_cache(maxsize=64)(encoded)
+"""Not for Python numbers, of which 1, 1.0 and True would be one key."""
+
+
 @lru_cache(maxsize=1024)
 def decoded(data: bytes) -> Statement:
     call, form, *rest = marshal.loads(data)
@@ -83,32 +88,32 @@ SAME_ROWS = Rule(
 SAME_AS_ROOT = Rule(SAME_SHAPE.key, "Pass None on every rank but the root.")
 
 
-class Call(communication):
+class Call:
     """A `with` block around the whole of a call, which is also its span in a profile."""
 
-    __slots__ = "_channel", "is_awaited", "is_under_way", "name"
+    __slots__ = "_channel", "_span", "is_awaited", "is_under_way", "name", "nbytes"
 
     def __init__(self, channel: Channel, name: str, *, is_collective: bool = True) -> None:
-        super().__init__(name, 0)
-        self._channel, self.name = channel, name
+        self._channel, self.name, self.nbytes = channel, name, 0
         self.is_awaited = is_collective
         """The others will wait for a statement, so a failure has to be told to them."""
         self.is_under_way = False
         """A failure would leave the ranks out of step."""
 
     def __enter__(self) -> Self:
-        refuse_in_graph("a call of `kb.comm`")
+        if here.capture is not None:
+            refuse_in_graph("a call of `kb.comm`")
         channel = self._channel
         if channel.unfinished:
             raise RuntimeError(_refusal(channel))
         channel.unfinished, channel.thread = self.name, get_ident()
-        super().__enter__()
+        self._span = communication(self.name, 0).__enter__() if taps else None
         return self
 
     def __exit__(self, *failure: Any) -> None:
         channel, error = self._channel, failure[1]
         try:
-            if self.is_awaited and isinstance(error, Exception):
+            if error is not None and self.is_awaited and isinstance(error, Exception):
                 cause = f"{type(error).__name__}: {error}".partition("\n")[0]
                 channel.exchange(encoded(self.name, failure=cause))
             if error is None or channel.size == 1 or not (self.is_under_way or self._is_cut(error)):
@@ -116,7 +121,9 @@ class Call(communication):
                 channel.held.clear()
         finally:
             channel.thread = None
-            super().__exit__()
+            if self._span is not None:
+                self._span.nbytes = self.nbytes
+                self._span.__exit__()
 
     def _is_cut(self, error: BaseException) -> bool:
         return self.is_awaited and not isinstance(error, Exception)
@@ -128,16 +135,14 @@ class Call(communication):
         op: str | None = None,
         root: int | None = None,
         extra: Any = None,
-    ) -> list[Statement]:
+    ) -> tuple[Statement, ...]:
         """Every rank's statement. If they do not fit together, every rank raises."""
-        mine = encoded(self.name, form, op, root, extra)
+        encode = encoded if form and form.kind == NUMBER else _encoded_again
+        mine = encode(self.name, form, op, root, extra)
         self.is_awaited, self.is_under_way = False, True
-        everyones = self._channel.exchange(mine)
-        if everyones.count(mine) == len(everyones):
-            return [decoded(mine)] * len(everyones)
-        statements = list(map(decoded, everyones))
-        if (error := _disagreement(statements, rule)) is not None:
-            raise self.agreed(error)
+        statements, objection = _judged(self._channel.exchange(mine), rule)
+        if objection is not None:
+            raise self.agreed(objection())
         return statements
 
     def agreed(self, error: Exception) -> Exception:
@@ -171,10 +176,16 @@ def _refusal(channel: Channel) -> str:
     )
 
 
-def _disagreement(statements: Sequence[Statement], rule: Rule) -> Exception | None:
+@lru_cache(maxsize=64)
+def _judged(everyones: tuple[bytes, ...], rule: Rule) -> tuple[tuple[Statement, ...], _Objection]:
+    statements = tuple(map(decoded, everyones))
+    return statements, _objection(statements, rule)
+
+
+def _objection(statements: Sequence[Statement], rule: Rule) -> _Objection:
     if any(each.failure for each in statements):
         failed = [str(each) if each.failure else "" for each in statements]
-        return RuntimeError(f"a collective cannot go on, because\n{by_rank(failed)}")
+        return partial(RuntimeError, f"a collective cannot go on, because\n{by_rank(failed)}")
     if len({each.call for each in statements}) > 1:
         advice = "Every rank has to make the same collective calls, in the same order."
     elif len({(each.op, each.root) for each in statements}) > 1:
@@ -183,7 +194,8 @@ def _disagreement(statements: Sequence[Statement], rule: Rule) -> Exception | No
         advice = rule.advice
     else:
         return None
-    return ValueError(f"the ranks disagree:\n{by_rank([str(s) for s in statements])}\n{advice}")
+    calls = by_rank([str(each) for each in statements])
+    return partial(ValueError, f"the ranks disagree:\n{calls}\n{advice}")
 
 
 def by_rank(texts: Sequence[str]) -> str:

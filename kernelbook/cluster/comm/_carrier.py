@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, ClassVar, Protocol
 
@@ -105,9 +106,14 @@ class Carrier:
         """The channel is given up, perhaps in the middle of a call."""
 
 
+@lru_cache(maxsize=64)
+def _slices(counts: tuple[int, ...]) -> list[slice]:
+    return [slice(start, start + n) for start, n in zip(starts_of(counts), counts, strict=True)]
+
+
 def starts_of(counts: Counts) -> list[int]:
     return [0, *accumulate(counts[:-1])]
 
 
 def parts_of(buffer: Any, counts: Counts) -> list[Any]:
-    return [buffer[start : start + n] for start, n in zip(starts_of(counts), counts, strict=True)]
+    return list(map(buffer.__getitem__, _slices(tuple(counts))))

@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from kernelbook.cluster.comm._waiting import wait_for_partner, wait_for_transfer
 
 _SLOT_BYTES, _LENGTH_BYTES = 192, 4
 _ROOM = _SLOT_BYTES - _LENGTH_BYTES
+
+
+@lru_cache(maxsize=64)
+def _slot_of(data: bytes) -> bytes:
+    return len(data).to_bytes(_LENGTH_BYTES) + data[:_ROOM].ljust(_ROOM)
+
+
+@lru_cache(maxsize=64)
+def _read_slots(slots: bytes) -> tuple[list[int], tuple[bytes, ...] | None]:
+    """The length of each rank's bytes, and those themselves if they all fit."""
+    starts = range(_LENGTH_BYTES, len(slots), _SLOT_BYTES)
+    lengths = [int.from_bytes(slots[start - _LENGTH_BYTES : start]) for start in starts]
+    if max(lengths) > _ROOM:
+        return lengths, None
+    return lengths, tuple(slots[at : at + n] for at, n in zip(starts, lengths, strict=True))
 
 
 class Channel:
@@ -49,27 +64,22 @@ class Channel:
         if not earlier.is_open:
             self._duplication = earlier._duplication
 
-    def exchange(self, mine: bytes) -> list[bytes]:
+    def exchange(self, mine: bytes) -> tuple[bytes, ...]:
         """Every rank's bytes. Each collective starts so, and thus any two of them match."""
         if self.size == 1:
-            return [mine]
-        comm, size = self.comm, self.size
-        slot = len(mine).to_bytes(_LENGTH_BYTES) + mine[:_ROOM].ljust(_ROOM)
-        slots = bytearray(_SLOT_BYTES * size)
+            return (mine,)
+        comm, slot, slots = self.comm, _slot_of(mine), bytearray(_SLOT_BYTES * self.size)
         self.exchanges += 1
         self.held += slot, slots
-        request = comm.Iallgather(slot, slots)
-        wait_for_partner(request.Test, self.unfinished, None, self.each_tick)
-        if len(mine) <= _ROOM and slots == slot * size:
-            return [mine] * size
-        starts = range(_LENGTH_BYTES, len(slots), _SLOT_BYTES)
-        lengths = [int.from_bytes(slots[start - _LENGTH_BYTES : start]) for start in starts]
-        if (most := max(lengths)) > _ROOM:
-            slot, slots = mine.ljust(most), bytearray(most * size)
-            self.held += slot, slots
-            self.finish([comm.Iallgather(slot, slots)], len(slots))
-            starts = range(0, len(slots), most)
-        return [bytes(slots[start : start + n]) for start, n in zip(starts, lengths, strict=True)]
+        wait_for_partner(comm.Iallgather(slot, slots).Test, self.unfinished, None, self.each_tick)
+        lengths, everyones = _read_slots(bytes(slots))
+        if everyones is not None:
+            return everyones
+        most = max(lengths)
+        slot, slots = mine.ljust(most), bytearray(most * self.size)
+        self.held += slot, slots
+        self.finish([comm.Iallgather(slot, slots)], len(slots))
+        return tuple(bytes(slots[n * most : n * most + length]) for n, length in enumerate(lengths))
 
     def finish(self, requests: list[Any], nbytes: int) -> None:
         """Waits for requests whose partners have all arrived."""

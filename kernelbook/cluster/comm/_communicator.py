@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from kernelbook.arrays._array import Array
+from kernelbook.cluster.comm import _divisions as divisions
 from kernelbook.cluster.comm._arguments import divided, has_pieces, rank_from
 from kernelbook.cluster.comm._buffers import host_bytes, value_from
-from kernelbook.cluster.comm._call import SAME_AS_ROOT, SAME_ROWS, SAME_SHAPE, Call
+from kernelbook.cluster.comm._call import SAME_AS_ROOT, SAME_ROWS, SAME_SHAPE, Call, Statement
 from kernelbook.cluster.comm._carrier import Carrier, parts_of
 from kernelbook.cluster.comm._forms import DEVICE, NUMBER, Form
 from kernelbook.cluster.comm._operations import fill_with_identity, fold, operation_for
@@ -51,7 +52,7 @@ class Communicator:
 
     def _carrier(self, name: str, given: Any) -> tuple[State, Carrier]:
         state = current()
-        carrier = state.carrier(self._library)
+        carrier = state.carriers.get(self._library) or state.add_carrier(self._library)
         if name in carrier.lacks:
             raise carrier.refuse(f"`{name}`")
         carrier.connect(given)
@@ -136,9 +137,7 @@ class Communicator:
             value, form = carrier.describe(a)
             op, gets_result = operation_for(op, form), root is None or root == rank
             if form.kind == NUMBER:
-                numbers = [
-                    each.form.detail for each in call.agree(form, SAME_SHAPE, op, root) if each.form
-                ]
+                numbers = _numbers(call.agree(form, SAME_SHAPE, op, root))
                 count = {"scan": rank + 1, "exscan": rank}.get(name, size)
                 call.is_under_way = False
                 return fold(op, numbers[:count], value) if gets_result else None
@@ -172,19 +171,17 @@ class Communicator:
             root = rank_from(root, "root", channel.size) if name == "gather" else None
             value, form = carrier.describe(a)
             data = None if form.kind == NUMBER else carrier.outgoing(value)
-            forms = [each.form for each in call.agree(form, SAME_ROWS, root=root) if each.form]
+            statements = call.agree(form, SAME_ROWS, root=root)
             gets_result = root is None or root == channel.rank
             if data is None:
                 call.is_under_way = False
-                return _array_of([each.detail for each in forms]) if gets_result else None
-            row_bytes, rows = form.row_bytes, [each.rows for each in forms]
-            whole, landing = form.with_rows(sum(rows)), None
-            call.nbytes = whole.nbytes if gets_result else len(data)
-            call.prepare(whole.nbytes)
-            if gets_result:
-                landing = carrier.landing(whole, _device_for(whole, value))
+                return _array_of(_numbers(statements)) if gets_result else None
+            whole, counts, total = divisions.of_gather(statements, channel.rank)
+            call.nbytes = total if gets_result else len(data)
+            call.prepare(total)
+            landing = carrier.landing(whole, _device_for(whole, value)) if gets_result else None
             call.confirm()
-            carrier.gather(data, landing and landing.buffer, [n * row_bytes for n in rows], root)
+            carrier.gather(data, landing and landing.buffer, counts, root)
             call.is_under_way = False
             return landing and landing.finish()
 
@@ -201,13 +198,12 @@ class Communicator:
             value, form, rows = divided(a, carrier) if is_root or a is not None else (None,) * 3
             data = carrier.outgoing(value) if is_root else None
             told = call.agree(form, SAME_AS_ROOT, root=root, extra=rows)[root]
-            assert told.form is not None
-            part, row_bytes = told.form.with_rows(told.extra[channel.rank]), told.form.row_bytes
-            call.nbytes = told.form.nbytes if is_root else part.nbytes
-            call.prepare(told.form.nbytes)
+            part, counts, total = divisions.of_scatter(told, channel.rank)
+            call.nbytes = total if is_root else counts[channel.rank]
+            call.prepare(total)
             landing = carrier.landing(part, _device_for(part, value if is_root else None))
             call.confirm()
-            carrier.scatter(data, landing.buffer, [n * row_bytes for n in told.extra], root)
+            carrier.scatter(data, landing.buffer, counts, root)
             call.is_under_way = False
             return landing.finish()
 
@@ -219,22 +215,26 @@ class Communicator:
         carrier, call = self._collective("alltoall", a)
         with call:
             value, form, rows = divided(a, carrier)
-            data, row_bytes = carrier.outgoing(value), form.row_bytes
-            everyones = [each.extra for each in call.agree(form, SAME_ROWS, extra=rows)]
-            counts = [[n * row_bytes for n in each] for each in everyones]
+            data, rank = carrier.outgoing(value), carrier.channel.rank
+            statements = call.agree(form, SAME_ROWS, extra=rows)
+            whole, counts, total = divisions.of_alltoall(statements, rank)
             call.nbytes = len(data)
-            received = [each[carrier.channel.rank] for each in everyones]
-            call.prepare(sum(map(sum, counts)))
-            whole = form.with_rows(sum(received))
+            call.prepare(total)
             landing = carrier.landing(whole, _device_for(whole, value))
             call.confirm()
             carrier.alltoall(data, landing.buffer, counts)
             call.is_under_way = False
-            return parts_of(landing.finish(), received) if has_pieces(a) else landing.finish()
+            if has_pieces(a):
+                return parts_of(landing.finish(), [each.extra[rank] for each in statements])
+            return landing.finish()
 
     def window(self, a: Any) -> Window:
         """A collective that offers `a` to the others' `put` and `get`. Its length may differ."""
         return Window(*self._carrier("window", a), a)
+
+
+def _numbers(statements: tuple[Statement, ...]) -> list[Any]:
+    return [each.form.detail for each in statements if each.form]
 
 
 def _array_of(numbers: list[Any]) -> np.ndarray[Any, Any]:

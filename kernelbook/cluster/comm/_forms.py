@@ -35,7 +35,7 @@ class Form(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return dtype_of(self.type)
+        return _plain_dtype(self.type) if type(self.type) is str else dtype_of(self.type)
 
     @property
     def rows(self) -> int:
@@ -43,11 +43,11 @@ class Form(NamedTuple):
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.shape[1:]) * dtype_of(self.type).itemsize
+        return _bytes_of(self.type, self.shape[1:])
 
     @property
     def nbytes(self) -> int:
-        return 0 if self.kind == NUMBER else math.prod(self.shape) * dtype_of(self.type).itemsize
+        return 0 if self.kind == NUMBER else _bytes_of(self.type, self.shape)
 
     def with_rows(self, rows: int) -> Form:
         kind = DEVICE if self.kind == DEVICE else HOST
@@ -93,9 +93,21 @@ def dtype_of(spec: Any) -> np.dtype[Any]:
     return own if isinstance(own, np.dtype) and own == record else record
 
 
+@lru_cache(maxsize=256)
+def _bytes_of(spec: Any, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) * dtype_of(spec).itemsize
+
+
+@lru_cache(maxsize=256)
+def _plain_form(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Form:
+    return Form(HOST, dtype.str, shape)
+
+
 def described(given: Any) -> tuple[Any, Form]:
     """The argument as a device array, a NumPy array or a Python number, and its form."""
     if type(given) is np.ndarray:
+        if (dtype := given.dtype).kind in "biufc" and dtype.isnative:
+            return given, _plain_form(dtype, given.shape)
         return _described_host(given, HOST)
     if isinstance(given, np.generic):
         return _described_host(np.asarray(given), SCALAR)
@@ -126,6 +138,7 @@ def _described_host(array: np.ndarray[Any, Any], kind: str) -> tuple[Any, Form]:
     return array, Form(kind, spec_of(dtype), array.shape)
 
 
+@lru_cache(maxsize=64)
 def split_rows(rows: int, parts: int) -> tuple[int, ...]:
     """As `np.array_split` does."""
     each, extra = divmod(rows, parts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,12 @@ def _by_rank(buffer: Any, counts: Counts) -> dict[int, Any]:
     return {} if buffer is None else dict(enumerate(parts_of(buffer, counts)))
 
 
+@lru_cache(maxsize=16)
+def _survey(counts: tuple[Counts, ...]) -> tuple[int, bool]:
+    """Their sum, and whether all are equal."""
+    return sum(map(sum, counts)), len({n for each in counts for n in each}) == 1
+
+
 @cache
 def _handles(mpi: Any, dtype: np.dtype[Any], op: str) -> tuple[Any, Any]:
     """Integers go by their width: Open MPI compares its `unsigned long` as if it had a sign."""
@@ -99,8 +105,10 @@ class Mpi(Carrier):
     def reduce(
         self, call: str, data: Any, into: Any, dtype: np.dtype[Any], op: str, root: int | None
     ) -> None:
-        result = None if into is None else into.view(dtype)
-        self._reduce(call, data.view(dtype), result, op, root)
+        items, result = data.view(dtype), None if into is None else into.view(dtype)
+        if op == "sum" and dtype.char in "ifdl" and items.flags.aligned:  # The commonest, at once.
+            return self._reduce_plain(call, items, result, op, root)
+        self._reduce(call, items, result, op, root)
 
     def _reduce(self, call: str, items: Any, result: Any, op: str, root: int | None) -> None:
         """Gives NumPy's meaning to what MPI lacks or leaves open. Both arrays may be strided."""
@@ -165,8 +173,8 @@ class Mpi(Carrier):
         self._deliver(_by_rank(data, counts), {root: into}, sum(counts))
 
     def alltoall(self, data: Any, into: Any, counts: Sequence[Counts]) -> None:
-        channel, total = self.channel, sum(map(sum, counts))
-        if len(data) <= MOST_BYTES and len({n for each in counts for n in each}) == 1:
+        channel, (total, is_even) = self.channel, _survey(counts)
+        if is_even and len(data) <= MOST_BYTES:
             channel.held += data, into
             return channel.finish([channel.comm.Ialltoall(data, into)], total)
         received = [each[channel.rank] for each in counts]
@@ -176,7 +184,7 @@ class Mpi(Carrier):
         """As MPI's uneven collectives do, but at any size, and with a faster copy to itself."""
         channel, comm, rank = self.channel, self.channel.comm, self.channel.rank
         channel.held += *sends.values(), *receipts.values()
-        is_copied = all(isinstance(each.get(rank), np.ndarray) for each in (sends, receipts))
+        is_copied = type(sends.get(rank)) is type(receipts.get(rank)) is np.ndarray
         requests = [
             start(piece, other, _PARTS_TAG)
             for start, parts in ((comm.Irecv, receipts), (comm.Isend, sends))

@@ -12,7 +12,7 @@ import numpy as np
 from kernelbook.backends._contract import Bytes
 from kernelbook.cluster.comm._buffers import Buffer
 from kernelbook.cluster.comm._channel import Channel
-from kernelbook.cluster.comm._forms import Form
+from kernelbook.cluster.comm._forms import NUMBER, Form
 from kernelbook.cluster.comm._mpi import CONTENTS_TAG, ENVELOPE_TAG, pieces_of
 from kernelbook.cluster.comm._waiting import wait_for_partner
 
@@ -37,11 +37,19 @@ def _read_label(label: bytes) -> tuple[str, Form, bool]:
 
 def label_for(library: str, form: Form, data: Buffer | None) -> tuple[bytes, bool]:
     """And whether the contents follow apart from the envelope."""
-    follows = data is not None and (len(data) > MOST_ENCLOSED or not isinstance(data, np.ndarray))
+    follows = data is not None and (len(data) > MOST_ENCLOSED or type(data) is not np.ndarray)
+    return (_label if form.kind == NUMBER else _label_again)(library, form, follows), follows
+
+
+def _label(library: str, form: Form, follows: bool) -> bytes:
     label = marshal.dumps((library, tuple(form), follows))
     if len(label) > _MOST_LABEL_BYTES:
         raise ValueError(f"{form} takes too long to describe; send its bytes as an array of u8")
-    return len(label).to_bytes(_LENGTH_BYTES) + label, follows
+    return len(label).to_bytes(_LENGTH_BYTES) + label
+
+
+_label_again = lru_cache(maxsize=64)(_label)
+"""Not for Python numbers, of which 1, 1.0 and True would be one key."""
 
 
 class Post:

@@ -42,10 +42,8 @@ class State:
         if not watchers:
             self.sentry.check()
 
-    def carrier(self, kind: type[Carrier]) -> Carrier:
-        if kind not in self.carriers:
-            self.carriers[kind] = kind(self.channel)
-        return self.carriers[kind]
+    def add_carrier(self, library: type[Carrier]) -> Carrier:
+        return self.carriers.setdefault(library, library(self.channel))
 
     @staticmethod
     def next_window_number() -> int:

@@ -145,7 +145,7 @@ class Window:
         if isinstance(array, Array):
             array._live("the window's array")
             array._layout.connection.wait()
-        puts = _merged(self._puts)
+        puts = tuple(_merged(self._puts))
         statements = call.agree(extra=(self._number, self._is_copy, puts))
         if len({each.extra[0] for each in statements}) > 1:
             raise call.agreed(_different_windows(statements))
