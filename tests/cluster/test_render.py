@@ -5,6 +5,7 @@ import importlib
 import os
 import pickle
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -19,6 +20,7 @@ from kernelbook.render._film import Block
 from kernelbook.render._live_pace import Pace
 from kernelbook.render.ranks import _team
 from kernelbook.render.ranks._shares import Shares, rows_in
+from tests.conftest import NAMED_BACKENDS
 from tests.display.test_streaming import Recorder, stays, until
 
 SIZE = 20, 13
@@ -95,6 +97,8 @@ def kept(cluster):
 
 
 def test_the_picture_is_that_of_one_process(cluster, backend):
+    if backend.backend == "vulkan" and "llvmpipe" in backend.name and not NAMED_BACKENDS:
+        pytest.skip("a software driver compiles slowly on each rank, so it runs only if named")
     size = (3, 2) if backend.backend == "debug" else SIZE
     assert_as_alone(kb.Scene.cornell_box(), cluster, size, spp=5, max_depth=3, seed=7)
 
@@ -117,9 +121,9 @@ def test_a_long_render_takes_rounds_and_shows_them(cluster, updates, monkeypatch
     assert "rendering: 100%" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("output", ["radiance", "albedo", "normal", "depth"])
-def test_a_whole_scene_travels(cluster, output):
-    assert_as_alone(still_life()[0], cluster, output=output, seed=2)
+@pytest.mark.parametrize("output", ["albedo", "normal", "depth"])
+def test_every_output_is_shared(cluster, output):
+    assert_as_alone(kb.Scene.cornell_box(), cluster, output=output, seed=2)
 
 
 def test_a_scene_is_an_argument_like_any_other(cluster):
@@ -131,7 +135,7 @@ def test_a_scene_is_an_argument_like_any_other(cluster):
         assert_array_equal(picture, alone)
 
 
-def test_only_changes_are_sent(cluster, updates):
+def test_a_whole_scene_is_sent_and_then_only_its_changes(cluster, updates):
     scene, mesh = still_life()
     picture = assert_as_alone(scene, cluster)
 
@@ -174,7 +178,7 @@ def test_the_ranks_let_go_of_a_scene_that_has_gone(cluster):
     assert kept(cluster) == before
 
 
-def test_a_materials_function_is_never_stale(cluster, run_source):
+def test_a_materials_function_is_never_stale(cluster, run_source, monkeypatch):
     names = run_source("""
         LEVEL = 0.2
 
@@ -183,7 +187,14 @@ def test_a_materials_function_is_never_stale(cluster, run_source):
 
         def paint(surface):
             return vec3(helper())
+
+        def send_paint():
+            return paint.__name__
     """)
+    notebook = type("Main", (), {})()
+    notebook.__dict__ = names
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    cluster.run(names["send_paint"])  # The ranks keep this one under its name.
     scene = wall(names["paint"])
     with kb.live(scene, (4, 3), spp=2, tonemap=False, cluster=cluster) as view:
         assert (view.snapshot()[..., :3] == 51).all()
@@ -195,8 +206,16 @@ def test_a_materials_function_is_never_stale(cluster, run_source):
             view.snapshot()
         run_source("def paint(surface):\n    return vec3(helper() / 2)")
         assert (view.snapshot()[..., :3] == 51).all()
-    for picture in cluster.run(lambda scene: scene.render((4, 3), 2), scene):
-        assert_allclose(picture, 0.2, atol=1e-5)
+
+    def on_first_rank(scene):
+        return kb.comm.rank == 0 and scene.render((4, 3), 2)
+
+    assert_allclose(cluster.run(on_first_rank, scene)[0], 0.2, atol=1e-5)
+    cluster.scatter("LEVEL", np.zeros(3))
+    with pytest.raises(kb.RankError, match="LEVEL"):
+        level(scene, cluster)
+    run_source("LEVEL = 0.8 / 2")
+    assert level(scene, cluster) == 0.2
 
 
 def test_a_material_of_ones_own_is_sent_once(cluster, run_source, updates):
