@@ -158,11 +158,14 @@ class Mpi(Carrier):
 
     def gather(self, data: Any, into: Any, counts: Counts, root: int | None) -> None:
         channel, total = self.channel, sum(counts)
-        if root is not None or total > MOST_BYTES:
+        is_even = counts.count(counts[0]) == len(counts)
+        if total > MOST_BYTES or not (is_even or root is None):
             targets = range(channel.size) if root is None else [root]
             return self._deliver(dict.fromkeys(targets, data), _by_rank(into, counts), total)
         channel.held += data, into
-        if counts.count(counts[0]) == len(counts):
+        if root is not None:
+            request = channel.comm.Igather(data, into, root)
+        elif is_even:
             request = channel.comm.Iallgather(data, into)
         else:
             parts = [into, (counts, starts_of(counts)), channel.mpi.UNSIGNED_CHAR]
