@@ -15,6 +15,7 @@ from kernelbook.cluster._engines import Engines, new_client
 from kernelbook.cluster._extra import INSTALL
 from kernelbook.cluster._labels import alike
 from kernelbook.cluster._processes import Processes
+from kernelbook.cluster.comm._world import comm, stand_apart
 
 VERSION: str = sys.modules["kernelbook"].__version__
 _SECONDS_TO_START = 60.0
@@ -41,8 +42,7 @@ class Seat(NamedTuple):
 
 
 def seat() -> Seat:
-    from kernelbook.cluster.comm._world import comm
-
+    stand_apart(None)
     cores = frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ())
     where = os.getpid(), socket.gethostname(), cores, usable_cores()
     return Seat(VERSION, comm.rank, comm.size, *where)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import sys
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 from kernelbook.cluster._clocks import Clocks, Run, Trip, Visit, clock_name
+from kernelbook.cluster.comm._world import comm
 from kernelbook.profiler._data import Event, ProfileData
 from kernelbook.profiler._merging import Job, Part
 from kernelbook.profiler._recorder import Recorder, describe_place
@@ -65,12 +65,7 @@ class Recording:
         data = recorder.data()
         visit = Visit(clock_name(), recorder.began, recorder.ended or perf_counter())
         outside = describe_place(self._outside)[:2]
-        return _Result(data, visit, socket.gethostname(), _size(), outside)
-
-
-def _size() -> int:
-    mpi = sys.modules.get("mpi4py.MPI")
-    return int(mpi.COMM_WORLD.size) if mpi and mpi.Is_initialized() else 1
+        return _Result(data, visit, socket.gethostname(), comm.size, outside)
 
 
 @contextmanager
@@ -79,7 +74,7 @@ def recording(request: Request | None) -> Iterator[Recording]:
     if request is None:
         yield Recording()
         return
-    recorder = Recorder(request.room // _size())
+    recorder = Recorder(request.room // comm.size)
     with recorder.recording(request.lines):
         yield Recording(recorder, callers_place())
 

@@ -22,7 +22,7 @@ from kernelbook.cluster._names import Names
 from kernelbook.cluster._pickling import Packer, Parcel, to_frames
 from kernelbook.cluster._variables import Plan, Variables
 from kernelbook.cluster._verdicts import error_of
-from kernelbook.cluster.comm._world import renew
+from kernelbook.cluster.comm._world import renew, stand_apart
 from kernelbook.runtime._scope import latest_use, state
 
 Call = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
@@ -38,7 +38,8 @@ class Session:
         self._backend = backend
         self._queue, self._turn = threading.Lock(), threading.Lock()
         self._needs_renewal = engines.processes is None  # An earlier notebook may have left a mess.
-        self._measure = _Errands(self)
+        self._has_mpi = True
+        self._measure: _Errands | None = _Errands(self)
         try:
             seats = self._take_seats()
             parts = shares(seats)
@@ -56,6 +57,10 @@ class Session:
                     f"this is kernelbook {VERSION}, but {version} runs on {who}; "
                     "install one version on all machines"
                 )
+        if self.size > 1 and self.engines.processes is None and all(s.size == 1 for s in seats):
+            self._has_mpi, self._measure = False, None
+            self._errand([(stand_apart, ((rank, self.size),), {}) for rank in range(self.size)])
+            return seats
         if sorted((each.rank, each.size) for each in seats) != [
             (rank, self.size) for rank in range(self.size)
         ]:
@@ -124,7 +129,8 @@ class Session:
 
     def _addressed(self, orders: Sequence[Order]) -> Sequence[Sequence[Any]]:
         each = [to_frames(order) for order in orders]
-        if len(each) < self.size and sum(frame.nbytes for frame in each[0]) > _WORTH_RELAYING:
+        is_large = sum(frame.nbytes for frame in each[0]) > _WORTH_RELAYING
+        if len(each) < self.size and is_large and self._has_mpi:
             return [(len(each[0]), *each[0]), *[(len(each[0]),)] * (self.size - 1)]
         return [(0, *frames) for frames in each] * (self.size // len(each))
 

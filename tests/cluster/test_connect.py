@@ -55,3 +55,15 @@ def test_an_mpi_job_is_joined_left_running_and_watched(can_start_ranks, tmp_path
         with pytest.raises(kb.RankError, match=r"(?s)ranks? (0-)?1 .* ended.*Start the engines"):
             cluster.run(lambda: os._exit(1) if kb.comm.rank else kb.comm.barrier())
         assert cluster.closed
+
+
+def test_engines_without_mpi_work_but_cannot_talk(can_start_ranks, tmp_path, monkeypatch):
+    with launched("local", tmp_path, monkeypatch) as theirs:
+        cluster = kb.Cluster.connect(theirs, size=2, backend="cpu")
+        with kb.profile() as profile:
+            found = cluster.run(lambda a: (kb.comm.rank, kb.array(a).size), np.ones(100_000))
+        assert found == [(0, 100_000), (1, 100_000)]
+        assert sorted(profile.events.query("kind == 'upload'")["rank"]) == [0, 1]
+        with pytest.raises(kb.RankError, match="ranks 0-1 raised Unsupported: `barrier` needs MPI"):
+            cluster.run(kb.comm.barrier)
+        cluster.close()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from kernelbook._errors import Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.cluster.comm import _divisions as divisions
 from kernelbook.cluster.comm._arguments import divided, has_pieces, rank_from
@@ -34,23 +35,31 @@ class Communicator:
     They take NumPy arrays, device arrays and numbers, and give back the same kind.
     """
 
+    _apart: ClassVar[tuple[int, int] | None] = None
+    """The rank and size on a cluster whose engines are not one MPI job."""
+
     def __init__(self, library: type[Carrier]) -> None:
         self._library = library
 
     @property
     def rank(self) -> int:
         """This process's number, from 0."""
-        return current().channel.rank
+        return self._apart[0] if self._apart else current().channel.rank
 
     @property
     def size(self) -> int:
         """The number of ranks."""
-        return current().channel.size
+        return self._apart[1] if self._apart else current().channel.size
 
     def __repr__(self) -> str:
         return f"<rank {self.rank} of {self.size}, on {self._library.title}>"
 
     def _carrier(self, name: str, given: Any) -> tuple[State, Carrier]:
+        if self._apart:
+            raise Unsupported(
+                f"`{name}` needs MPI, but this cluster's engines are not one MPI job\n"
+                "Start them all with one `mpiexec` or `srun`, as `ipengine --mpi`."
+            )
         state = current()
         carrier = state.carriers.get(self._library) or state.add_carrier(self._library)
         if name in carrier.lacks:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
-
-from kernelbook.cluster.comm._call import Call
 from kernelbook.cluster.comm._communicator import Communicator
-from kernelbook.cluster.comm._launchers import this_machine
 from kernelbook.cluster.comm._mpi import Mpi
 from kernelbook.cluster.comm._nccl import Nccl
 from kernelbook.cluster.comm._shmem import Shmem
-from kernelbook.cluster.comm._state import current, replace
-from kernelbook.runtime._recording import muted
+from kernelbook.cluster.comm._state import replace
 
 
 class World(Communicator):
@@ -37,18 +32,10 @@ def renew() -> None:
     replace()
 
 
-@cache
-def _neighbours() -> list[int]:
-    """The ranks on this machine."""
-    machine, channel = this_machine(), current().channel
-    with muted(), Call(channel, "local_rank") as call:
-        return [n for n, each in enumerate(call.agree(extra=machine)) if each.extra == machine]
+def stand_apart(rank_and_size: tuple[int, int] | None) -> None:
+    """Numbers an engine that has no way to the others. None undoes it."""
+    Communicator._apart = rank_and_size
 
 
-def local_rank() -> int:
-    """Among the ranks on this machine. The first call of this or `local_size` is a collective."""
-    return _neighbours().index(comm.rank)
-
-
-def local_size() -> int:
-    return len(_neighbours())
+def stands_apart() -> bool:
+    return Communicator._apart is not None

@@ -11,7 +11,7 @@ import kernelbook as kb
 from kernelbook import Array, comm, f32
 from kernelbook.cluster.comm import _waiting
 from kernelbook.cluster.comm._mpi import Mpi
-from kernelbook.cluster.comm._world import local_rank, local_size, renew
+from kernelbook.cluster.comm._world import renew
 from tests.comm.checks.samples import raises
 
 ONES = np.ones(4, "f4")
@@ -33,10 +33,6 @@ def watched(watcher):
 
 def interrupt(*_):
     os.kill(os.getpid(), signal.SIGINT)
-
-
-def check_local_ranks():
-    assert (local_rank(), local_size()) == (comm.rank, 3)
 
 
 def check_disagreements_name_each_rank():

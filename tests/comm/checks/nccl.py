@@ -4,7 +4,7 @@ import numpy as np
 
 import kernelbook as kb
 from kernelbook import comm
-from kernelbook.cluster.comm._world import local_rank, renew
+from kernelbook.cluster.comm._world import renew
 from tests.comm.checks.samples import Particle, raises, sample
 from tests.comm.checks.values import UFUNCS
 
@@ -12,7 +12,7 @@ nccl = comm.nccl
 
 
 def gpu():
-    return kb.device("cuda", local_rank())
+    return kb.device("cuda", kb.comm.rank)
 
 
 def assert_same(result, expected):
