@@ -36,9 +36,15 @@ class Engines:
         self.client, self.processes = client, processes
         self.ids: list[int] = client.ids
         self.is_closed = False
+        self.interrupt_name = "SIGINT"
         self._owns_client, self._owner = owns_client, os.getpid()
         self._question: tuple[Any, float] | None = None
         self._signals: list[Any] = []
+
+    def soon(self, function: Callable[[], None]) -> None:
+        """On the client's own thread, which no interrupt reaches."""
+        with suppress(RuntimeError):  # It has been closed, which counts as a loss.
+            self.client._io_loop.add_callback(function)
 
     def send(self, rank: int, function: Any, frames: Sequence[Any], listener: Listener) -> None:
         def replied(future: Any) -> None:
@@ -60,9 +66,11 @@ class Engines:
 
     def interrupt(self, rank: int) -> None:
         if self.processes is not None:
-            return self.processes.signal(rank, signal.SIGINT)
+            return self.processes.signal(rank, signal.Signals[self.interrupt_name])
         with suppress(IndexError, KeyError, OSError):  # It has just ended.
-            self._signals.append(self.client.send_signal(signal.SIGINT, self.ids[rank], False))
+            self._signals.append(
+                self.client.send_signal(self.interrupt_name, self.ids[rank], False)
+            )
 
     def await_signals(self) -> None:
         """One that came late would stop the next job."""

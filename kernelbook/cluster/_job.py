@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,14 +43,22 @@ class Job:
         self.losses: dict[int | str, str] = {}
         self.last_words = ""
         self.unfinished: set[int] = set()
-        self.was_interrupted = self.is_deadlocked = False
+        self.is_deadlocked = False
         self._engines, self._is_interruptible = engines, is_interruptible
         self._events: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
         self._folder = Folder(len(engines.ids))
         self._printing: set[int] = set()
         self._failed_at: float | None = None
         self._signalled: dict[int, float] = {}
-        self._has_given_up = False
+        self._interrupted_at: float | None = None
+        self._has_started = self._has_given_up = False
+        self._orders: list[tuple[int, Sequence[Any]]] = []
+        self._replies: dict[int, Any] = {}
+        """Not among the events, one of which an interrupt may drop."""
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self._interrupted_at is not None
 
     @property
     def failed(self) -> bool:
@@ -60,37 +69,50 @@ class Job:
 
         `orders` has the arguments of `serve` for each rank.
         """
-        pending = list(enumerate(orders))
+        self._orders = list(enumerate(orders))
         while True:
             try:
-                if not self.was_interrupted:
-                    self._send(pending)
+                self._start()
                 self._watch()
                 self._await_output()
                 break
             except KeyboardInterrupt:
-                self._has_given_up = self.was_interrupted
-                self.was_interrupted = True
-                self._fail()
+                self._take_interrupt()
         self._engines.await_signals()
         self._folder.finish()
 
-    def _send(self, orders: Sequence[tuple[int, Sequence[Any]]]) -> None:
-        self._look_for_losses()
-        for rank, frames in () if self.losses else orders:
+    def _start(self) -> None:
+        """All ranks get the job or none does, whenever an interrupt comes."""
+        if not self._has_started:
+            self._look_for_losses()
+            ranks = set() if self.losses else {rank for rank, _ in self._orders}
+            self.unfinished, self._printing, self._has_started = ranks, set(ranks), True
+        if self.unfinished:
+            self._engines.soon(self._send)
+
+    def _send(self) -> None:
+        orders, self._orders = self._orders, []
+        for rank, arguments in orders:
+            listener = partial(_post, self._events, self._replies, rank)
             try:
-                self._engines.send(rank, _rank.serve, frames, partial(_post, self._events, rank))
-            except (IndexError, KeyError, OSError, RuntimeError):  # It has just ended.
-                self.losses[rank] = "has ended"
-                return
-            self.unfinished.add(rank)
-            self._printing.add(rank)
+                self._engines.send(rank, _rank.serve, arguments, listener)
+            except Exception as error:
+                listener("reply", error)
+
+    def _take_interrupt(self) -> None:
+        now = time.monotonic()
+        self._interrupted_at = self._interrupted_at or now
+        # A view's thread is interrupted over and over, and a double click is one wish.
+        is_by_user = threading.current_thread() is threading.main_thread()
+        self._has_given_up |= is_by_user and now - self._interrupted_at > _GRACE_SECONDS
+        self._fail()
 
     def _watch(self) -> None:
         while self.unfinished and not (self._has_given_up or self._engines.is_closed):
             deadline = time.monotonic() + _TICK_SECONDS
             while self.unfinished and self._hear_until(deadline):
                 pass
+            self._take_replies()
             if not self.unfinished:
                 break
             self._folder.show_due()
@@ -120,7 +142,7 @@ class Job:
         except queue.Empty:
             return False
         if kind == "reply":
-            self._take_reply(rank, message)
+            self._take_replies()
         elif kind == "stream":
             self._folder.write(rank, message["content"]["name"], message["content"]["text"])
         elif kind in ("display_data", "execute_result"):
@@ -131,11 +153,15 @@ class Job:
             self._take_report(rank, message["buffers"])
         return True
 
+    def _take_replies(self) -> None:
+        for rank in [rank for rank in list(self._replies) if rank in self.unfinished]:
+            self._take_reply(rank, self._replies[rank])
+
     def _take_reply(self, rank: int, reply: Any) -> None:
         name = getattr(reply, "ename", type(reply).__name__)
         if not isinstance(reply, BaseException):
             answer = from_frames(reply)
-        elif name == "EngineError":
+        elif not hasattr(reply, "ename") or name == "EngineError":
             self._look_for_losses()
             self.losses.setdefault(rank, "has ended")
             answer = Answer()
@@ -143,12 +169,12 @@ class Job:
             summary = f"{name}: {getattr(reply, 'evalue', reply)}"
             answer = Answer(failure=Failure(summary, is_interrupt=name == "KeyboardInterrupt"))
         self.answers[rank] = answer
-        self.unfinished.discard(rank)
         if answer.failure is None or not answer.failure.is_interrupt:
             self.waits.pop(rank, None)
         if answer.failure is not None or self.losses:
             self._fail()
         self._note_progress()
+        self.unfinished.discard(rank)
 
     def _take_report(self, rank: int, buffers: Any) -> None:
         from ipyparallel.serialize import deserialize_object
@@ -200,5 +226,9 @@ class Job:
                 self._engines.interrupt(rank)
 
 
-def _post(events: queue.SimpleQueue[Any], rank: int, kind: str, message: Any) -> None:
+def _post(
+    events: queue.SimpleQueue[Any], replies: dict[int, Any], rank: int, kind: str, message: Any
+) -> None:
+    if kind == "reply":
+        replies[rank] = message
     events.put((rank, kind, message))

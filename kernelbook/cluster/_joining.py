@@ -15,6 +15,7 @@ from kernelbook.cluster._engines import Engines, new_client
 from kernelbook.cluster._extra import INSTALL
 from kernelbook.cluster._labels import alike
 from kernelbook.cluster._processes import Processes
+from kernelbook.cluster._rank import INTERRUPT
 from kernelbook.cluster.comm._world import comm, stand_apart
 
 VERSION: str = sys.modules["kernelbook"].__version__
@@ -39,6 +40,7 @@ class Seat(NamedTuple):
     host: str
     cores: frozenset[int]
     usable_cores: int
+    interrupt_name: str = INTERRUPT.name
 
 
 def seat() -> Seat:

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +38,8 @@ class _State:
 
 
 state = _State()
+INTERRUPT: signal.Signals = getattr(signal, "SIGUSR2", signal.SIGINT)
+"""SIGINT could also strike the engine's own code around a job, and lose the reply."""
 _refusals: dict[str, str] = {}
 """Why each of these variables of the notebook is missing here."""
 
@@ -51,7 +53,7 @@ def settle(local_rank: int, threads: int, backend: str | None) -> None:
 
 def serve(relayed: int, *frames: memoryview) -> tuple[memoryview, ...]:
     """An order for all may be given to rank 0 alone; `relayed` is then its number of frames."""
-    signal.signal(signal.SIGINT, _interrupt)  # The engine puts its own back after the reply.
+    signal.signal(INTERRUPT, _interrupt)
     state.is_rank = True
     answer = Answer()
     _waiting.watchers.append(_report_wait)
@@ -175,6 +177,11 @@ def _changes(before: dict[str, Any], variables: dict[str, Any]) -> dict[str, str
             is_array = isinstance(value, np.ndarray | Array)
             changes[name] = "array" if is_array else "data" if is_data else "code"
     return changes
+
+
+def do_all(chores: Sequence[Callable[[], object]]) -> None:
+    for chore in chores:
+        chore()
 
 
 def bind(name: str, value: Any) -> None:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernelbook._errors import BackendUnavailable, RankError
@@ -20,8 +18,9 @@ from kernelbook.cluster._labels import alike
 from kernelbook.cluster._messages import Order, Setting, Shipment
 from kernelbook.cluster._names import Names
 from kernelbook.cluster._pickling import Packer, Parcel, to_frames
+from kernelbook.cluster._turns import Turns
 from kernelbook.cluster._variables import Plan, Variables
-from kernelbook.cluster._verdicts import error_of
+from kernelbook.cluster._verdicts import cause_of_loss, error_of
 from kernelbook.cluster.comm._world import renew, stand_apart
 from kernelbook.runtime._scope import latest_use, state
 
@@ -34,9 +33,11 @@ class Session:
     def __init__(self, engines: Engines, backend: str | None, threads: int | None) -> None:
         self.engines, self.size = engines, len(engines.ids)
         self.variables = Variables()
-        self.was_lost = False
+        self.chores: list[Callable[[], object]] = []
+        """Calls for the ranks to make before their next job. A finaliser cannot wait for one."""
+        self._end = "is closed"
         self._backend = backend
-        self._queue, self._turn = threading.Lock(), threading.Lock()
+        self._turns = Turns()
         self._needs_renewal = engines.processes is None  # An earlier notebook may have left a mess.
         self._has_mpi = True
         self._measure: _Errands | None = _Errands(self)
@@ -51,6 +52,7 @@ class Session:
 
     def _take_seats(self) -> list[Seat]:
         seats: list[Seat] = self.errand(seat)
+        self.engines.interrupt_name = seats[0].interrupt_name
         for version, who in alike({each.rank: each.version for each in seats}).items():
             if version != VERSION:
                 raise BackendUnavailable(
@@ -74,35 +76,30 @@ class Session:
             self.engines.processes.pids = {each.rank: each.pid for each in seats}
         return [seats[number] for number in order]
 
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """With one lock, a live view would take every turn."""
-        with self._queue:
-            self._turn.acquire()
-        try:
-            yield
-        finally:
-            self._turn.release()
-
     def run(self, calls: Sequence[Call], names: Names | None = None) -> list[Any]:
         """`calls` has one for all ranks, or one for each. `names` are the variables it reads."""
         packer = Packer()
         packer.names.add(names or Names())
         parcels = [_packed(packer, call) for call in calls]
-        with self._alone():
-            if self._needs_renewal:
-                self.errand(renew)
-                self._needs_renewal = False
-            plan, request = self.variables.plan(packer), profiles.request(self._measure)
-            for name in plan.replaced:
-                print(_REPLACED.format(name), file=sys.stderr)
-            setting = self._setting()
-            job = self._job([Order(p, plan.shipment, setting, request, True) for p in parcels])
-            self._note_variables(job, plan)
-            if request is not None:
-                recorded = {r: a.profile for r, a in job.answers.items() if a.profile is not None}
-                profiles.merge(request, recorded, None if job.failed else self._measure)
-        return self._results(job)
+        return self._results(self._turns.take(lambda: self._take_turn(packer, parcels)))
+
+    def _take_turn(self, packer: Packer, parcels: Sequence[Parcel]) -> Job:
+        if self._needs_renewal:
+            self.errand(renew)
+            self._needs_renewal = False
+        if chores := list(self.chores):
+            self.errand(_rank.do_all, chores)
+            del self.chores[: len(chores)]
+        plan, request = self.variables.plan(packer), profiles.request(self._measure)
+        for name in plan.replaced:
+            print(_REPLACED.format(name), file=sys.stderr)
+        setting = self._setting()
+        job = self._job([Order(each, plan.shipment, setting, request, True) for each in parcels])
+        self._note_variables(job, plan)
+        if request is not None:
+            recorded = {r: a.profile for r, a in job.answers.items() if a.profile is not None}
+            profiles.merge(request, recorded, None if job.failed else self._measure)
+        return job
 
     def errand(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """A short job of kernelbook's own, by the thread whose turn it is."""
@@ -114,14 +111,16 @@ class Session:
 
     def _job(self, orders: Sequence[Order]) -> Job:
         self._check_open()
+        addressed, needed_renewal = self._addressed(orders), self._needs_renewal
         job = Job(self.engines, is_interruptible=orders[0].is_interruptible)
         try:
-            job.run(self._addressed(orders))
+            self._needs_renewal = True
+            job.run(addressed)
+            self._needs_renewal = needed_renewal or job.failed
         finally:
-            self._needs_renewal |= job.failed
             was_closed = self.engines.is_closed
             if (job.losses or job.unfinished) and not was_closed:
-                self.was_lost = True
+                self._end = f"was closed when {cause_of_loss(job)}"
                 self.engines.close(gently=False)
         if was_closed:
             raise RankError("the cluster was closed while it ran this")
@@ -136,8 +135,9 @@ class Session:
 
     def _check_open(self) -> None:
         if self.engines.is_closed:
-            why = "was closed when it lost a rank" if self.was_lost else "is closed"
-            raise RankError(f"this cluster {why}; start another with `kb.Cluster({self.size})`")
+            fix = f"start another with `kb.Cluster({self.size})`"
+            fix = fix if self.engines.processes else "join one with `kb.Cluster.connect`"
+            raise RankError(f"this cluster {self._end}; {fix}")
 
     def _results(self, job: Job) -> list[Any]:
         if job.failed:
@@ -164,7 +164,7 @@ class Session:
         )
 
     def close(self) -> None:
-        self.engines.close(gently=not self._turn.locked())
+        self.engines.close(gently=not self._turns.is_taken)
 
 
 _REPLACED = (

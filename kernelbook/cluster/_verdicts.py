@@ -40,6 +40,10 @@ def error_of(job: Job, *, is_local: bool) -> BaseException:
     return RankError("\n".join(lines), tuple(sorted(at_fault)), errors)
 
 
+def cause_of_loss(job: Job) -> str:
+    return next(iter(_losses(job.losses, "")), f"{label(job.unfinished)} did not stop")
+
+
 _ENDED = (
     "The cluster was closed, and its variables are gone; the notebook's are intact. "
     "The next `--ranks` cell, or `kb.Cluster(n)`, starts a new one."

@@ -58,7 +58,7 @@ def test_an_mpi_job_is_joined_left_running_and_watched(can_start_ranks, tmp_path
 
 
 def test_engines_without_mpi_work_but_cannot_talk(can_start_ranks, tmp_path, monkeypatch):
-    with launched("local", tmp_path, monkeypatch) as theirs:
+    with launched("local", tmp_path, monkeypatch) as theirs, kb.use("cpu"):
         cluster = kb.Cluster.connect(theirs, size=2, backend="cpu")
         with kb.profile() as profile:
             found = cluster.run(lambda a: (kb.comm.rank, kb.array(a).size), np.ones(100_000))
@@ -66,4 +66,7 @@ def test_engines_without_mpi_work_but_cannot_talk(can_start_ranks, tmp_path, mon
         assert sorted(profile.events.query("kind == 'upload'")["rank"]) == [0, 1]
         with pytest.raises(kb.RankError, match="ranks 0-1 raised Unsupported: `barrier` needs MPI"):
             cluster.run(kb.comm.barrier)
+        scene = kb.Scene.cornell_box()
+        shared, alone = (scene.render((8, 8), spp=5, cluster=each) for each in (cluster, None))
+        np.testing.assert_allclose(shared, alone, rtol=1e-4, atol=1e-6)
         cluster.close()

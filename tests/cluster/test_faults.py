@@ -2,11 +2,13 @@
 
 import ctypes
 import os
+import random
 import signal
 import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -117,11 +119,23 @@ def test_an_interrupt_stops_python_kernels_and_waits(cluster, tmp_path):
     assert still_works(cluster)
 
 
+def test_interrupts_at_any_moment_leave_the_cluster_whole(cluster):
+    rng = random.Random(5)
+    for _ in range(int(os.environ.get("KERNELBOOK_TEST_INTERRUPTS", 6))):
+        timer = threading.Timer(0.01 + rng.random() / 10, os.kill, (os.getpid(), signal.SIGINT))
+        with suppress(KeyboardInterrupt):
+            timer.start()
+            while timer.is_alive():
+                assert still_works(cluster)
+            time.sleep(2)  # Python drops an interrupt that lands in a finaliser.
+    assert still_works(cluster)
+
+
 def test_a_rank_that_ignores_interrupts_is_ended(can_start_ranks, tmp_path, monkeypatch):
     monkeypatch.setattr("kernelbook.cluster._job._MOST_SECONDS_TO_STOP", 1.0)
 
     def work():
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
         (tmp_path / "deaf").touch()
         time.sleep(600)
 
@@ -142,7 +156,7 @@ def test_a_crashed_rank_is_named_and_takes_the_cluster_with_it(can_start_ranks):
         cluster.run(lambda: ctypes.string_at(0) if kb.comm.rank else kb.comm.barrier())
     assert caught.value.ranks == (1,)
     assert survivors(session) == []
-    with pytest.raises(kb.RankError, match=r"lost a rank; start another with `kb.Cluster\(2\)`"):
+    with pytest.raises(kb.RankError, match=r"closed when rank 1 was killed .* `kb.Cluster\(2\)`"):
         cluster.run(print)
 
 

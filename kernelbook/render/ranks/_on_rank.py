@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbook.cluster.comm._world import comm
+from kernelbook.cluster.comm._world import comm, stands_apart
 from kernelbook.raytrace._accel import Instance
 from kernelbook.render._film import SAMPLES_IN_F32, Block, LongExposure, Shot
 from kernelbook.render._own_materials import nameless
@@ -31,7 +31,6 @@ class Picture(NamedTuple):
 class Round(NamedTuple):
     """One job of a picture. The last sums the ranks' samples."""
 
-    freed: Sequence[str]
     scene: str
     update: Update | None
     picture: Picture
@@ -94,9 +93,11 @@ class _Copy:
             )
 
 
+def forget(name: str) -> None:
+    _kept.pop(name, None)
+
+
 def take_round(given: Round) -> Report:
-    for name in given.freed:
-        _kept.pop(name, None)
     scene, (name, shot, spp) = _up_to_date(given.scene, given.update), given.picture
     exposure = _prepared(scene, shot) if given.is_first else _kept.pop(name)
     began = time.perf_counter()
@@ -107,7 +108,7 @@ def take_round(given: Round) -> Report:
         _kept[name] = exposure
         return Report(seconds, None)
     sums = exposure.sums().astype(np.float32 if spp <= SAMPLES_IN_F32 else np.float64, copy=False)
-    return Report(seconds, comm.reduce(sums))
+    return Report(seconds, sums if stands_apart() else comm.reduce(sums))
 
 
 def _up_to_date(name: str, update: Update | None) -> Scene:

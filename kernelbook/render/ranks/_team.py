@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import threading
 import uuid
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary, finalize
 
+import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook._errors import RankError
 from kernelbook.cluster._cluster import Cluster
+from kernelbook.cluster._turns import Turns
 from kernelbook.render._film import SAMPLES_IN_A_BAND, Block, Shot
 from kernelbook.render.ranks._mirror import Mirror
-from kernelbook.render.ranks._on_rank import Picture, Report, Round, take_round
+from kernelbook.render.ranks._on_rank import Picture, Report, Round, forget, take_round
 from kernelbook.render.ranks._shares import Shares, rows_in
 
 if TYPE_CHECKING:
@@ -32,25 +32,7 @@ class _Ranks:
 
     def __init__(self, size: int) -> None:
         self.shares = Shares(size)
-        self.freed: deque[str] = deque()
-        """What they are to let go of with the next round. A finaliser cannot wait for a job."""
-        self._queue: list[object] = []
-        self._moved = threading.Condition()
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """In the order of asking, so that a view and a render take turns."""
-        ticket = object()
-        try:
-            with self._moved:
-                self._queue.append(ticket)
-                while self._queue[0] is not ticket:
-                    self._moved.wait(0.05)  # A view's thread is interrupted only between waits.
-            yield
-        finally:
-            with self._moved:
-                self._queue = [each for each in self._queue if each is not ticket]
-                self._moved.notify_all()
+        self.turns = Turns()
 
 
 _known: WeakKeyDictionary[Cluster, _Ranks] = WeakKeyDictionary()
@@ -84,7 +66,7 @@ class Team:
                     return sums
                 paths = min(taken * _ROUND_SECONDS / seconds, _FASTEST_GROWTH * taken)
         except BaseException:
-            self._ranks.freed.append(picture.name)
+            self._cluster._session.chores.append(partial(forget, picture.name))
             raise
 
     def frame(self, shot: Shot, samples: range) -> Report:
@@ -93,34 +75,33 @@ class Team:
         return self._take_round(Picture("", shot, len(samples)), block, True, True)
 
     def _take_round(self, picture: Picture, block: Block, is_first: bool, is_last: bool) -> Report:
-        ranks = self._ranks
-        with ranks.held():
-            mirror, reports = self._mirror(), None
-            shares, freed = ranks.shares.of(block), list(ranks.freed)
-            while reports is None:
-                update = mirror.catch_up(self._scene)
-                given = Round(freed, mirror.name, update, picture, shares, is_first, is_last)
-                try:
-                    reports = self._cluster.run(take_round, given)
-                except RankError:
-                    # The ranks refuse a material that another thread redefined on its way.
-                    is_overtaken = mirror.has_stale_code() and not self._cluster.closed
-                    mirror.forget_code()
-                    if not is_overtaken:
-                        raise
-            mirror.is_in_doubt = False
-            for _ in freed:
-                ranks.freed.popleft()
-            seconds = [report.seconds for report in reports]
-            ranks.shares.note(shares, seconds)
-        return Report(max(seconds), reports[0].sums)
+        return self._ranks.turns.take(partial(self._round, picture, block, is_first, is_last))
+
+    def _round(self, picture: Picture, block: Block, is_first: bool, is_last: bool) -> Report:
+        mirror, reports, shares = self._mirror(), None, self._ranks.shares.of(block)
+        while reports is None:
+            update = mirror.catch_up(self._scene)
+            given = Round(mirror.name, update, picture, shares, is_first, is_last)
+            try:
+                reports = self._cluster.run(take_round, given)
+            except RankError:
+                # The ranks refuse a material that another thread redefined on its way.
+                is_overtaken = mirror.has_stale_code() and not self._cluster.closed
+                mirror.forget_code()
+                if not is_overtaken:
+                    raise
+        mirror.is_in_doubt = False
+        seconds = [report.seconds for report in reports]
+        self._ranks.shares.note(shares, seconds)
+        sums = [report.sums for report in reports if report.sums is not None]
+        return Report(max(seconds), reduce(np.add, sums) if sums else None)
 
     def _mirror(self) -> Mirror:
         """It lives as long as the scene, and the ranks' copy as long as it."""
         mirrors = self._scene._mirrors
         if (mirror := mirrors.get(self._cluster)) is None:
             mirror = mirrors[self._cluster] = Mirror()
-            finalize(mirror, self._ranks.freed.append, mirror.name)
+            finalize(mirror, self._cluster._session.chores.append, partial(forget, mirror.name))
         return mirror
 
 
