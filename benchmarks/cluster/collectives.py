@@ -111,6 +111,6 @@ def on_each_rank(effort: Effort) -> None:
                 np.testing.assert_array_equal(np.asarray(ours()), theirs())
                 samplers = {OURS: _sampler(world, ours, effort)}
                 samplers[PEER] = _sampler(world, theirs, effort)
-                results.append((name, nbytes, interleave(samplers, effort.rounds)))
+                results.append((name, nbytes, interleave(samplers, 4 * effort.rounds)))
     if world.rank == 0:
         print(json.dumps(results))

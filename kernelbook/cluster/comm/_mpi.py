@@ -152,9 +152,37 @@ class Mpi(Carrier):
         options = (operation,) if root is None else (operation, root)
         channel.held += data, into
         most = MOST_BYTES if call == "allreduce" else min(MOST_BYTES, _CACHED_BYTES)
-        for first, piece in pieces_of(as_bytes(data), most):
+        pieces = pieces_of(as_bytes(data), most)
+        if call in ("scan", "exscan") and len(pieces) >= channel.size:
+            return self._scan_along(call, pieces, as_bytes(into), datatype, operation)
+        for first, piece in pieces:
             part = None if into is None else [as_bytes(into)[first : first + len(piece)], datatype]
             channel.finish([start([piece, datatype], part, *options)], data.nbytes * channel.size)
+
+    def _scan_along(
+        self, call: str, pieces: list[tuple[int, Any]], into: Bytes, datatype: Any, operation: Any
+    ) -> None:
+        """Each piece passes from rank to rank. MPI's own copies all of it log(size) times."""
+        channel, comm, rank = self.channel, self.channel.comm, self.channel.rank
+        is_last, patience = rank == channel.size - 1, len(into) * channel.size
+        totals = into if call == "scan" else np.empty_like(into)
+        channel.held.append(totals)
+        sends = []
+        for first, own in pieces:
+            before, total = (each[first : first + len(own)] for each in (into, totals))
+            if rank:
+                channel.finish([comm.Irecv(before, rank - 1, _PARTS_TAG)], patience)
+            if call == "exscan" and is_last:
+                continue
+            if not rank or call == "exscan":
+                total[:] = before if rank else own
+            if rank:
+                operation.Reduce_local([own, datatype], [total, datatype])
+            if not is_last:
+                sends.append(comm.Isend(total, rank + 1, _PARTS_TAG))
+                channel.held.append(sends[-1])
+                sends[-1].Test()
+        channel.finish(sends, patience)
 
     def gather(self, data: Any, into: Any, counts: Counts, root: int | None) -> None:
         channel, total = self.channel, sum(counts)
