@@ -4,7 +4,7 @@
     python run.py test [ARGUMENT ...]    pytest
     python run.py setup [EXTRA ...]      install only
 
-The extras are cuda, cluster, video, test, dev and benchmarks.
+The extras are cuda, cluster, nccl, video, test, dev and benchmarks.
 Delete .venv to start afresh.
 """
 
