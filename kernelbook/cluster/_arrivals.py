@@ -6,6 +6,7 @@ What arrives twice is one object, so that nothing is compiled anew and `isinstan
 from __future__ import annotations
 
 import builtins
+import functools
 import linecache
 import marshal
 import sys
@@ -105,14 +106,26 @@ def fill_function(made: FunctionType, state: tuple[Any, ...]) -> None:
     made.__globals__.update({name: own[name] for name in absent if name in own} | names)
 
 
+def cached(wrapped: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(wrapped)
+
+
 def class_(token: str, make: Callable[..., type], arguments: tuple[Any, ...]) -> Any:
     return _once(token, lambda: make(*arguments))
+
+
+_attributes: WeakKeyDictionary[type, set[str]] = WeakKeyDictionary()
+"""Those that each class last came with."""
 
 
 def fill_class(made: type, state: tuple[Callable[..., Any], Any]) -> None:
     if made in _copies:
         fill, members = state
+        attributes = set(members[0])
+        for name in (_attributes.get(made, attributes) - attributes) & vars(made).keys():
+            delattr(made, name)
         fill(made, members)
+        _attributes[made] = attributes
 
 
 def struct_definition(annotations: Any, defaults: Any, is_main: bool) -> StructDefinition:

@@ -136,8 +136,15 @@ class Cluster:
             )
         if not callable(function):
             raise TypeError(f"`run` takes a function, not {function!r}")
+        from kernelbook.cluster._names import Names
+
         self._note_use()
-        return self._session.run([(function, args, kwargs)])
+        return self._session.run([(function, args, kwargs)], Names())
+
+    def _run_own(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """A job of kernelbook's, which finds the ranks' variables as they are."""
+        self._note_use()
+        return self._session.run([(function, args, {})])
 
     def scatter(self, name: str, array: Any) -> None:
         """Splits an array along axis 0, as `np.array_split` does, into each rank's `name`."""
@@ -161,7 +168,7 @@ class Cluster:
         from kernelbook.cluster._rank import on_the_host
 
         _check_name(name, "gather")
-        parts = [np.atleast_1d(part) for part in self.run(on_the_host, name)]
+        parts = [np.atleast_1d(part) for part in self._run_own(on_the_host, name)]
         filled = {rank: part for rank, part in enumerate(parts) if len(part)} or {0: parts[0]}
         if len({part.shape[1:] for part in filled.values()}) > 1:
             shapes = alike({rank: part.shape for rank, part in filled.items()})

@@ -41,6 +41,11 @@ class Engines:
         self._question: tuple[Any, float] | None = None
         self._signals: list[Any] = []
 
+    @property
+    def is_owned(self) -> bool:
+        """A fork has the client, but not its thread."""
+        return os.getpid() == self._owner
+
     def soon(self, function: Callable[[], None]) -> None:
         """On the client's own thread, which no interrupt reaches."""
         with suppress(RuntimeError):  # It has been closed, which counts as a loss.
@@ -96,7 +101,7 @@ class Engines:
         return not self._question[0].done() and now > self._question[1] + _SILENCE_SECONDS
 
     def close(self, *, gently: bool = True) -> None:
-        if self.is_closed or os.getpid() != self._owner:
+        if self.is_closed or not self.is_owned:
             return
         self.is_closed = True
         try:

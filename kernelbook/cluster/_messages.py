@@ -17,6 +17,8 @@ class Shipment:
     """By name: a variable, or why it could not be packed."""
     deleted: list[str] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
+    outdated: list[str] = field(default_factory=list)
+    """The notebook has bound these anew, and the job is not known to read them."""
 
 
 @dataclass(frozen=True)

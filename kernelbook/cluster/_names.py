@@ -23,11 +23,14 @@ class Names:
     """Those that may still be read by later jobs."""
     words: set[str] = field(default_factory=set)
     """Attributes too, which tell the submodules that are needed."""
+    maybe_bound: set[str] = field(default_factory=set)
+    """Those that some ranks may bind, and others not."""
 
     def add(self, other: Names) -> None:
         self.read |= other.read
         self.in_functions |= other.in_functions
         self.words |= other.words
+        self.maybe_bound |= other.maybe_bound
 
 
 def identifiers(text: str) -> set[str]:
@@ -41,8 +44,26 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
+def _operands(codes: Iterable[CodeType], steps: tuple[str, ...]) -> set[str]:
+    return {s.argval for code in codes for s in dis.get_instructions(code) if s.opname in steps}
+
+
 def _loaded(codes: Iterable[CodeType]) -> set[str]:
-    return {s.argval for code in codes for s in dis.get_instructions(code) if s.opname in _LOADS}
+    return _operands(codes, _LOADS)
+
+
+def _stored(code: CodeType) -> set[str]:
+    return _operands([code], ("STORE_NAME",)) | _operands(_codes(code), ("STORE_GLOBAL",))
+
+
+def _in_magics(statement: ast.stmt) -> set[str]:
+    """Such as `%time`, whose code IPython has made a string."""
+    texts = []
+    for node in ast.walk(statement):
+        match node:
+            case ast.Call(ast.Attribute(attr="run_line_magic" | "run_cell_magic"), [_, *arguments]):
+                texts += [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
+    return identifiers(" ".join(texts))
 
 
 def _words(code: CodeType) -> set[str]:
@@ -61,7 +82,7 @@ def of_function(function: FunctionType) -> Names:
     read = _loaded(_codes(function.__code__))
     with suppress(CompileError):
         read |= _in_annotations(definition_of(function).node)
-    return Names(read, set(read), _words(function.__code__))
+    return Names(read, set(read), _words(function.__code__), _stored(function.__code__))
 
 
 def of_statements(statements: list[ast.stmt], filename: str) -> Names:
@@ -69,17 +90,18 @@ def of_statements(statements: list[ast.stmt], filename: str) -> Names:
     names, bound = Names(), set[str]()
     for statement in statements:
         code = compile(ast.Module([statement], []), filename, "exec", dont_inherit=True)
-        later = _loaded(list(_codes(code))[1:]) | _in_annotations(statement)
+        later = _loaded(list(_codes(code))[1:]) | _in_annotations(statement) | _in_magics(statement)
         if isinstance(statement, ast.For):
-            own = _targets(statement.target) - identifiers(ast.unparse(statement.iter))
+            own = stored_in(statement.target) - identifiers(ast.unparse(statement.iter))
         else:
             own = set()
-        names.add(Names((_loaded([code]) | later) - bound - own, later, _words(code)))
+        read = (_loaded([code]) | later) - bound - own
         bound |= surely_bound(statement)
+        names.add(Names(read, later, _words(code), _stored(code) - bound - own))
     return names
 
 
-def _targets(node: ast.AST) -> set[str]:
+def stored_in(node: ast.AST) -> set[str]:
     found = (each for each in ast.walk(node) if isinstance(each, ast.Name))
     return {each.id for each in found if isinstance(each.ctx, ast.Store)}
 
@@ -87,9 +109,9 @@ def _targets(node: ast.AST) -> set[str]:
 def surely_bound(statement: ast.stmt) -> set[str]:
     match statement:
         case ast.Assign(targets=targets):
-            return set().union(*map(_targets, targets))
+            return set().union(*map(stored_in, targets))
         case ast.AnnAssign(target=target, value=ast.expr()):
-            return _targets(target)
+            return stored_in(target)
         case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
             return {name}
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):

@@ -6,6 +6,7 @@ of its own. Only the names that it reads are noted here; `_variables` sends thos
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import io
 import marshal
@@ -14,8 +15,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cloudpickle
 
@@ -110,6 +112,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._packer.modules.add(thing.__name__)
         if isinstance(thing, FunctionType) and not _is_importable(thing):
             return self._function(thing)
+        if isinstance(thing, _CACHED) and not _is_importable(thing):
+            return arrivals.cached, (thing.__wrapped__, thing.cache_parameters())
         usual = (
             NotImplemented if isinstance(thing, FunctionType) else super().reducer_override(thing)
         )
@@ -153,12 +157,22 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             with suppress(ValueError):
                 cells[number] = cell.cell_contents
         members = {name: getattr(function, name) for name in _MEMBERS}
-        made = token_of(function), marshal.dumps(function.__code__), _source_of(function), module
+        made = token_of(function), _code_of(function), _source_of(function), module
         state = members, vars(function), cells, values, absent
         return arrivals.function, made, state, None, None, arrivals.fill_function
 
 
 _BUILT_IN = frozenset(vars(sys.modules["builtins"]))
+_CACHED = type(functools.cache(print))
+_marshalled: WeakKeyDictionary[FunctionType, tuple[CodeType, bytes]] = WeakKeyDictionary()
+
+
+def _code_of(function: FunctionType) -> bytes:
+    """Kept, as marshal's bytes vary with reference counts, which would look like a change."""
+    code, kept = function.__code__, _marshalled.get(function)
+    if kept is None or kept[0] is not code:
+        kept = _marshalled[function] = code, marshal.dumps(code)
+    return kept[1]
 
 
 def _module_attributes(names: dict[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,8 @@ from kernelbook._errors import BackendUnavailable
 
 _LAUNCHER = "mpiexec.gforker"
 """MPICH's usual `mpiexec` listens on every interface. This one forks, and does not listen."""
-_NO_NETWORK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_NO_NETWORK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": _LOOPBACK}
 _OF_OTHER_JOBS = (
     "PMI_",
     "PMIX_",

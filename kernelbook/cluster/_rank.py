@@ -92,6 +92,8 @@ def _report_wait(description: str, serial: int) -> None:
 
 def _carry_out(order: Order, answer: Answer) -> None:
     variables, before = main_namespace(), None
+    # So the job cannot read an old value, and binding one of these again always shows.
+    hidden = {name: variables.pop(name) for name in order.shipment.outdated if name in variables}
     try:
         with scoped(**_follow(order.setting)):
             answer.unopened = _receive(order.shipment)
@@ -107,11 +109,12 @@ def _carry_out(order: Order, answer: Answer) -> None:
                 state.is_interruptible = False
     except BaseException as error:
         state.is_interruptible = False
-        answer.failure = failure_of(error, _refusals)
+        answer.failure = failure_of(error, _refusals, hidden)
         leave_blocks()
         interrupt_launches()
     if before is not None:
         answer.bound = _changes(before, variables)
+    variables |= {name: value for name, value in hidden.items() if name not in variables}
 
 
 def _packed(value: Any) -> Any:
@@ -164,15 +167,18 @@ def _receive(shipment: Shipment) -> list[str]:
     return unopened
 
 
-def _identity(value: Any) -> Any:
+def _identity(value: Any) -> Callable[[Any], bool]:
     """Tells whether a name is bound again, without keeping an array alive for the whole job."""
-    return weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
+    if not type(value).__weakrefoffset__:
+        return lambda now: now is value
+    weak = weakref.ref(value)
+    return lambda now: now is not None and now is weak()
 
 
 def _changes(before: dict[str, Any], variables: dict[str, Any]) -> dict[str, str]:
     changes = dict.fromkeys(before.keys() - variables.keys(), "deleted")
     for name, value in variables.items():
-        if name not in before or before[name]() is not value:
+        if name not in before or not before[name](value):
             is_data = isinstance(value, int | float | complex | str | bytes | np.generic | None)
             is_array = isinstance(value, np.ndarray | Array)
             changes[name] = "array" if is_array else "data" if is_data else "code"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from kernelbook._errors import _Explained
@@ -19,22 +19,34 @@ _RUNNERS = ("kernelbook.cluster._rank", "kernelbook.notebook.")
 _MOST_FRAMES = 12
 
 
-def failure_of(error: BaseException, refusals: Mapping[str, str]) -> Failure:
+def failure_of(
+    error: BaseException, refusals: Mapping[str, str], outdated: Iterable[str]
+) -> Failure:
     summary = _summary(error)
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     if cause is not None and not isinstance(error, KeyboardInterrupt):
         summary += f"\n(after {_summary(cause)})"
     for name, reason in refusals.items():
-        if f"'{name}' is not defined" in summary or f"`{name}` is not defined" in summary:
+        if _misses(summary, name):
             summary += (
                 f"\nThe notebook's `{name}` cannot be sent to the ranks ({reason}). "
                 "Create it on them."
+            )
+    for name in outdated:
+        if _misses(summary, name):
+            summary += (
+                f"\nThe notebook has bound `{name}` anew, and this job reads it without naming it. "
+                f"Add a line with `{name}` alone, so that it is sent."
             )
     parcel = None
     with suppress(Exception):
         parcel = Packer().pack(error)
     frames = tuple(dict.fromkeys(_frames(error)))[-_MOST_FRAMES:]
     return Failure(summary, frames, parcel, isinstance(error, KeyboardInterrupt))
+
+
+def _misses(summary: str, name: str) -> bool:
+    return f"'{name}' is not defined" in summary or f"`{name}` is not defined" in summary
 
 
 def _summary(error: BaseException) -> str:

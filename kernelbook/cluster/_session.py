@@ -77,20 +77,30 @@ class Session:
         return [seats[number] for number in order]
 
     def run(self, calls: Sequence[Call], names: Names | None = None) -> list[Any]:
-        """`calls` has one for all ranks, or one for each. `names` are the variables it reads."""
+        """`calls` has one for all ranks, or one for each.
+
+        `names` is given with users' code, and has the variables it reads beyond those of `calls`.
+        """
+        if not self.engines.is_owned:
+            raise RankError(
+                "a cluster belongs to the process that opened it, and this is a fork of that one\n"
+                "Use the cluster in the parent; its threads can share it."
+            )
         packer = Packer()
         packer.names.add(names or Names())
         parcels = [_packed(packer, call) for call in calls]
-        return self._results(self._turns.take(lambda: self._take_turn(packer, parcels)))
+        job = self._turns.take(lambda: self._take_turn(packer, parcels, names is not None))
+        return self._results(job)
 
-    def _take_turn(self, packer: Packer, parcels: Sequence[Parcel]) -> Job:
+    def _take_turn(self, packer: Packer, parcels: Sequence[Parcel], is_users: bool) -> Job:
         if self._needs_renewal:
             self.errand(renew)
             self._needs_renewal = False
         if chores := list(self.chores):
             self.errand(_rank.do_all, chores)
             del self.chores[: len(chores)]
-        plan, request = self.variables.plan(packer), profiles.request(self._measure)
+        plan = self.variables.plan(packer, is_users=is_users)
+        request = profiles.request(self._measure)
         for name in plan.replaced:
             print(_REPLACED.format(name), file=sys.stderr)
         setting = self._setting()

@@ -19,8 +19,7 @@ from kernelbook.cluster._names import Names
 from kernelbook.cluster._pickling import Packer
 
 _ABSENT: Any = object()
-_SHARED_BY_VALUE = (int, float, complex, str, bytes, tuple, type(None), np.generic)
-"""Assigning one of these again may give the very same object."""
+_CHEAP = (int, float, complex, type(None), np.number, np.bool_)
 
 
 def _reference(value: Any) -> Callable[[], Any]:
@@ -60,15 +59,23 @@ class Variables:
         self._known: dict[str, _Known] = {}
         self._gathered: dict[str, Callable[[], Any]] = {}
 
-    def plan(self, packer: Packer) -> Plan:
-        """For the names that `packer` has noted, and those that these lead to."""
+    def plan(self, packer: Packer, *, is_users: bool) -> Plan:
+        """For the names that `packer` has noted, and those that these lead to.
+
+        Users' code may also reach a name by a way that nothing notes, such as `eval`.
+        """
         notebook, names = main_namespace(), packer.names
+        self._adopt_gathered()
+        outdated = {name for name in self._known if is_users and self._is_outdated(name)}
+        names.read |= {
+            n for n in outdated if self._known[n].digest and isinstance(notebook.get(n), _CHEAP)
+        }
         plan, done = Plan(Shipment()), set[str]()
-        while todo := sorted(names.read - done):
+        while todo := sorted((names.read | names.maybe_bound & outdated) - done):
             done.update(todo)
             for name in todo:
                 value, known = notebook.get(name, _ABSENT), self._known.get(name)
-                if known and known.digest is None and not self._is_newer(name, value, known):
+                if known and known.digest is None and not self._is_outdated(name):
                     names.add(Names(known.uses, known.uses))
                 elif value is not _ABSENT and not _is_the_shells(name, value):
                     self._add(plan, packer, name, value)
@@ -76,14 +83,21 @@ class Variables:
             n for n, k in self._known.items() if k.digest and n not in notebook
         ]
         plan.shipment.modules = [m for each in packer.modules for m in _inside(each, names.words)]
+        plan.shipment.outdated = sorted(outdated - done)
         plan.in_functions = names.in_functions
         return plan
 
-    def _is_newer(self, name: str, value: Any, known: _Known) -> bool:
-        if value is _ABSENT or value is known.value():
-            return False
-        gathered = self._gathered.get(name, lambda: _GONE)()
-        return value is not gathered and getattr(value, "base", None) is not gathered
+    def _is_outdated(self, name: str) -> bool:
+        value = main_namespace().get(name, _ABSENT)
+        return value is not _ABSENT and value is not self._known[name].value()
+
+    def _adopt_gathered(self) -> None:
+        for name, reference in list(self._gathered.items()):
+            value, whole = main_namespace().get(name, _ABSENT), reference()
+            is_whole = value is whole or (isinstance(value, np.ndarray) and value.base is whole)
+            if is_whole and name in self._known and self._is_outdated(name):
+                known = self._known[name]
+                known.value, known.digest = _reference(value), None
 
     def _add(self, plan: Plan, packer: Packer, name: str, value: Any) -> None:
         known = self._known.get(name)
@@ -118,11 +132,15 @@ class Variables:
         """`x = cluster.gather("x")` is no reason to replace the parts."""
         self._gathered[name] = _reference(whole)
 
+    def contested(self) -> set[str]:
+        """The notebook's names that the ranks have since bound."""
+        notebook, known = main_namespace(), dict(self._known)
+        return {name for name, each in known.items() if each.digest is None and name in notebook}
+
     def assigned(self, names: Iterable[str]) -> None:
-        """The notebook is about to bind these."""
+        """The notebook binds these, perhaps to the objects that they have."""
         for name in names:
-            known = self._known.get(name)
-            if known and isinstance(known.value(), _SHARED_BY_VALUE):
+            if (known := self._known.get(name)) and known.digest is None:
                 known.value = lambda: _GONE
 
 

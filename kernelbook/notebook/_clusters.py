@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-import ast
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from kernelbook.cluster._cluster import Cluster, open_clusters
 from kernelbook.cluster._folding import displayers
-from kernelbook.cluster._names import surely_bound
 from kernelbook.notebook._cells import Shell
 from kernelbook.notebook._output import show_object
+from kernelbook.notebook._rebinding import Rebindings
 
 _started: list[Cluster] = []
 """By `--ranks` cells. No variable keeps these open."""
 
 
 def attach(shell: Shell, undo: ExitStack) -> None:
-    def before_cell(info: Any) -> None:
-        if clusters := open_clusters():
-            names = _assigned(shell.transform_cell(info.raw_cell))
-            for cluster in clusters:
-                cluster._session.variables.assigned(names)
-
     displayers.append(_display)
     undo.callback(displayers.remove, _display)
-    shell.events.register("pre_run_cell", before_cell)
-    undo.callback(shell.events.unregister, "pre_run_cell", before_cell)
+    shell.ast_transformers.append(rebindings := Rebindings())
+    undo.callback(shell.ast_transformers.remove, rebindings)
     undo.callback(_close_started)
 
 
 def _display(data: dict[str, Any], metadata: dict[str, Any]) -> None:
     show_object(data, metadata=metadata, raw=True)
-
-
-def _assigned(python: str) -> set[str]:
-    with suppress(SyntaxError, ValueError, RecursionError):
-        return set().union(*map(surely_bound, ast.parse(python).body))
-    return set()
 
 
 def _close_started() -> None:

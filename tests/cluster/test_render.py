@@ -35,13 +35,13 @@ def _on_cpu():
 @pytest.fixture
 def updates(cluster, monkeypatch):
     """What each job told the ranks of its scene."""
-    told, run = [], type(cluster).run
+    told, run = [], type(cluster)._run_own
 
     def spy(self, function, *args):
         told.extend(each.update for each in args if hasattr(each, "update"))
         return run(self, function, *args)
 
-    monkeypatch.setattr(type(cluster), "run", spy)
+    monkeypatch.setattr(type(cluster), "_run_own", spy)
     return told
 
 

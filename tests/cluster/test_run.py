@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import multiprocessing
 import os
 import threading
 
@@ -168,6 +169,20 @@ def test_threads_take_turns(cluster):
     for thread in threads:
         thread.join()
     assert found == {n: [[3 * n] * 3] * 3 for n in range(3)}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_is_refused_and_leaves_the_cluster_alone(cluster):
+    def use():
+        with cluster, pytest.raises(kb.RankError, match="this is a fork"):
+            cluster.run(int)
+
+    child = multiprocessing.get_context("fork").Process(target=use)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+    assert cluster.run(int) == [0, 0, 0]
 
 
 def test_ranks_follow_the_working_folder_and_the_import_path(cluster, tmp_path, monkeypatch):

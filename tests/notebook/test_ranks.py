@@ -72,6 +72,60 @@ def test_the_latest_binding_wins(cell, ranks):
     assert ranks("n").text == "[ranks 0-2] 1"
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("%%gpu\nn = 0", 0),
+        ("%%time\nn = 0", 0),
+        ("if True:\n    n: int = 0", 0),
+        ("for n in [0]: pass", 0),
+        ("from os import SEEK_SET as n", 0),
+        ("if False:\n    n = 0", 5),
+        ("try:\n    n = 1 // 0\nexcept ArithmeticError: pass", 5),
+        ("%timeit -n1 -r1 n = 0", 5),
+        ("n = cluster.run(lambda: n)[0]", 5),
+    ],
+)
+def test_binding_the_same_object_counts_when_it_happens(cell, ranks, text, expected):
+    cell("n = 0")
+    ranks("n += 5")
+    cell(text)
+    assert ranks("n").text == f"[ranks 0-2] {expected}"
+
+
+def test_the_ranks_may_bind_the_same_object_again_or_only_some_of_them(cell, ranks):
+    ranks("n = 1")
+    cell("n = 7")
+    ranks("n = 1")
+    assert ranks("n").text == "[ranks 0-2] 1"
+    cell("n = 8")
+    ranks("if kb.comm.rank == 0: n = 1")
+    assert cell("cluster.gather('n').tolist()").value == [1, 8, 8]
+
+
+def test_a_name_that_is_read_unseen_is_never_stale(cell, ranks):
+    cell("n, a = 1, [1]")
+    ranks("n, a")
+    cell("n, a = 2, [2]")
+    assert ranks("eval('n')").text == "[ranks 0-2] 2"
+    assert "Add a line with `a` alone" in ranks("eval('a')", fails=True).shown
+    assert "[ranks 0-2] [2]" in ranks("%%time\nprint(a)").stdout
+
+
+def test_an_object_keeps_its_state_on_the_ranks_until_it_changes(cell, ranks):
+    cell("class C:\n    n = m = 0\n    def later(self): return lambda: 0.5\nc = C()")
+    ranks("c.n += 1")
+    cell("held = c.later()")
+    assert ranks("c.n, c.m").text == "[ranks 0-2] (1, 0)"
+    cell("del C.m")
+    assert ranks("hasattr(c, 'm')").text == "[ranks 0-2] False"
+
+
+def test_a_cached_function_travels(cell, ranks):
+    cell("import functools\n@functools.cache\ndef f(n): return n if n < 2 else f(n-1) + f(n-2)")
+    assert ranks("f(50)").text == "[ranks 0-2] 12586269025"
+
+
 def test_a_change_in_place_is_noticed_and_otherwise_the_copies_are_left_alone(cell, ranks):
     cell("a = np.zeros(2, int)")
     ranks("a[0] += 1")
@@ -85,6 +139,7 @@ def test_a_change_in_place_is_noticed_and_otherwise_the_copies_are_left_alone(ce
 def test_gathering_keeps_the_parts_and_a_new_array_replaces_them_aloud(cell, ranks):
     cell("cluster.scatter('u', np.arange(6))")
     cell("u = cluster.gather('u').reshape(2, 3)")
+    cell("cluster.gather('u').sum()")
     kept = ranks("len(u), u.ndim")
     assert (kept.text, kept.stderr) == ("[ranks 0-2] (2, 1)", "")
     cell("u = np.arange(9)")

@@ -83,7 +83,7 @@ class Team:
             update = mirror.catch_up(self._scene)
             given = Round(mirror.name, update, picture, shares, is_first, is_last)
             try:
-                reports = self._cluster.run(take_round, given)
+                reports = self._cluster._run_own(take_round, given)
             except RankError:
                 # The ranks refuse a material that another thread redefined on its way.
                 is_overtaken = mirror.has_stale_code() and not self._cluster.closed
