@@ -51,7 +51,7 @@ def test_with_one_rank(gpu, check):
 def test_two_ranks_on_one_gpu(gpu):
     script = "import kernelbook as kb; kb.comm.nccl.allreduce(kb.ones(2, device='cuda'))"
     result = on_mpich("-c", script, ranks=2)
-    assert "NCCL needs a GPU for each rank, but\n  ranks 0, 1 share the GPU" in result.stdout
+    assert "NCCL needs a GPU for each rank, but\n  ranks 0-1 share the GPU" in result.stdout
 
 
 def test_only_the_ranks_that_share_a_gpu_are_named():

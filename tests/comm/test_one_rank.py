@@ -110,5 +110,6 @@ def test_calls_are_spans_of_a_profile():
 
 
 def test_many_ranks_make_a_short_message():
-    assert by_rank(["a"] * 5 + ["b", "", "a", "a"]) == "  ranks 0-4, 7, 8 a\n  rank 5 b"
+    assert by_rank(["a"] * 5 + ["b", "", "a", "a"]) == "  ranks 0-4, 7-8 a\n  rank 5 b"
     assert by_rank(list(map(str, range(50)))).endswith("rank 11 11\n  and 38 more")
+    assert by_rank(["a", "a", *map(str, range(12))]).startswith("  rank 2 0\n")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import marshal
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
 from threading import get_ident
 from typing import Any, NamedTuple, Self
 
+from kernelbook.cluster._labels import alike
 from kernelbook.cluster.comm._channel import Channel
 from kernelbook.cluster.comm._forms import NUMBER, Form
 from kernelbook.runtime._communication import communication
@@ -200,24 +202,10 @@ def _objection(statements: Sequence[Statement], rule: Rule) -> _Objection:
 
 def by_rank(texts: Sequence[str]) -> str:
     """A line for each text, with the ranks that have it. The rarest come first if not all fit."""
-    ranks: dict[str, list[int]] = {}
-    for rank, text in enumerate(texts):
-        if text:
-            ranks.setdefault(text, []).append(rank)
-    groups = list(ranks.items())
+    groups = list(alike({rank: text for rank, text in enumerate(texts) if text}).items())
     if len(groups) > _MOST_LINES:
-        groups.sort(key=lambda group: len(group[1]))
-    lines = [f"  {_listed(members)} {text}" for text, members in groups[:_MOST_LINES]]
+        counts = Counter(texts)
+        groups.sort(key=lambda group: counts[group[0]])
+    lines = [f"  {who} {text}" for text, who in groups[:_MOST_LINES]]
     lines += [f"  and {len(groups) - _MOST_LINES} more"] * (len(groups) > _MOST_LINES)
     return "\n".join(lines)
-
-
-def _listed(ranks: list[int]) -> str:
-    runs: list[list[int]] = []
-    for rank in ranks:
-        if runs and runs[-1][-1] == rank - 1:
-            runs[-1].append(rank)
-        else:
-            runs.append([rank])
-    words = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
-    return f"rank{'s' * (len(ranks) > 1)} {', '.join(words)}"

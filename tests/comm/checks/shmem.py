@@ -61,7 +61,7 @@ def check_what_it_lacks():
 
 
 def check_disagreements_and_renewal():
-    with raises(ValueError, "rank 0 called allreduce", "ranks 1, 2 called shmem.allreduce"):
+    with raises(ValueError, "rank 0 called allreduce", "ranks 1-2 called shmem.allreduce"):
         (shmem if comm.rank else comm).allreduce(np.ones(2))
     shmem.window(np.zeros(4))
     renew()
