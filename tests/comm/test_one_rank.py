@@ -10,7 +10,7 @@ import pytest
 import kernelbook as kb
 from kernelbook import comm
 from kernelbook.cluster.comm._call import by_rank
-from kernelbook.cluster.comm._launchers import is_launched
+from kernelbook.cluster.comm._launchers import is_launched, start_mpi
 from kernelbook.cluster.comm._world import renew
 from tests.comm.checks import values, windows
 from tests.comm.launching import ROOT
@@ -40,6 +40,12 @@ print(comm, comm.allreduce([1, 2]), comm.sendrecv(3, 0, 0))
     alone = os.environ | {"PMI_SIZE": "1", "PMI_RANK": "0"}
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=alone, text=True)
     assert output == "<rank 0 of 1, on MPI> [1 2] 3\n"
+
+
+def test_a_rank_without_mpi_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    with pytest.raises(RuntimeError, match=r'pip install "\.\[cluster\]"` in kernelbook'):
+        start_mpi()
 
 
 @pytest.mark.parametrize(

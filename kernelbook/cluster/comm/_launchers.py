@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from kernelbook.cluster._extra import INSTALL
+
 _SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
 _RANK_VARIABLES = "PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"
 """Of launchers that do not tell the size."""
@@ -51,7 +53,7 @@ def start_mpi() -> Any:
     except (ImportError, RuntimeError) as error:
         raise RuntimeError(
             f"a launcher started this process as a rank, but mpi4py cannot be loaded: {error}\n"
-            'Install it with `pip install "kernelbook[cluster]"`.'
+            f"{INSTALL}"
         ) from None
     if MPI.Is_finalized():
         raise RuntimeError("MPI has been finalised, so kb.comm cannot start; use it before that")

@@ -66,7 +66,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ncclAllGather": (c_void_p, c_void_p, c_size_t, c_int, *_ON_STREAM),
 }
 _GIVE_TEXT = "ncclGetErrorString", "ncclGetLastError"
-_INSTALL = 'Install it with `pip install "kernelbook[cuda,nccl]"`, on Linux.'
+_INSTALL = 'On Linux, run `pip install ".[cuda,nccl]"` in kernelbook\'s folder.'
 
 
 class Library:
