@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from kernelbook.cluster.comm._waiting import wait_for_partner, wait_for_transfer
 
@@ -27,6 +27,16 @@ def _read_slots(slots: bytes) -> tuple[list[int], tuple[bytes, ...] | None]:
     return lengths, tuple(slots[at : at + n] for at, n in zip(starts, lengths, strict=True))
 
 
+_Wait = Literal["exchange", "send", "recv"]
+
+
+class Stall(NamedTuple):
+    """A wait for another rank that was cut short."""
+
+    kind: _Wait
+    request: Any
+
+
 class Channel:
     """It lasts until the next `renew`. Without `mpi` it is a world of one rank."""
 
@@ -44,6 +54,7 @@ class Channel:
         requests do not all keep their buffers alive."""
         self.exchanges = 0
         """How many this rank has joined."""
+        self.stall: Stall | None = None
         self.each_tick: Callable[[], None] | None = None
         self._duplication: Any = None
 
@@ -68,18 +79,37 @@ class Channel:
         """Every rank's bytes. Each collective starts so, and thus any two of them match."""
         if self.size == 1:
             return (mine,)
-        comm, slot, slots = self.comm, _slot_of(mine), bytearray(_SLOT_BYTES * self.size)
-        self.exchanges += 1
-        self.held += slot, slots
-        wait_for_partner(comm.Iallgather(slot, slots).Test, self.unfinished, None, self.each_tick)
+        request, slots = self.start_exchange(mine)
+        self.wait("exchange", request, self.unfinished, None, self.each_tick)
         lengths, everyones = _read_slots(bytes(slots))
         if everyones is not None:
             return everyones
         most = max(lengths)
         slot, slots = mine.ljust(most), bytearray(most * self.size)
         self.held += slot, slots
-        self.finish([comm.Iallgather(slot, slots)], len(slots))
+        self.finish([self.comm.Iallgather(slot, slots)], len(slots))
         return tuple(bytes(slots[n * most : n * most + length]) for n, length in enumerate(lengths))
+
+    def start_exchange(self, mine: bytes) -> tuple[Any, bytearray]:
+        comm, slot, slots = self.comm, _slot_of(mine), bytearray(_SLOT_BYTES * self.size)
+        self.exchanges += 1
+        self.held += slot, slots
+        return comm.Iallgather(slot, slots), slots
+
+    def wait(
+        self,
+        kind: _Wait,
+        request: Any,
+        description: str,
+        each_nap: Callable[[], None] | None,
+        each_tick: Callable[[], None] | None,
+    ) -> None:
+        """For a request whose partner may never come."""
+        try:
+            wait_for_partner(request.Test, description, each_nap, each_tick)
+        except BaseException:
+            self.stall = Stall(kind, request)
+            raise
 
     def finish(self, requests: list[Any], nbytes: int) -> None:
         """Waits for requests whose partners have all arrived."""

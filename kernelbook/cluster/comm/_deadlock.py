@@ -24,7 +24,7 @@ class Sentry:
         self._news: dict[int, _Waiters] = {}
         """By rank: the latest that it has told."""
         self._told: _Waiters = {}
-        self._requests: list[Any] = []
+        self.requests: list[Any] = []
 
     def listen(self) -> None:
         channel = self._channel
@@ -53,8 +53,8 @@ class Sentry:
         waiters[channel.rank] = own
         if waiters != self._told:
             self._told = waiters
-            self._requests = [request for request in self._requests if not request.Test()]
-            self._requests.append(channel.comm.Isend(marshal.dumps(waiters), source, PROBE_TAG))
+            self.requests = [request for request in self.requests if not request.Test()]
+            self.requests.append(channel.comm.Isend(marshal.dumps(waiters), source, PROBE_TAG))
 
     def _deadlock(self, waiters: _Waiters) -> RuntimeError:
         channel = self._channel

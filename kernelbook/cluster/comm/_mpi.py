@@ -34,7 +34,7 @@ MOST_BYTES = 1 << 30
 _CACHED_BYTES = 1 << 20
 """MPI's reduce and scan allocate room for all that they are given, and are four times as fast on
 pieces of this size."""
-ENVELOPE_TAG, CONTENTS_TAG, PROBE_TAG, _PARTS_TAG = range(4)
+ENVELOPE_TAG, CONTENTS_TAG, PROBE_TAG, LAST_TAG, _PARTS_TAG = range(5)
 _OPS = {"and": "BAND", "or": "BOR", "xor": "BXOR"}
 _QUERIES = {
     places.CUDA: ["MPIX_Query_cuda_support"],

@@ -14,7 +14,6 @@ from kernelbook.cluster.comm._buffers import Buffer
 from kernelbook.cluster.comm._channel import Channel
 from kernelbook.cluster.comm._forms import NUMBER, Form
 from kernelbook.cluster.comm._mpi import CONTENTS_TAG, ENVELOPE_TAG, pieces_of
-from kernelbook.cluster.comm._waiting import wait_for_partner
 
 MOST_ENCLOSED = 32 << 10
 _MOST_LABEL_BYTES, _LENGTH_BYTES = 32 << 10, 2
@@ -62,6 +61,7 @@ class Post:
         self.taken: Counter[int] = Counter()
         self.awaited: int | None = None
         """The rank whose envelope this one is waiting for."""
+        self.is_taking_in = False
 
     def has_letter_from(self, source: int) -> bool:
         return bool(self._early[source])
@@ -84,14 +84,14 @@ class Post:
             envelope = envelope if data is None else envelope + data.data
             channel.held.append(envelope)
             requests = [comm.Isend(envelope, to, ENVELOPE_TAG)]
+        channel.held += requests
         return requests
 
     def see_off(self, requests: list[Any], to: int, nbytes: int) -> None:
         if not requests:
             return
         if not requests[0].Test():
-            self._channel.held += requests
-            wait_for_partner(requests[0].Test, f"send to rank {to}", self.take_in)
+            self._channel.wait("send", requests[0], f"send to rank {to}", self.take_in, None)
         if len(requests) > 1:
             self._channel.finish(requests[1:], nbytes)
 
@@ -104,7 +104,7 @@ class Post:
         if not request.Test():
             self.awaited = source
             each_nap = self.take_in if is_sending else None
-            wait_for_partner(request.Test, f"recv from rank {source}", each_nap, channel.each_tick)
+            channel.wait("recv", request, f"recv from rank {source}", each_nap, channel.each_tick)
             self.awaited = None
         return self._opened(self._slot, source)
 
@@ -130,6 +130,7 @@ class Post:
         while channel.comm.Iprobe(channel.mpi.ANY_SOURCE, ENVELOPE_TAG, status):
             if (source := status.source) == self.awaited:
                 return  # The one before it has arrived, and has to be opened first.
+            self.is_taking_in = True
             channel.held.append(envelope := bytearray(status.count))
             channel.finish([channel.comm.Irecv(envelope, source, ENVELOPE_TAG)], len(envelope))
             letter = self._opened(envelope, source)
@@ -137,3 +138,4 @@ class Post:
                 self.fetch(source, contents := np.empty(letter.form.nbytes, np.uint8))
                 letter = letter._replace(contents=contents)
             self._early[source].append(letter)
+            self.is_taking_in = False

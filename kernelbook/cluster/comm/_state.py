@@ -16,6 +16,7 @@ from kernelbook.cluster.comm._ending import take_leave
 from kernelbook.cluster.comm._launchers import is_engine, is_launched, running_mpi, start_mpi
 from kernelbook.cluster.comm._mpi import Mpi
 from kernelbook.cluster.comm._post import Post
+from kernelbook.cluster.comm._settling import settle, standing_of
 from kernelbook.cluster.comm._waiting import watchers
 from kernelbook.runtime._recording import muted
 
@@ -51,9 +52,10 @@ class State:
 
 
 _current: State | None = None
-_abandoned: list[Any] = []
-"""A library may still write to their memory. Their communicators stay too, since MPI would give a
-freed one's number, and with it its stale messages, to a later one."""
+_unsettled: list[list[Any]] = []
+"""What each channel held that could not be settled. A library may still write to that memory."""
+_MOST_UNSETTLED = 500
+"""Each keeps one of MPICH's 2,048 communicators, and it crashes when they have run out."""
 _abandoned_windows: dict[int, Window] = {}
 
 
@@ -80,18 +82,28 @@ def _has_joined_others() -> bool:
 
 def replace() -> None:
     global _current
+    if len(_unsettled) >= _MOST_UNSETTLED:
+        raise RuntimeError(
+            f"{len(_unsettled)} jobs were stopped in the middle of a transfer, and MPI has no room "
+            "for what more would leave behind\nStart new ranks."
+        )
     earlier = current()
     _current = state = State(earlier.channel.mpi)
     state.channel.succeed(earlier.channel)
     for window in earlier.windows.values():
         window._abandon()
     if earlier.channel.size > 1:
-        _abandoned.append((earlier.channel.held, vars(earlier.channel).get("comm"), earlier.sentry))
+        earlier.channel.held += earlier.sentry.requests
+        _unsettled.append(earlier.channel.held)
         _abandoned_windows.update(earlier.windows)
     for carrier in earlier.carriers.values():
         carrier.abandon()
     if state.channel.size > 1:
         _free_common_windows(state.channel, _abandoned_windows, "renew")
+        with muted(), Call(state.channel, "renew") as call:
+            statements = call.agree(extra=standing_of(earlier.channel, earlier.post))
+            if settle(earlier.channel, [each.extra for each in statements]):
+                _unsettled.pop()
 
 
 def _free_common_windows(channel: Channel, windows: dict[int, Window], name: str) -> None:

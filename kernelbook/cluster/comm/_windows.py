@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from kernelbook.runtime._resident import as_bytes
 
 _Put = tuple[int, int, int]
 """A rank, and the start and the stop of the rows that were put there."""
+_MOST_OPEN = 1000
+"""Each takes one of MPICH's 2,048 communicators, and it crashes when they have run out."""
 
 
 class Window:
@@ -35,6 +37,11 @@ class Window:
         self._state, self._prefix, self._fate = state, carrier.prefix, ""
         self._puts: list[_Put] = []
         with Call(state.channel, f"{carrier.prefix}window") as call:
+            if len(state.windows) >= _MOST_OPEN:
+                raise RuntimeError(
+                    f"{len(state.windows):,} windows are open, and MPI has no room for more; close "
+                    "each on all ranks, or use one window many times"
+                )
             self._array, self._form = _offered(given)
             own = self._in_place()
             contents = host_bytes(self._array)
@@ -61,6 +68,10 @@ class Window:
 
     def __repr__(self) -> str:
         return f"<window on {self._form}{', which ' * bool(self._fate)}{self._fate}>"
+
+    def __reduce__(self) -> NoReturn:
+        """A copy would be a window on nothing but its own copy of the array."""
+        raise TypeError("a window works only in the process that called `kb.comm.window`")
 
     def __enter__(self) -> Self:
         return self

@@ -9,7 +9,7 @@ import numpy as np
 
 import kernelbook as kb
 from kernelbook import Array, comm, f32
-from kernelbook.cluster.comm import _waiting
+from kernelbook.cluster.comm import _state, _waiting, _windows
 from kernelbook.cluster.comm._mpi import Mpi
 from kernelbook.cluster.comm._world import renew
 from tests.comm.checks.samples import raises
@@ -147,13 +147,51 @@ def check_renewal_after_an_interrupt():
     assert_in_step()
 
 
+def check_failed_jobs_use_up_no_communicators():
+    """MPI gives a communicator's handle out again only when nothing refers to it any more."""
+    large, handles = np.zeros(100_000), set()
+    waits = lambda: comm.recv(2), lambda: comm.send(large, 2), lambda: comm.sendrecv(large, 2, 2)
+    for wait in waits * 3:
+        handles.add(_state.current().channel.comm.py2f())
+        if comm.rank == 2:
+            comm.send(-1, 0)  # Nobody asks for it.
+        else:
+            impatient = patch.object(_waiting, "_TICK_SECONDS", 0)
+            with impatient, watched(interrupt), raises(KeyboardInterrupt):
+                wait() if comm.rank else comm.allreduce(ONES)
+        renew()
+        assert_in_step()
+    assert len(handles) == 2, handles
+
+
+def check_a_transfer_that_was_cut_leaves_nothing_stale():
+    if comm.rank == 1:
+        cut = patch.object(Mpi, "broadcast", side_effect=KeyboardInterrupt)
+        with cut, raises(KeyboardInterrupt):
+            comm.broadcast()
+    else:
+        comm.broadcast(-ONES)
+    for _ in range(3):
+        renew()
+        assert comm.broadcast(ONES).tolist() == [1] * 4
+    with patch.object(_state, "_MOST_UNSETTLED", 1), raises(RuntimeError, "Start new ranks"):
+        renew()
+    assert_in_step()
+
+
+def check_too_many_windows_are_refused():
+    few = patch.object(_windows, "_MOST_OPEN", 2)
+    with few, comm.window(np.zeros(1)), comm.window(np.zeros(1)):  # noqa: SIM117
+        with raises(RuntimeError, "2 windows are open"):
+            comm.window(np.zeros(1))
+    assert_in_step()
+
+
 def check_a_ring_of_receivers_is_found():
     """Only some of the ranks may find it; a cluster would interrupt the rest."""
     from mpi4py import MPI
 
-    from kernelbook.cluster.comm._state import current
-
-    channel, news = current().channel, MPI.COMM_WORLD.irecv(source=MPI.ANY_SOURCE)
+    channel, news = _state.current().channel, MPI.COMM_WORLD.irecv(source=MPI.ANY_SOURCE)
     tick = channel.each_tick
     channel.each_tick = lambda: interrupt() if news.Get_status() else tick()
     with raises((RuntimeError, KeyboardInterrupt)):

@@ -139,6 +139,12 @@ def check_arrays_too_long_for_one_call(place):
         reduce_everyhow([sample(n, 10_001) for n in range(comm.size)], "sum", place)
 
 
+def check_ops_and_types_in_pieces():
+    with patch.object(_mpi, "_CACHED_BYTES", 48):
+        for dtype, op in ("?", "xor"), ("i1", "sum"), ("u8", "max"), ("f2", "min"), ("c16", "prod"):
+            reduce_everyhow([sample(n, 150, dtype) for n in range(comm.size)], op, "numpy")
+
+
 @kb.kernel
 def _weigh(particles: Array[Particle], weights: Array[f32]):
     i = index()  # noqa: F821

@@ -1,5 +1,7 @@
 """Puts, gets and fences. These hold for any number of ranks."""
 
+import pickle
+
 import numpy as np
 
 from kernelbook import comm
@@ -78,6 +80,11 @@ def check_bad_puts_and_gets():
             window.fence()
     with raises(ValueError, "has been closed"):
         window.get(0)
+
+
+def check_a_window_cannot_be_sent():
+    with comm.window(np.zeros(2)) as window, raises(TypeError, "only in the process that called"):
+        pickle.dumps(window)
 
 
 def check_what_cannot_be_a_window():
