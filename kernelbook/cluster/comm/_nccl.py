@@ -20,7 +20,7 @@ from kernelbook.cluster.comm._carrier import Carrier, Counts, parts_of
 from kernelbook.cluster.comm._channel import Channel
 from kernelbook.cluster.comm._forms import DEVICE, Form, described
 from kernelbook.cluster.comm._launchers import this_machine
-from kernelbook.cluster.comm._waiting import wait_for_partner, wait_for_transfer
+from kernelbook.cluster.comm._waiting import wait_for_transfer
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._scope import device as current_device
 from kernelbook.runtime._traffic import key_of
@@ -54,7 +54,8 @@ def shared_gpus(identities: Sequence[str]) -> Unsupported | None:
     texts = [f"share the GPU {each}" * (identities.count(each) > 1) for each in identities]
     return Unsupported(
         f"NCCL needs a GPU for each rank, but\n{by_rank(texts)}\n"
-        "Start no more ranks than there are GPUs, or use `kb.comm`, which is on MPI."
+        "Start no more ranks than there are GPUs, or use `kb.comm`, which is on MPI. In a script, "
+        'each rank has to choose its own, as with `kb.use("cuda", kb.comm.rank)`.'
     )
 
 
@@ -119,8 +120,12 @@ class Nccl(Carrier):
         assert self._device is not None
         return DirectLanding(form, self._device, is_ordered=True)
 
-    def _run(self, steps: list[_Step], read: Any, written: Any, partner: str | None = None) -> None:
-        """As one group on this thread's stream. `partner` describes one that may not have come."""
+    def _run(self, steps: list[_Step], read: Any, written: Any) -> None:
+        """As one group on this thread's stream.
+
+        NCCL does not tell a partner that has not come from one that is slow, so every wait has a
+        transfer's patience: ranks that all connect or send for seconds are not in a deadlock.
+        """
         if not steps:
             return
         assert self._device is not None
@@ -131,10 +136,7 @@ class Nccl(Carrier):
         marks = []
 
         def wait(is_done: Any, nbytes: int) -> None:
-            if partner:
-                wait_for_partner(is_done, partner)
-            else:
-                wait_for_transfer(is_done, channel.unfinished, nbytes)
+            wait_for_transfer(is_done, channel.unfinished, nbytes)
 
         def enqueue() -> None:
             streams.enter()
@@ -160,7 +162,7 @@ class Nccl(Carrier):
 
     def pass_on(self, data: Any, to: int | None, into: Any, source: int | None) -> None:
         steps = _transfers("ncclSend", [(to, data)]) + _transfers("ncclRecv", [(source, into)])
-        self._run(steps, data, into, None if to is None else f"nccl.send to rank {to}")
+        self._run(steps, data, into)
 
     def broadcast(self, data: Any, root: int) -> None:
         step = "ncclBroadcast", data.address, data.address, len(data), nccl.BYTE, root
