@@ -7,7 +7,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 
-from kernelbook.profiler._data import Event
+from kernelbook.profiler._data import COMM, Event
 from kernelbook.profiler._evidence import (
     Covered,
     Evidence,
@@ -71,6 +71,7 @@ def uploads(evidence: Evidence) -> Iterator[Advice]:
 def waits(evidence: Evidence) -> Iterator[Advice]:
     explained = {place_of(event) for each in _repeated_uploads(evidence) for event in each}
     uploading = set(map(place_of, evidence.of("upload")))
+    communicating = {place_of(event) for event in evidence.of("host") if event.device == COMM}
     stops = (
         event
         for event in evidence.of("wait") + evidence.of("download")
@@ -100,7 +101,12 @@ def waits(evidence: Evidence) -> Iterator[Advice]:
             )
             cost += idle
             finding += f". The device then had nothing to do for {time_text(idle)} in all"
-        if place in uploading:
+        if place in communicating:
+            fix = (
+                "A call of `kb.comm` waits for the launches before it. Make fewer and larger "
+                "calls: pass a wider halo every few steps, or reduce only every so many."
+            )
+        elif place in uploading:
             fix = (
                 "A launch with a host array waits for its kernel. Put all the data into one "
                 "`kb.array(…)` before the loop, and pass the kernel the index of its part."

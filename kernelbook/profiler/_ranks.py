@@ -57,7 +57,7 @@ def rank_totals(data: ProfileData) -> list[RankTotal]:
         times: list[float] = []
         for use in range(len(USES) - 1):
             so_far += uses.get(use, [])
-            times.append(max(round(Covered(so_far).total - sum(times), 3), 0.0))
+            times.append(max(0.0, round(Covered(so_far).total - sum(times), 3)))
         kernels, transfers, compiles, communication = times
         total = max(facts.duration_us, sum(times))
         rows.append(

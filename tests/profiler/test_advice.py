@@ -207,6 +207,12 @@ def test_a_wait_costs_the_time_for_which_the_device_is_idle():
     assert not costs(*[step("launch", 50_000), step("wait", 0), 300] * 11)
 
 
+def test_a_message_is_no_launch_with_a_host_array():
+    call = step("host", 0, device="comm"), step("download", 500), step("upload", 500)
+    (found,) = advice(program(*[LAUNCH, *call] * 11))
+    assert found.fix.startswith("A call of `kb.comm` waits")
+
+
 def test_a_full_queue_is_not_the_users_wait():
     assert not costs(*[LAUNCH, step("wait", 0, name="full queue"), 300] * 11)
 

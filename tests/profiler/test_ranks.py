@@ -105,6 +105,11 @@ def test_a_comparison_takes_the_slowest_rank():
     assert table.loc["heat", ["calls_after", "after_us", "speedup"]].tolist() == [1, 8000, 2]
 
 
+def test_rounding_leaves_no_negative_zero():
+    profile = merged({0: part([event("k", start=0.5, duration=0.2, kernel=0)])})
+    assert repr(float(profile.ranks().transfers_us[0])) == "0.0"
+
+
 def test_each_moment_of_a_rank_counts_once():
     events = [
         event("k", "compile", 0.0, 100.0),
