@@ -20,10 +20,13 @@ class _OwnMemory:
     def get(self, into: Bytes, rank: int, start: int) -> None:
         into[:] = self.memory[start : start + len(into)]
 
-    def complete(self) -> None:
+    def complete(self, load: int) -> None:
         """Each put was complete at once."""
 
-    synchronize = close = complete
+    def synchronize(self) -> None:
+        """There is no second copy of the memory."""
+
+    close = synchronize
 
 
 class Alone(Carrier):

@@ -30,8 +30,8 @@ class Exposure(Protocol):
 
     def get(self, into: Bytes, rank: int, start: int) -> None: ...
 
-    def complete(self) -> None:
-        """This rank's puts have arrived. It may block, so all ranks have to be at hand."""
+    def complete(self, load: int) -> None:
+        """A collective, which may block. All puts arrive, which takes as long as `load` bytes."""
 
     def synchronize(self) -> None:
         """Makes `memory` and what the others see of it the same."""

@@ -25,7 +25,7 @@ from kernelbook.cluster.comm._carrier import Carrier, Counts, Exposure, parts_of
 from kernelbook.cluster.comm._channel import Channel
 from kernelbook.cluster.comm._forms import DEVICE, Form
 from kernelbook.cluster.comm._operations import for_type
-from kernelbook.cluster.comm._waiting import wait_for_partner
+from kernelbook.cluster.comm._waiting import open_windows, wait_for_partner
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._resident import as_bytes
 
@@ -34,6 +34,7 @@ MOST_BYTES = 1 << 30
 _CACHED_BYTES = 1 << 20
 """MPI's reduce and scan allocate room for all that they are given, and are four times as fast on
 pieces of this size."""
+_PUTS_AT_ONCE = 256
 ENVELOPE_TAG, CONTENTS_TAG, PROBE_TAG, LAST_TAG, _PARTS_TAG = range(5)
 _OPS = {"and": "BAND", "or": "BOR", "xor": "BXOR"}
 _QUERIES = {
@@ -238,28 +239,34 @@ class _MpiWindow:
         self._window = channel.mpi.Win.Create(memory, comm=channel.comm)
         # One passive epoch for its whole life: only that lets a `get` finish before the next fence.
         self._window.Lock_all(channel.mpi.MODE_NOCHECK)
-        self._in_use: list[Any] = []
+        self._puts: list[tuple[Bytes, int, int]] = []
+        """They wait for the fence: a backlog in MPI would hold up every message behind it."""
+        open_windows.add(self)
 
     def put(self, data: Bytes, rank: int, start: int) -> None:
-        self._in_use.append(data)
-        for first, piece in pieces_of(data):
-            self._window.Put(piece, rank, start + first)
+        self._puts += [(piece, rank, start + first) for first, piece in pieces_of(data)]
 
     def get(self, into: Bytes, rank: int, start: int) -> None:
         channel = self._channel
         channel.held.append(into)
-        requests = [self._window.Rget(piece, rank, start + n) for n, piece in pieces_of(into)]
-        channel.held += requests
-        # Some networks need the other rank to be in a call of MPI.
-        wait_for_partner(channel.tester(requests), channel.unfinished)
+        # The other rank may have to be in a call of MPI. One long wait would pass for a deadlock.
+        for first, piece in pieces_of(into, min(MOST_BYTES, _CACHED_BYTES)):
+            channel.held.append(request := self._window.Rget(piece, rank, start + first))
+            wait_for_partner(request.Test, channel.unfinished)
 
-    def complete(self) -> None:
-        self._window.Flush_all()
-        self._in_use.clear()
+    def complete(self, load: int) -> None:
+        channel, puts, self._puts = self._channel, self._puts, []
+        channel.held.append(puts)
+        for first in range(0, len(puts), _PUTS_AT_ONCE):
+            for put in puts[first : first + _PUTS_AT_ONCE]:
+                self._window.Put(*put)
+            self._window.Flush_all()
+        channel.finish([channel.comm.Ibarrier()], load)
 
     def synchronize(self) -> None:
         self._window.Sync()
 
     def close(self) -> None:
+        open_windows.discard(self)
         self._window.Unlock_all()
         self._window.Free()

@@ -148,7 +148,7 @@ class _SymmetricMemory:
         if len(into):
             self._shmem.get(into, self._whole[start : start + len(into)], rank)
 
-    def complete(self) -> None:
+    def complete(self, load: int) -> None:
         self._shmem.barrier_all()
 
     def synchronize(self) -> None:

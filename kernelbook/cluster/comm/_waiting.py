@@ -10,6 +10,8 @@ from time import perf_counter, sleep
 watchers: list[Callable[[str, int], None]] = []
 """Each is called four times a second while this rank waits for a partner that has not come, with
 what it waits in and the number of this wait. It may raise, which ends the wait."""
+open_windows: set[object] = set()
+"""While there are any, no wait naps: another rank's `get` may move only a little at each poll."""
 
 _SPINS = range(16)
 _YIELDING_SECONDS = 0.005
@@ -65,4 +67,7 @@ def _poll(
                 each_tick()
             for watcher in tuple(watchers):
                 watcher(description, serial)
-        sleep(min((waited - awake) / 50, _LONGEST_NAP_SECONDS))
+        if open_windows:
+            _yield_core()
+        else:
+            sleep(min((waited - awake) / 50, _LONGEST_NAP_SECONDS))

@@ -22,6 +22,8 @@ from kernelbook.runtime._resident import as_bytes
 
 _Put = tuple[int, int, int]
 """A rank, and the start and the stop of the rows that were put there."""
+_BYTES_OF_A_PUT = 1 << 14
+"""A put may take as long as this many more."""
 _MOST_OPEN = 1000
 """Each takes one of MPICH's 2,048 communicators, and it crashes when they have run out."""
 
@@ -157,14 +159,15 @@ class Window:
             array._live("the window's array")
             array._layout.connection.wait()
         puts = tuple(_merged(self._puts))
-        statements = call.agree(extra=(self._number, self._is_copy, puts))
+        row_bytes = self._form.row_bytes
+        load = sum(_BYTES_OF_A_PUT + (stop - start) * row_bytes for _, start, stop in self._puts)
+        statements = call.agree(extra=(self._number, self._is_copy, puts, load))
         if len({each.extra[0] for each in statements}) > 1:
             raise call.agreed(_different_windows(statements))
         self._puts.clear()
         if any(each.extra[2] for each in statements):
             call.gather_round()
-            self._exposure.complete()
-            call.gather_round()
+            self._exposure.complete(sum(each.extra[3] for each in statements))
         self._exposure.synchronize()
         if self._is_copy:
             call.nbytes = self._form.nbytes

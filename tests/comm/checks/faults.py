@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections import Counter
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -185,6 +186,20 @@ def check_too_many_windows_are_refused():
         with raises(RuntimeError, "2 windows are open"):
             comm.window(np.zeros(1))
     assert_in_step()
+
+
+def check_a_busy_window_is_no_deadlock():
+    """A cluster takes eight reports of one wait from every rank for a deadlock."""
+    own, reports = np.full((4096, 512), comm.rank, "f8"), Counter()
+    with watched(lambda *wait: reports.update([wait])), comm.window(own) as window:
+        if comm.rank == 0:
+            assert (window.get(1) == 1).all()
+        window.fence()
+        for row in range(len(own) * (comm.rank == 0)):
+            window.put(own[row], 1, row)
+        window.fence()
+    assert comm.allreduce(max(reports.values(), default=0), "min") < 8
+    assert (own == [0, 0, 2][comm.rank]).all()
 
 
 def check_a_ring_of_receivers_is_found():
