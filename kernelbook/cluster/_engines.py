@@ -62,9 +62,10 @@ class Engines:
 
         client = self.client
         (address,), _ = client._build_targets(self.ids[rank])
-        # ipyparallel would send a bare function without its module.
+        # ipyparallel would send a bare function without its module. Sending on the stream's
+        # socket would swallow the only sign of a reply that has just come, and of all later ones.
         client.send_apply_request(
-            client._mux_socket, partial(function), frames, ident=address, message_future_hook=listen
+            client._mux_stream, partial(function), frames, ident=address, message_future_hook=listen
         )
         if self._owns_client:
             client.history.clear()
@@ -97,7 +98,7 @@ class Engines:
         """ipyparallel would wait for ever for a controller that is gone."""
         now = time.monotonic()
         if self._question is None or (self._question[0].done() and now > self._question[1] + 2):
-            self._question = self.client._send(self.client._query_socket, "connection_request"), now
+            self._question = self.client._send(self.client._query_stream, "connection_request"), now
         return not self._question[0].done() and now > self._question[1] + _SILENCE_SECONDS
 
     def close(self, *, gently: bool = True) -> None:
