@@ -14,7 +14,7 @@ import numpy as np
 from kernelbook._errors import RankError, Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.cluster._extra import require
-from kernelbook.cluster._labels import alike
+from kernelbook.cluster._labels import alike, label
 from kernelbook.runtime._discovery import backend_name
 from kernelbook.runtime._kernel import Kernel
 
@@ -168,7 +168,13 @@ class Cluster:
         from kernelbook.cluster._rank import on_the_host
 
         _check_name(name, "gather")
-        parts = [np.atleast_1d(part) for part in self._run_own(on_the_host, name)]
+        values = self._run_own(on_the_host, name)
+        if without := [rank for rank, value in enumerate(values) if value is None]:
+            raise TypeError(
+                f"`{name}` is None on {label(without)}, so there is nothing to join; "
+                f"`cluster.run(lambda: {name})` gives each rank's value"
+            )
+        parts = [np.atleast_1d(value) for value in values]
         filled = {rank: part for rank, part in enumerate(parts) if len(part)} or {0: parts[0]}
         if len({part.shape[1:] for part in filled.values()}) > 1:
             shapes = alike({rank: part.shape for rank, part in filled.items()})
@@ -179,6 +185,9 @@ class Cluster:
         dtypes = {part.dtype for part in filled.values()}
         # NumPy would drop a struct's padding.
         whole = np.concatenate([*filled.values()], dtype=dtypes.pop() if len(dtypes) == 1 else None)
+        if any(map(np.ma.isMaskedArray, parts)):
+            masks = [np.ma.getmaskarray(part) for part in filled.values()]
+            whole = np.ma.masked_array(whole, np.concatenate(masks))
         self._session.variables.gathered(name, whole)
         return whole
 

@@ -114,6 +114,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._function(thing)
         if isinstance(thing, _CACHED) and not _is_importable(thing):
             return arrivals.cached, (thing.__wrapped__, thing.cache_parameters())
+        if type(thing) is functools.cached_property:  # Python 3.11's holds a lock.
+            return functools.cached_property, (thing.func,), {"attrname": thing.attrname}
         usual = (
             NotImplemented if isinstance(thing, FunctionType) else super().reducer_override(thing)
         )

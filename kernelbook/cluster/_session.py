@@ -152,8 +152,7 @@ class Session:
     def _results(self, job: Job) -> list[Any]:
         if job.failed:
             raise error_of(job, is_local=self.engines.processes is not None) from None
-        values = (job.answers[rank].value for rank in range(self.size))
-        return [value and value.open() for value in values]
+        return [_opened(rank, job.answers[rank].value) for rank in range(self.size)]
 
     def _note_variables(self, job: Job, plan: Plan) -> None:
         answers = job.answers.values()
@@ -191,6 +190,18 @@ class _Errands:
 
     def __call__(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return self._session.errand(function, *args)
+
+
+def _opened(rank: int, result: Parcel | None) -> Any:
+    try:
+        return result and result.open()
+    except Exception as error:
+        raise RankError(
+            f"the result of rank {rank} cannot be unpickled here: {type(error).__name__}: {error}\n"
+            "Return arrays, numbers or other data.",
+            (rank,),
+            {rank: error},
+        ) from None
 
 
 def _packed(packer: Packer, call: Call) -> Parcel:

@@ -47,8 +47,9 @@ def run_on_ranks(
 ) -> None:
     names = Names()
     if language == "python":
+        statements = PythonBody(shell, cell).statements
         try:
-            names = of_statements(PythonBody(shell, cell).statements, cell.filename)
+            names = of_statements(statements, cell.filename)
         except SyntaxError as error:
             raise error.with_traceback(None) from None
     names.read |= _read_by_flags(shell, flags, text)

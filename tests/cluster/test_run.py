@@ -5,6 +5,7 @@ import enum
 import multiprocessing
 import os
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -41,6 +42,23 @@ def test_scatter_splits_as_numpy_does_and_gather_undoes_it(cluster, whole):
     for got, expected in zip(parts, np.array_split(whole, 3), strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
     np.testing.assert_array_equal(cluster.gather("part"), np.asarray(whole), strict=True)
+
+
+def test_gather_keeps_a_mask_and_refuses_none(cluster):
+    cluster.scatter("part", np.ma.masked_equal([1, 0, 3, 0], 0))
+    assert cluster.gather("part").tolist() == [1, None, 3, None]
+    cluster.run(lambda: setattr(__import__("__main__"), "part", kb.comm.reduce(1)))
+    with pytest.raises(TypeError, match="`part` is None on ranks 1-2"):
+        cluster.gather("part")
+
+
+def test_a_result_that_cannot_be_opened_names_its_rank(cluster):
+    class Broken:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    with pytest.raises(kb.RankError, match=r"result of rank 1 cannot be unpickled.*no number"):
+        cluster.run(lambda: Broken() if kb.comm.rank == 1 else None)
 
 
 def test_a_result_of_many_large_arrays_is_whole_and_writable(cluster):
@@ -155,6 +173,22 @@ def test_output_is_labelled_and_folded(cluster, capsys):
         "[rank 1] only one", "[ranks 0-2] all", "[ranks 0, 2] even", "[rank 1] odd",
     ]  # fmt: skip
     assert err == "[ranks 0-2] careful\n"
+
+
+def test_a_reply_that_comes_while_the_job_is_still_being_sent_is_heard(cluster, monkeypatch):
+    session = cluster._session.engines.client.session
+    send = session.send
+
+    def send_slowly(*args, **options):
+        time.sleep(0.1)
+        return send(*args, **options)
+
+    monkeypatch.setattr(session, "send", send_slowly)
+    (instead_of_hanging := threading.Timer(30, cluster.close)).start()
+    try:
+        assert cluster.run(lambda: kb.comm.rank) == [0, 1, 2]
+    finally:
+        instead_of_hanging.cancel()
 
 
 def test_threads_take_turns(cluster):

@@ -124,6 +124,17 @@ def test_an_object_keeps_its_state_on_the_ranks_until_it_changes(cell, ranks):
 def test_a_cached_function_travels(cell, ranks):
     cell("import functools\n@functools.cache\ndef f(n): return n if n < 2 else f(n-1) + f(n-2)")
     assert ranks("f(50)").text == "[ranks 0-2] 12586269025"
+    cell("class C:\n    @functools.cached_property\n    def p(self): return f(10)")
+    assert ranks("C().p").text == "[ranks 0-2] 55"
+
+
+def test_a_function_of_one_timed_cell_is_not_read_from_another(cell, ranks):
+    cell("%%time\ndef f(v): return v + 1\nkb.map(f, kb.zeros(1))")
+    ranks("f")
+    cell("%%time\ndef g(v): return v + 2\nkb.map(g, kb.zeros(1))")
+    assert ranks("[float(kb.map(h, kb.zeros(1))[0]) for h in (f, g)]").text.endswith("[1.0, 2.0]")
+    cell("%%time\ndef g(v): return v + 3")
+    assert "source of `g` cannot be read" in ranks("kb.map(g, kb.zeros(1))", fails=True).shown
 
 
 def test_a_change_in_place_is_noticed_and_otherwise_the_copies_are_left_alone(cell, ranks):
@@ -164,6 +175,11 @@ def test_an_error_gives_the_cells_and_lines_once(cell, ranks):
         f"  Cell In[{helper.count}], line 4, in g",
         "    return 1 / n",
     ]
+
+
+def test_a_syntax_error_is_shown_as_without_ranks(cell, ranks):
+    alone, shared = cell("%%gpu\ndef f(:", fails=True), ranks("def f(:", fails=True)
+    assert shared.shown == alone.shown.replace(f"In[{alone.count}]", f"In[{shared.count}]")
 
 
 def test_a_compile_error_cites_the_cell_that_has_it(cell, ranks):
