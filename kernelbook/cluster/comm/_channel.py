@@ -55,6 +55,7 @@ class Channel:
         self.exchanges = 0
         """How many this rank has joined."""
         self.stall: Stall | None = None
+        self.each_nap: Callable[[], bool] | None = None
         self.each_tick: Callable[[], None] | None = None
         self._duplication: Any = None
 
@@ -80,7 +81,7 @@ class Channel:
         if self.size == 1:
             return (mine,)
         request, slots = self.start_exchange(mine)
-        self.wait("exchange", request, self.unfinished, None, self.each_tick)
+        self.wait("exchange", request, self.unfinished)
         lengths, everyones = _read_slots(bytes(slots))
         if everyones is not None:
             return everyones
@@ -96,17 +97,11 @@ class Channel:
         self.held += slot, slots
         return comm.Iallgather(slot, slots), slots
 
-    def wait(
-        self,
-        kind: _Wait,
-        request: Any,
-        description: str,
-        each_nap: Callable[[], None] | None,
-        each_tick: Callable[[], None] | None,
-    ) -> None:
+    def wait(self, kind: _Wait, request: Any, description: str) -> None:
         """For a request whose partner may never come."""
+        each_tick = None if kind == "send" else self.each_tick
         try:
-            wait_for_partner(request.Test, description, each_nap, each_tick)
+            wait_for_partner(request.Test, description, self.each_nap, each_tick)
         except BaseException:
             self.stall = Stall(kind, request)
             raise
@@ -114,8 +109,6 @@ class Channel:
     def finish(self, requests: list[Any], nbytes: int) -> None:
         """Waits for requests whose partners have all arrived."""
         self.held += requests
-        is_done = requests[0].Test if len(requests) == 1 else self.tester(requests)
+        is_one = len(requests) == 1
+        is_done = requests[0].Test if is_one else partial(self.mpi.Request.Testall, requests)
         wait_for_transfer(is_done, self.unfinished, nbytes)
-
-    def tester(self, requests: list[Any]) -> Callable[[], bool]:
-        return partial(self.mpi.Request.Testall, requests)

@@ -274,7 +274,7 @@ def _pass_on(
         call.is_under_way = True
         requests = [] if to is None else post.dispatch(to, label, posted)
         if source is not None:
-            letter = post.collect(source, is_sending=len(requests) > 1)
+            letter = post.collect(source)
             if letter.library != library:
                 raise _other_library(letter, source, call.name)
             result = _receive(state, carrier, letter, source, a, data, to)

@@ -91,11 +91,11 @@ class Post:
         if not requests:
             return
         if not requests[0].Test():
-            self._channel.wait("send", requests[0], f"send to rank {to}", self.take_in, None)
+            self._channel.wait("send", requests[0], f"send to rank {to}")
         if len(requests) > 1:
             self._channel.finish(requests[1:], nbytes)
 
-    def collect(self, source: int, *, is_sending: bool) -> Letter:
+    def collect(self, source: int) -> Letter:
         if self._early and (early := self._early[source]):
             return early.popleft()
         channel = self._channel
@@ -103,8 +103,7 @@ class Post:
         request = channel.comm.Irecv(self._slot, source, ENVELOPE_TAG)
         if not request.Test():
             self.awaited = source
-            each_nap = self.take_in if is_sending else None
-            channel.wait("recv", request, f"recv from rank {source}", each_nap, channel.each_tick)
+            channel.wait("recv", request, f"recv from rank {source}")
             self.awaited = None
         return self._opened(self._slot, source)
 
@@ -123,13 +122,16 @@ class Post:
         requests = [channel.comm.Irecv(piece, source, CONTENTS_TAG) for _, piece in pieces_of(into)]
         channel.finish(requests, len(into))
 
-    def take_in(self) -> None:
-        """Accepts what nobody has asked for yet, so that no size of message makes a deadlock."""
-        channel = self._channel
+    def take_in(self) -> bool:
+        """Accepts what nobody has asked for yet, so that no size of message makes a deadlock.
+
+        It tells whether there was any.
+        """
+        channel, took_any = self._channel, False
         status = channel.mpi.Status()
         while channel.comm.Iprobe(channel.mpi.ANY_SOURCE, ENVELOPE_TAG, status):
             if (source := status.source) == self.awaited:
-                return  # The one before it has arrived, and has to be opened first.
+                break  # The one before it has arrived, and has to be opened first.
             self.is_taking_in = True
             channel.held.append(envelope := bytearray(status.count))
             channel.finish([channel.comm.Irecv(envelope, source, ENVELOPE_TAG)], len(envelope))
@@ -138,4 +140,5 @@ class Post:
                 self.fetch(source, contents := np.empty(letter.form.nbytes, np.uint8))
                 letter = letter._replace(contents=contents)
             self._early[source].append(letter)
-            self.is_taking_in = False
+            self.is_taking_in, took_any = False, True
+        return took_any

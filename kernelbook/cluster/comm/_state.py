@@ -36,10 +36,9 @@ class State:
         }
         self.windows: dict[int, Window] = {}
         """The open ones, by the number that rank 0 gave each."""
-        channel.each_tick = self._tick
+        channel.each_nap, channel.each_tick = self.post.take_in, self._tick
 
     def _tick(self) -> None:
-        self.post.take_in()
         if not watchers:
             self.sentry.check()
 

@@ -26,7 +26,7 @@ _yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: sleep(0))
 def wait_for_partner(
     is_done: Callable[[], object],
     description: str,
-    each_nap: Callable[[], None] | None = None,
+    each_nap: Callable[[], bool] | None = None,
     each_tick: Callable[[], None] | None = None,
 ) -> None:
     for _ in _SPINS:
@@ -50,7 +50,7 @@ def _poll(
     description: str,
     awake: float,
     tick: float,
-    each_nap: Callable[[], None] | None = None,
+    each_nap: Callable[[], bool] | None = None,
     each_tick: Callable[[], None] | None = None,
 ) -> None:
     start, serial = perf_counter(), next(_serials)
@@ -59,8 +59,8 @@ def _poll(
         if waited < awake:
             _yield_core()
             continue
-        if each_nap is not None:
-            each_nap()
+        if each_nap is not None and each_nap():
+            awake = waited  # It found work, and more is likely to follow.
         if waited >= tick:
             tick = waited + _TICK_SECONDS
             if each_tick is not None:

@@ -1,5 +1,6 @@
 """Three ranks that disagree, fail or are interrupted, and go on afterwards."""
 
+import math
 import os
 import signal
 from collections import Counter
@@ -200,6 +201,15 @@ def check_a_busy_window_is_no_deadlock():
         window.fence()
     assert comm.allreduce(max(reports.values(), default=0), "min") < 8
     assert (own == [0, 0, 2][comm.rank]).all()
+
+
+def check_a_rank_that_waits_takes_messages_before_any_tick():
+    large = np.arange(100_000)
+    with patch.object(_waiting, "_TICK_SECONDS", math.inf):
+        if comm.rank == 0:
+            comm.send(large, 1), comm.send(large, 2)
+        comm.barrier()
+    assert comm.rank == 0 or (comm.recv(0) == large).all()
 
 
 def check_a_ring_of_receivers_is_found():
