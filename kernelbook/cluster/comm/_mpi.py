@@ -35,6 +35,9 @@ _CACHED_BYTES = 1 << 20
 """MPI's reduce and scan allocate room for all that they are given, and are four times as fast on
 pieces of this size."""
 _PUTS_AT_ONCE = 256
+_SENDS_AT_ONCE = 8
+"""The receipts for more may not fit the sender's queue. The rest would stay with the receiver until
+its next call of MPI, which never comes at the end of a job."""
 ENVELOPE_TAG, CONTENTS_TAG, PROBE_TAG, LAST_TAG, _PARTS_TAG = range(5)
 _OPS = {"and": "BAND", "or": "BOR", "xor": "BXOR"}
 _QUERIES = {
@@ -183,6 +186,8 @@ class Mpi(Carrier):
                 sends.append(comm.Isend(total, rank + 1, _PARTS_TAG))
                 channel.held.append(sends[-1])
                 sends[-1].Test()
+            if len(sends) == _SENDS_AT_ONCE:
+                channel.finish([sends.pop(0)], patience)
         channel.finish(sends, patience)
 
     def gather(self, data: Any, into: Any, counts: Counts, root: int | None) -> None:

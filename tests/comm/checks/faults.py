@@ -11,7 +11,7 @@ import numpy as np
 
 import kernelbook as kb
 from kernelbook import Array, comm, f32
-from kernelbook.cluster.comm import _state, _waiting, _windows
+from kernelbook.cluster.comm import _mpi, _state, _waiting, _windows
 from kernelbook.cluster.comm._mpi import Mpi
 from kernelbook.cluster.comm._world import renew
 from tests.comm.checks.samples import raises
@@ -210,6 +210,14 @@ def check_a_rank_that_waits_takes_messages_before_any_tick():
             comm.send(large, 1), comm.send(large, 2)
         comm.barrier()
     assert comm.rank == 0 or (comm.recv(0) == large).all()
+
+
+def check_a_scan_keeps_few_pieces_under_way():
+    channel = _state.current().channel
+    spy = patch.object(channel, "finish", wraps=channel.finish)
+    with patch.object(_mpi, "_CACHED_BYTES", 4), spy as finish:
+        assert comm.scan(np.ones(100, "f4")).tolist() == [comm.rank + 1] * 100
+    assert max(len(call.args[0]) for call in finish.call_args_list) <= 8
 
 
 def check_a_ring_of_receivers_is_found():
