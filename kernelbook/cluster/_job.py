@@ -6,6 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from kernelbook.cluster._engines import Engines
 from kernelbook.cluster._folding import Folder
 from kernelbook.cluster._messages import WAITING, Answer, Failure
 from kernelbook.cluster._pickling import from_frames
+from kernelbook.cluster.comm._waiting import drive_mpi
 
 _TICK_SECONDS = 0.05
 _GRACE_SECONDS = 2.0
@@ -53,6 +55,7 @@ class Job:
         self._interrupted_at: float | None = None
         self._has_started = self._has_given_up = False
         self._orders: list[tuple[int, Sequence[Any]]] = []
+        self._nudged: set[int] = set()
         self._replies: dict[int, Any] = {}
         """Not among the events, one of which an interrupt may drop."""
 
@@ -188,7 +191,21 @@ class Job:
             self._note_progress()
         wait.heard = now
         # Reports count only while all ranks make them, or one that just woke would be missed.
-        wait.reports += all(map(self._is_waiting, self.unfinished))
+        if all(map(self._is_waiting, self.unfinished)):
+            wait.reports += 1
+            if self._failed_at is None:
+                self._engines.soon(self._nudge)
+
+    def _nudge(self) -> None:
+        """What a rank has sent may be stuck in its MPI, which it no longer calls."""
+        for rank in self._replies.keys() - self._nudged:
+            self._nudged.add(rank)
+            with suppress(Exception):  # A loss is noticed elsewhere.
+                self._engines.send(rank, drive_mpi, (), partial(self._take_nudge, rank))
+
+    def _take_nudge(self, rank: int, kind: str, _: Any) -> None:
+        if kind == "reply":
+            self._nudged.discard(rank)
 
     def _note_progress(self) -> None:
         for wait in self.waits.values():

@@ -86,6 +86,17 @@ def test_a_slow_rank_is_no_deadlock(cluster):
     assert cluster.run(work) == [3, 3, 3]
 
 
+def test_a_rank_that_has_finished_still_serves_a_window(cluster):
+    def work():
+        window = sys.modules["__main__"].window = kb.comm.window(np.arange(1000) + kb.comm.rank)
+        if kb.comm.rank == 1:
+            time.sleep(0.2)
+            return int(window.get(2).sum())
+
+    assert cluster.run(work)[1] == sum(range(2, 1002))
+    cluster.run(lambda: vars(sys.modules["__main__"]).pop("window").close())
+
+
 def test_a_fault_in_a_kernel_names_the_rank_and_the_line(cluster):
     @kb.kernel
     def write(out: Array[f32], at: int):

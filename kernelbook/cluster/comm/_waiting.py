@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable
 from time import perf_counter, sleep
 
+from kernelbook.cluster.comm._launchers import running_mpi
+
 watchers: list[Callable[[str, int], None]] = []
 """Each is called four times a second while this rank waits for a partner that has not come, with
 what it waits in and the number of this wait. It may raise, which ends the wait."""
@@ -43,6 +45,14 @@ def wait_for_transfer(is_done: Callable[[], object], description: str, nbytes: i
     if not is_done():
         awake = 10 * _YIELDING_SECONDS + nbytes / _USUAL_BYTES_A_SECOND
         _poll(is_done, description, awake, _GRACE_SECONDS + nbytes / _LEAST_BYTES_A_SECOND)
+
+
+def drive_mpi() -> None:
+    """For a moment, on a rank that has nothing to wait for itself."""
+    end = perf_counter() + _TICK_SECONDS
+    while (mpi := running_mpi()) is not None and perf_counter() < end:
+        mpi.COMM_WORLD.Iprobe()
+        _yield_core()
 
 
 def _poll(
