@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,8 +22,6 @@ class Request(NamedTuple):
     room: int
     """For the events of all ranks."""
     asked: float
-    clocks: int
-    """The `id` of the cluster's, as a cluster that has failed has no `run` to find them by."""
 
 
 class _Result(NamedTuple):
@@ -36,23 +33,18 @@ class _Result(NamedTuple):
     """The line that called kernelbook on the rank, which is none of the user's."""
 
 
-_clocks: weakref.WeakKeyDictionary[Run, Clocks] = weakref.WeakKeyDictionary()
-
-
 def _listeners() -> list[Recorder]:
     return [tap for tap in tuple(taps) if isinstance(tap, Recorder) and tap.hears(here.origin)]
 
 
-def request(run: Run | None = None) -> Request | None:
+def request(clocks: Clocks, run: Run | None) -> Request | None:
     """What the ranks are to record. With `run`, clocks are read first, which measures drift."""
     if not taps or not (listeners := _listeners()):
         return None
-    clocks = None
     if run is not None:
-        clocks = _clocks.setdefault(run, Clocks())
         clocks.refresh(run)
     lines = any(each.counts_lines for each in listeners)
-    return Request(lines, max(each.room for each in listeners), perf_counter(), id(clocks))
+    return Request(lines, max(each.room for each in listeners), perf_counter())
 
 
 class Recording:
@@ -79,18 +71,12 @@ def recording(request: Request | None) -> Iterator[Recording]:
         yield Recording(recorder, callers_place())
 
 
-def merge(request: Request | None, results: Mapping[int, object], run: Run | None) -> None:
+def merge(request: Request, results: Mapping[int, object], clocks: Clocks, run: Run | None) -> None:
     """`results` lacks the ranks that have died, and `run` is None if the cluster has failed."""
     answered = perf_counter()
-    if request is None:
-        return
     given = {rank: each for rank, each in results.items() if isinstance(each, _Result)}
     trip = Trip(request.asked, {rank: each.visit for rank, each in given.items()}, answered)
     notes = [] if given else ["No rank sent its events of a job that failed."]
-    if run is None:
-        clocks = next((each for each in _clocks.values() if id(each) == request.clocks), Clocks())
-    else:
-        clocks = _clocks.setdefault(run, Clocks())
     try:
         clocks.follow(trip, run)
     except Exception as error:  # The job itself is done, and its results must not be lost.

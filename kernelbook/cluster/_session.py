@@ -11,6 +11,7 @@ from kernelbook._errors import BackendUnavailable, RankError
 from kernelbook.cluster import _profiles as profiles
 from kernelbook.cluster import _rank
 from kernelbook.cluster._arrivals import token_of
+from kernelbook.cluster._clocks import Clocks
 from kernelbook.cluster._engines import Engines
 from kernelbook.cluster._job import Job
 from kernelbook.cluster._joining import VERSION, Seat, seat, shares
@@ -40,7 +41,7 @@ class Session:
         self._turns = Turns()
         self._needs_renewal = engines.processes is None  # An earlier notebook may have left a mess.
         self._has_mpi = True
-        self._measure: _Errands | None = _Errands(self)
+        self._clocks = Clocks()
         try:
             seats = self._take_seats()
             parts = shares(seats)
@@ -60,7 +61,7 @@ class Session:
                     "install one version on all machines"
                 )
         if self.size > 1 and self.engines.processes is None and all(s.size == 1 for s in seats):
-            self._has_mpi, self._measure = False, None
+            self._has_mpi = False
             self._errand([(stand_apart, ((rank, self.size),), {}) for rank in range(self.size)])
             return seats
         if sorted((each.rank, each.size) for each in seats) != [
@@ -100,7 +101,8 @@ class Session:
             self.errand(_rank.do_all, chores)
             del self.chores[: len(chores)]
         plan = self.variables.plan(packer, is_users=is_users)
-        request = profiles.request(self._measure)
+        measure = self.errand if self._has_mpi else None
+        request = profiles.request(self._clocks, measure)
         for name in plan.replaced:
             print(_REPLACED.format(name), file=sys.stderr)
         setting = self._setting()
@@ -108,7 +110,7 @@ class Session:
         self._note_variables(job, plan)
         if request is not None:
             recorded = {r: a.profile for r, a in job.answers.items() if a.profile is not None}
-            profiles.merge(request, recorded, None if job.failed else self._measure)
+            profiles.merge(request, recorded, self._clocks, None if job.failed else measure)
         return job
 
     def errand(self, function: Callable[..., Any], *args: Any) -> list[Any]:
@@ -180,16 +182,6 @@ _REPLACED = (
     "The notebook has bound `{0}` anew, so its `{0}` replaces each rank's own. "
     "`cluster.scatter` would split it."
 )
-
-
-class _Errands:
-    """One lasting object, by which the profiler remembers a cluster's clocks."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def __call__(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return self._session.errand(function, *args)
 
 
 def _opened(rank: int, result: Parcel | None) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import kernelbook as kb
+from kernelbook.cluster._clocks import Clocks
 from kernelbook.cluster._profiles import request
 from kernelbook.profiler._recorder import Recorder
 from kernelbook.runtime._recording import Origin, here
@@ -156,11 +157,11 @@ def test_ranks_keep_to_the_limit(cluster):
 
 def test_neither_a_dashboard_nor_a_live_view_makes_ranks_record(monkeypatch):
     with Recorder(10, views=True).recording(lines=False):
-        assert request() is None
+        assert request(Clocks(), None) is None
     with kb.profile():
-        assert request() is not None
+        assert request(Clocks(), None) is not None
         monkeypatch.setattr(here, "origin", Origin("view of scene", is_view=True))
-        assert request() is None
+        assert request(Clocks(), None) is None
 
 
 def test_each_rank_of_a_script_writes_its_own_file(tmp_path, monkeypatch):
