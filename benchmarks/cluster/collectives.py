@@ -5,7 +5,6 @@ Both allocate their result in each call, except on a broadcast's root, where nei
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -20,10 +19,10 @@ import kernelbook as kb
 from benchmarks.row import OURS, Row
 from benchmarks.timing import QUICK, Effort, interleave
 from benchmarks.workload import AbsentError
+from kernelbook.cluster._processes import NO_NETWORK, find_launcher
 
 PEER = "mpi4py"
 _LARGE, _SMALL = 16_000_000, 1024
-_LOOPBACK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
 
 
 def measure(effort: Effort) -> Iterator[Row]:
@@ -39,12 +38,13 @@ def measure(effort: Effort) -> Iterator[Row]:
 
 
 def _launch(ranks: int, effort: Effort) -> list[Any]:
-    launcher = shutil.which("mpiexec.gforker", path=Path(sys.executable).parent)
-    if launcher is None:
-        raise AbsentError("the `cluster` extra is not installed")
+    try:
+        launcher = str(find_launcher())
+    except kb.BackendUnavailable:
+        raise AbsentError("the `cluster` extra is not installed") from None
     script = f"from {__name__} import *; on_each_rank({effort})"
     command = [launcher, "-n", str(ranks), sys.executable, "-c", script]
-    root, environment = Path(__file__).parents[2], _LOOPBACK | os.environ
+    root, environment = Path(__file__).parents[2], NO_NETWORK | os.environ
     output = subprocess.check_output(command, cwd=root, env=environment, text=True)
     return json.loads(output.splitlines()[-1])
 

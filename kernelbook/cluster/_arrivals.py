@@ -30,7 +30,6 @@ from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._scope import device as current_device
 from kernelbook.runtime._scope import scoped
 
-_PROCESS = uuid.uuid4().hex
 _tokens: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 _objects: WeakValueDictionary[str, Any] = WeakValueDictionary()
 _recent_kernels: deque[Kernel] = deque(maxlen=32)
@@ -45,7 +44,7 @@ def main_namespace() -> dict[str, Any]:
 
 def token_of(thing: Any) -> str:
     if (token := _tokens.get(thing)) is None:
-        token = _tokens[thing] = f"{_PROCESS} {uuid.uuid4().hex}"
+        token = _tokens[thing] = uuid.uuid4().hex
         _objects[token] = thing
     return token
 

@@ -6,7 +6,7 @@ import keyword
 import operator
 import weakref
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from kernelbook._errors import RankError, Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.cluster._extra import require
 from kernelbook.cluster._labels import alike, label
-from kernelbook.runtime._discovery import backend_name
+from kernelbook.runtime._discovery import backend_names
 from kernelbook.runtime._kernel import Kernel
 
 if TYPE_CHECKING:
@@ -94,8 +94,8 @@ class Cluster:
         self._note_use()
 
     def _note_use(self) -> None:
-        _recent[:] = [weakref.ref(c) for c in (*open_clusters(), None) if c and c is not self]
-        _recent.append(weakref.ref(self))
+        others = [each for each in open_clusters() if each is not self]
+        _recent[:] = map(weakref.ref, [*others, self])
 
     @property
     def size(self) -> int:
@@ -149,6 +149,7 @@ class Cluster:
     def scatter(self, name: str, array: Any) -> None:
         """Splits an array along axis 0, as `np.array_split` does, into each rank's `name`."""
         from kernelbook.cluster._rank import bind
+        from kernelbook.cluster.comm._forms import split_rows
 
         _check_name(name, "scatter")
         whole = array if isinstance(array, Array | np.ndarray) else np.asarray(array)
@@ -157,8 +158,7 @@ class Cluster:
                 f"`scatter` splits an array along its first axis, and {array!r} has none; "
                 "the ranks can read any variable of the notebook whole"
             )
-        each, extra = divmod(len(whole), self.size)
-        starts = [rank * each + min(rank, extra) for rank in range(self.size + 1)]
+        starts = accumulate(split_rows(len(whole), self.size), initial=0)
         parts = (whole[a:b] for a, b in pairwise(starts))
         self._note_use()
         self._session.run([(bind, (name, part), {}) for part in parts])
@@ -201,10 +201,8 @@ def _count(given: Any, what: str) -> int:
 
 
 def _check_options(backend: str | None, threads: int | None, *packages: str) -> None:
-    for name in (
-        () if backend is None else backend.split(",") if type(backend) is str else [backend]
-    ):
-        backend_name(name, "auto")
+    if backend is not None:
+        backend_names(backend)
     if threads is not None:
         _count(threads, "`threads`")
     require("cloudpickle", "ipyparallel", *packages)

@@ -22,7 +22,7 @@ from kernelbook._errors import BackendUnavailable
 _LAUNCHER = "mpiexec.gforker"
 """MPICH's usual `mpiexec` listens on every interface. This one forks, and does not listen."""
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-_NO_NETWORK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": _LOOPBACK}
+NO_NETWORK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": _LOOPBACK}
 _OF_OTHER_JOBS = (
     "PMI_",
     "PMIX_",
@@ -63,7 +63,7 @@ def find_launcher() -> Path:
 
 def environment_for(launcher: Path, threads: int) -> dict[str, str]:
     kept = {k: v for k, v in os.environ.items() if not k.startswith(_OF_OTHER_JOBS)}
-    chosen = dict.fromkeys(_THREAD_COUNTS, str(threads)) | kept | _NO_NETWORK
+    chosen = dict.fromkeys(_THREAD_COUNTS, str(threads)) | kept | NO_NETWORK
     # Another MPI on the machine would not understand this launcher.
     for name in ("libmpi.so.12", "libmpi.12.dylib"):
         if (library := launcher.parent.parent / "lib" / name).exists():

@@ -12,7 +12,7 @@ from kernelbook.backends import _registry as registry
 from kernelbook.backends._naga import BACKEND_OF
 from kernelbook.notebook._languages import LANGUAGES
 from kernelbook.notebook._usage import UsageError, did_you_mean, nearest
-from kernelbook.runtime._discovery import backend_name
+from kernelbook.runtime._discovery import backend_name, backend_names
 
 _EXAMPLES = {
     "--backend": "cuda,cpu", "--device": "0", "--lang": "wgsl", "--grid": "(h, w)",
@@ -156,7 +156,7 @@ def _language(value: str) -> str:
 
 
 def _backends_to_compare(value: str) -> tuple[str, ...]:
-    names = tuple(backend_name(part, "auto") for part in unquoted(value).split(","))
+    names = tuple(backend_names(unquoted(value)))
     if len(names) < 2:
         raise UsageError(f"`--compare` needs two backends or more, as in `--compare {value},debug`")
     return names

@@ -32,6 +32,12 @@ def backend_name(text: str, *also: str) -> str:
     return name
 
 
+def backend_names(text: str) -> list[str]:
+    """Of a choice such as `metal,cpu`."""
+    parts = text.split(",") if isinstance(text, str) else [text]
+    return [backend_name(part, "auto") for part in parts]
+
+
 def survey(backend: str) -> list[Device] | str:
     """A backend's devices, or why it has none."""
     with _lock:
@@ -73,8 +79,7 @@ def _automatic() -> list[Device]:
 
 def find_device(backends: str, which: int | str | None = None) -> Device:
     """From the first of some backends, separated by commas, that exists here."""
-    parts = backends.split(",") if isinstance(backends, str) else [backends]
-    names = [backend_name(part, "auto") for part in parts]
+    names = backend_names(backends)
     for name in names:
         if name == "auto" and isinstance(which, str) and not which.isdecimal():
             return _pick(devices(), which)

@@ -5,15 +5,18 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+import kernelbook as kb
+from kernelbook.cluster._processes import NO_NETWORK, find_launcher
+
 ROOT = Path(__file__).parents[2]
 RANKS = 3
 _PATIENCE_SECONDS = 240
-_LOOPBACK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
 
 
 def lack(what):
@@ -40,12 +43,16 @@ def _run(command, environment):
     return subprocess.CompletedProcess(command, process.returncode, output)
 
 
+def _gforker():
+    with suppress(kb.BackendUnavailable):
+        return find_launcher()
+
+
 def on_mpich(*arguments, ranks=RANKS, **environment):
     """Runs Python with these arguments on each rank."""
-    launcher = shutil.which("mpiexec.gforker", path=Path(sys.executable).parent)
-    if launcher is None or find_spec("mpi4py") is None:
+    if not (find_spec("mpi4py") and (launcher := _gforker())):
         lack("the `cluster` extra")
-    return _run([launcher, "-n", str(ranks), sys.executable, *arguments], _LOOPBACK | environment)
+    return _run([launcher, "-n", str(ranks), sys.executable, *arguments], NO_NETWORK | environment)
 
 
 def on_open_mpi(*arguments, ranks=RANKS, **environment):
