@@ -52,7 +52,12 @@ def on_mpich(*arguments, ranks=RANKS, **environment):
     """Runs Python with these arguments on each rank."""
     if not (find_spec("mpi4py") and (launcher := _gforker())):
         lack("the `cluster` extra")
-    return _run([launcher, "-n", str(ranks), sys.executable, *arguments], NO_NETWORK | environment)
+    command = [launcher, "-n", str(ranks), sys.executable, *arguments]
+    result = _run(command, NO_NETWORK | environment)
+    # MPICH 5.0 now and then aborts inside `MPI_Init_thread`, before any call of `kb.comm`.
+    if "MPIDI_UCX_comm_set_vcis" in result.stdout:
+        result = _run(command, NO_NETWORK | environment)
+    return result
 
 
 def on_open_mpi(*arguments, ranks=RANKS, **environment):
