@@ -138,6 +138,23 @@ def test_a_wgsl_kernel_travels(cluster):
     assert cluster.run(work, module) == [[2 * (n + rank) for n in range(4)] for rank in range(3)]
 
 
+def test_a_cuda_cpp_kernel_travels(cluster):
+    try:
+        gpu = kb.device("cuda")
+    except kb.BackendUnavailable as error:
+        pytest.skip(str(error))
+    module = kb.cuda("__global__ void twice(int *data) { data[threadIdx.x] *= 2; }")
+    twice = module.twice.configure(group=4)
+
+    def work():
+        data = kb.arange(4) + kb.comm.rank
+        twice[4](data)
+        return kb.comm.allgather(data).numpy().tolist()
+
+    with kb.use(gpu):
+        assert cluster.run(work) == [[2 * (n + rank) for rank in range(3) for n in range(4)]] * 3
+
+
 def test_classes_come_back_as_themselves_and_unchanged(cluster):
     class Colour(enum.Enum):
         RED = 1
