@@ -33,7 +33,9 @@ def _run_engine(folder: Path, arguments: list[str]) -> None:
     importlib.import_module("kernelbook.cluster._rank")
     from ipyparallel.engine.app import main
 
-    importlib.import_module("mpi4py.MPI")
+    from kernelbook.cluster.comm._launchers import start_mpi
+
+    start_mpi()
     os.environ["IPP_CONNECTION_INFO"] = _connection_info(folder)
     main(argv=arguments)
 

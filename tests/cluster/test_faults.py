@@ -172,6 +172,14 @@ def test_a_crashed_rank_is_named_and_takes_the_cluster_with_it(can_start_ranks):
 
 
 @on_linux
+def test_ranks_leave_no_file_of_shared_memory_if_they_are_killed(cluster):
+    maps = "".join(cluster.run(lambda: Path("/proc/self/maps").read_text()))
+    mapped = [line for line in maps.splitlines() if "/dev/shm/" in line]
+    assert mapped
+    assert all(line.endswith("(deleted)") for line in mapped), mapped
+
+
+@on_linux
 def test_nothing_listens_beyond_loopback(cluster):
     cluster.run(lambda: kb.comm.alltoall(np.ones((3, 100_000))).sum())
     pids = in_session(cluster.run(os.getsid, 0)[0])

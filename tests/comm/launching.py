@@ -53,11 +53,7 @@ def on_mpich(*arguments, ranks=RANKS, **environment):
     if not (find_spec("mpi4py") and (launcher := _gforker())):
         lack("the `cluster` extra")
     command = [launcher, "-n", str(ranks), sys.executable, *arguments]
-    result = _run(command, NO_NETWORK | environment)
-    # MPICH 5.0 now and then aborts inside `MPI_Init_thread`, before any call of `kb.comm`.
-    if "MPIDI_UCX_comm_set_vcis" in result.stdout:
-        result = _run(command, NO_NETWORK | environment)
-    return result
+    return _run(command, NO_NETWORK | environment)
 
 
 def on_open_mpi(*arguments, ranks=RANKS, **environment):

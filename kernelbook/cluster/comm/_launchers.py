@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +47,18 @@ def _prefer_the_launchers_library() -> None:
             os.environ["MPI4PY_LIBMPI"] = _OPEN_MPI
 
 
+def _unlink_mpichs_memory() -> None:
+    """MPICH 5 leaves this file behind unless every rank finalises. Its name comes from the
+    launcher's process id, so a later job with that id would open it, and hang or abort.
+
+    All ranks of this machine have mapped it by the time that MPI has started on one.
+    """
+    with suppress(OSError):
+        maps = Path("/proc/self/maps").read_text(errors="replace")
+        for path in re.findall(r"/dev/shm/mpich_shm_\w+$", maps, re.MULTILINE):
+            os.unlink(path)
+
+
 def start_mpi() -> Any:
     _prefer_the_launchers_library()
     try:
@@ -65,6 +78,7 @@ def start_mpi() -> Any:
             "belong to different MPIs\nUse that MPI's own launcher, or name the launcher's library "
             "in MPI4PY_LIBMPI. With Slurm, try `srun --mpi=pmi2` or `--mpi=pmix`."
         )
+    _unlink_mpichs_memory()
     return MPI
 
 
