@@ -7,6 +7,7 @@ the samples, and nothing is shared or summed: the most that these cores can give
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 from time import perf_counter
 
@@ -17,21 +18,24 @@ from benchmarks.checks import require_close
 from benchmarks.render import scenes
 from benchmarks.row import OURS, Figure, Row
 from benchmarks.timing import QUICK, Effort, interleave
-from benchmarks.workload import AbsentError
 
 _LEAST_SPEED_UPS = {2: 1.8, 4: None, 8: None, 16: None}
 _ONE_RANK, _APART = "one rank", "independent processes"
-_ROUNDS = 7
+_ROUNDS = 5
 
 
 def measure(effort: Effort) -> Iterator[Row]:
     side, spp = (64, 16) if effort == QUICK else (256, 256)
-    for ranks, target in _LEAST_SPEED_UPS.items():
-        row = Row("cluster", f"render on {ranks} ranks", f"{side} × {side} × {spp}")
-        if row.can_run(OURS, "ipyparallel"):
-            with row.attempt(OURS):
-                _fill(row, ranks, side, spp, min(effort.rounds, _ROUNDS), target)
-        yield row
+    size = f"{side} × {side} × {spp}"
+    rows = {n: Row("cluster", f"render on {n} ranks", size) for n in _LEAST_SPEED_UPS}
+    for ranks, row in rows.items():
+        if _cores() < ranks:
+            row.notes.append(f"this machine has {_cores()} cores")
+    if rows[2].can_run(OURS, "ipyparallel") and _cores() > 1:
+        with rows[2].attempt(OURS):
+            possible = {ranks: row for ranks, row in rows.items() if ranks <= _cores()}
+            _fill(possible, side, spp, min(effort.rounds, _ROUNDS))
+    yield from rows.values()
 
 
 def _cores() -> int:
@@ -52,39 +56,40 @@ def _render_apart(side: int, spp: int) -> float:
     return _timed(lambda: scene.render((side, side), spp, scenes.DEPTH, progress=False))
 
 
-def _fill(row: Row, ranks: int, side: int, spp: int, rounds: int, target: float | None) -> None:
-    if _cores() < ranks:
-        raise AbsentError(f"this machine has {_cores()} cores")
+def _fill(rows: dict[int, Row], side: int, spp: int, rounds: int) -> None:
     scene = scenes.ours(None)
     with kb.use("cpu"):
         expected = scene.render((side, side), spp, scenes.DEPTH, progress=False)
 
-    def sampler(cluster: kb.Cluster) -> Callable[[], float]:
-        def sample() -> float:
-            start = perf_counter()
-            picture = scene.render((side, side), spp, scenes.DEPTH, progress=False, cluster=cluster)
-            seconds = perf_counter() - start
-            require_close(picture / (expected + 0.01), expected / (expected + 0.01), 1e-4)
-            return seconds
+    def shared(cluster: kb.Cluster) -> float:
+        start = perf_counter()
+        picture = scene.render((side, side), spp, scenes.DEPTH, progress=False, cluster=cluster)
+        seconds = perf_counter() - start
+        require_close(picture / (expected + 0.01), expected / (expected + 0.01), 1e-4)
+        return seconds
 
-        scene.render((side, side), ranks, scenes.DEPTH, progress=False, cluster=cluster)
-        return sample
+    def apart(cluster: kb.Cluster) -> float:
+        return max(cluster.run(_render_apart, side, spp // cluster.size))
 
     with ExitStack() as stack:
-        clusters = (kb.Cluster(n, backend="cpu", threads=1) for n in (1, ranks))
-        one, many = map(stack.enter_context, clusters)
-        samplers = {
-            _ONE_RANK: sampler(one),
-            OURS: sampler(many),
-            _APART: lambda: float(np.max(many.run(_render_apart, side, spp // ranks))),
-        }
-        row.samples = interleave(samplers, rounds)
+        samplers = {}
+        for ranks in 1, *rows:
+            cluster = stack.enter_context(kb.Cluster(ranks, backend="cpu", threads=1))
+            scene.render((side, side), ranks, scenes.DEPTH, progress=False, cluster=cluster)
+            samplers[f"{OURS} {ranks}"] = partial(shared, cluster)
+            if ranks > 1:
+                samplers[f"{_APART} {ranks}"] = partial(apart, cluster)
+        samples = interleave(samplers, rounds)
 
-    def speed_up(name: str) -> float:
-        return median(np.divide(row.samples[_ONE_RANK], row.samples[name]).tolist())
+    for ranks, row in rows.items():
+        row.samples = {name: samples[f"{name} {ranks}"] for name in (OURS, _APART)}
+        row.samples[_ONE_RANK] = samples[f"{OURS} 1"]
+        row.figure = Figure(_speed_up(row, OURS), "× one rank", at_least=_LEAST_SPEED_UPS[ranks])
+        row.notes.append(
+            f"{row.seconds[OURS]:.2f} s against {row.seconds[_ONE_RANK]:.2f} s; "
+            f"{_APART} reach {_speed_up(row, _APART):.2f}×"
+        )
 
-    row.figure = Figure(speed_up(OURS), "× one rank", at_least=target)
-    row.notes.append(
-        f"{row.seconds[OURS]:.2f} s against {row.seconds[_ONE_RANK]:.2f} s; "
-        f"{_APART} reach {speed_up(_APART):.2f}×"
-    )
+
+def _speed_up(row: Row, name: str) -> float:
+    return median(np.divide(row.samples[_ONE_RANK], row.samples[name]).tolist())

@@ -26,7 +26,8 @@ def lack(what):
 
 
 def _run(command, environment):
-    path = os.pathsep.join(filter(None, [str(ROOT), environment.pop("PYTHONPATH", "")]))
+    folders = str(ROOT), environment.pop("PYTHONPATH", ""), os.environ.get("PYTHONPATH")
+    path = os.pathsep.join(filter(None, folders))
     process = subprocess.Popen(
         command,
         env=os.environ | environment | {"PYTHONPATH": path},

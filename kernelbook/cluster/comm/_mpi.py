@@ -193,7 +193,8 @@ class Mpi(Carrier):
     def gather(self, data: Any, into: Any, counts: Counts, root: int | None) -> None:
         channel, total = self.channel, sum(counts)
         is_even = counts.count(counts[0]) == len(counts)
-        if total > MOST_BYTES or not (is_even or root is None):
+        # MPI's own gather passes parts up a tree, which copies most of them more than once.
+        if total > MOST_BYTES or (root is not None and (total > _CACHED_BYTES or not is_even)):
             targets = range(channel.size) if root is None else [root]
             return self._deliver(dict.fromkeys(targets, data), _by_rank(into, counts), total)
         channel.held += data, into
