@@ -8,7 +8,14 @@ import sys as _sys
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from kernelbook._errors import BackendUnavailable, CompileError, KernelError, RankError, Unsupported
+from kernelbook._errors import (
+    BackendUnavailable,
+    CompileError,
+    KernelError,
+    KernelIndexError,
+    RankError,
+    Unsupported,
+)
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import (
     arange,
@@ -150,6 +157,7 @@ __all__ = [
     "Image",
     "Kernel",
     "KernelError",
+    "KernelIndexError",
     "Mesh",
     "Mouse",
     "PointLight",

@@ -50,6 +50,12 @@ class RankError(_Explained, RuntimeError):
         self.ranks, self.errors = ranks, errors or {}
 
 
+ABOUT_THE_CALL = (
+    _Explained, GraphError, TypeError, ValueError, IndexError, NameError, OverflowError,
+    MemoryError, SyntaxError, ImportError, KeyboardInterrupt,
+)  # fmt: skip
+"""Any other error from inside kernelbook is a bug, whose report needs the frames."""
+
 for _public in (
     CompileError, KernelError, KernelIndexError, BackendUnavailable, Unsupported, RankError,
 ):  # fmt: skip

@@ -356,7 +356,7 @@ class Driver(CudaCompiler, ABC):
 class Adapter:
     name: str
     kind: str
-    """discrete, integrated, software or cpu."""
+    """discrete, integrated, software, cpu or interpreter."""
     open: Callable[[], Driver]
     driver: str = ""
     """Its software and version, for a report of a bug."""

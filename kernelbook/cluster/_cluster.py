@@ -14,7 +14,7 @@ import numpy as np
 from kernelbook._errors import RankError, Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.cluster._extra import require
-from kernelbook.cluster._labels import alike, label
+from kernelbook.profiler._labels import alike, label
 from kernelbook.runtime._discovery import backend_names
 from kernelbook.runtime._kernel import Kernel
 

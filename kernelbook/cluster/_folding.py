@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
-from kernelbook.cluster._labels import label
+from kernelbook.profiler._labels import label
 
 displayers: list[Callable[[dict[str, Any], dict[str, Any]], None]] = []
 """A notebook's way to show a MIME bundle and its metadata."""

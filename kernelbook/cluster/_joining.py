@@ -13,10 +13,10 @@ from kernelbook._errors import BackendUnavailable
 from kernelbook.backends.cpu._pool import usable_cores
 from kernelbook.cluster._engines import Engines, new_client
 from kernelbook.cluster._extra import INSTALL
-from kernelbook.cluster._labels import alike
 from kernelbook.cluster._processes import Processes
 from kernelbook.cluster._rank import INTERRUPT
 from kernelbook.cluster.comm._world import comm, stand_apart
+from kernelbook.profiler._labels import alike
 
 VERSION: str = sys.modules["kernelbook"].__version__
 _SECONDS_TO_START = 60.0

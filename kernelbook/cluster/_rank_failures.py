@@ -6,15 +6,11 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from kernelbook._errors import _Explained
+from kernelbook._errors import ABOUT_THE_CALL
 from kernelbook.cluster._messages import Failure
 from kernelbook.cluster._pickling import Packer
 from kernelbook.frontends._places import read_source
 
-_ABOUT_THE_CALL = (
-    _Explained, TypeError, ValueError, IndexError, NameError, OverflowError, MemoryError,
-    SyntaxError, ImportError, KeyboardInterrupt,
-)  # fmt: skip
 _RUNNERS = ("kernelbook.cluster._rank", "kernelbook.notebook.")
 _MOST_FRAMES = 12
 
@@ -56,7 +52,7 @@ def _summary(error: BaseException) -> str:
 
 def _frames(error: BaseException) -> Iterator[tuple[str, str]]:
     """Those inside kernelbook matter only to the report of a bug."""
-    hidden = ("kernelbook.",) if isinstance(error, _ABOUT_THE_CALL) else _RUNNERS
+    hidden = ("kernelbook.",) if isinstance(error, ABOUT_THE_CALL) else _RUNNERS
     for frame, line in traceback.walk_tb(error.__traceback__):
         code = frame.f_code
         if f"{frame.f_globals.get('__name__')}.".startswith(hidden):

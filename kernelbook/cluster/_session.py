@@ -15,7 +15,6 @@ from kernelbook.cluster._clocks import Clocks
 from kernelbook.cluster._engines import Engines
 from kernelbook.cluster._job import Job
 from kernelbook.cluster._joining import VERSION, Seat, seat, shares
-from kernelbook.cluster._labels import alike
 from kernelbook.cluster._messages import Order, Setting, Shipment
 from kernelbook.cluster._names import Names
 from kernelbook.cluster._pickling import Packer, Parcel, to_frames
@@ -23,6 +22,7 @@ from kernelbook.cluster._turns import Turns
 from kernelbook.cluster._variables import Plan, Variables
 from kernelbook.cluster._verdicts import cause_of_loss, error_of
 from kernelbook.cluster.comm._world import renew, stand_apart
+from kernelbook.profiler._labels import alike
 from kernelbook.runtime._scope import latest_use, state
 
 Call = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]

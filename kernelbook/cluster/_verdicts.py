@@ -8,8 +8,8 @@ from textwrap import indent
 
 from kernelbook._errors import RankError
 from kernelbook.cluster._job import Job
-from kernelbook.cluster._labels import alike, label
 from kernelbook.cluster._messages import Failure
+from kernelbook.profiler._labels import alike, label
 
 _MOST_DISTINCT = 8
 _LIBRARY = re.compile(r"[/\\](site-packages|python3\.\d+)[/\\]")

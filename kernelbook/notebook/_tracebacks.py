@@ -7,13 +7,8 @@ from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any
 
-from kernelbook._errors import GraphError, _Explained
+from kernelbook._errors import ABOUT_THE_CALL
 
-_ABOUT_THE_CALL = (
-    _Explained, TypeError, ValueError, OverflowError, MemoryError, SyntaxError, KeyboardInterrupt,
-    GraphError,
-)  # fmt: skip
-"""Any other error from inside kernelbook is a bug, whose report needs the frames."""
 _RUNNERS = ("kernelbook.notebook._body", "kernelbook.notebook._python_body")
 
 
@@ -24,7 +19,7 @@ def without_internals(show: Callable[..., None]) -> Callable[..., None]:
         error = sys.exception() if exc_tuple is None else exc_tuple[1]
         if error is not None and error.__traceback__ is not None:
             entries = list(_entries(error.__traceback__))
-            kept = _trimmed(entries, isinstance(error, _ABOUT_THE_CALL))
+            kept = _trimmed(entries, isinstance(error, ABOUT_THE_CALL))
             if len(kept) < len(entries):
                 error.__traceback__ = _linked(kept)
                 exc_tuple = exc_tuple and (type(error), error, error.__traceback__)

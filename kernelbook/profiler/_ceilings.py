@@ -12,7 +12,6 @@ from kernelbook.arrays._creation import zeros
 from kernelbook.lang import vec2, vec4
 from kernelbook.profiler._ceiling_kernels import FLOPS_IN_A_ROUND, multiply_and_add, stream
 from kernelbook.profiler._data import ProfileData
-from kernelbook.profiler._evidence import backend_of
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._discovery import devices
 from kernelbook.runtime._recording import muted
@@ -34,9 +33,9 @@ def add_ceilings(data: ProfileData, label: str) -> str:
         return "the profile does not say what device it is"
     if facts.peak_gflops and facts.peak_gb_per_s:
         return ""
-    backend = backend_of(label)
-    if backend == "debug":
+    if facts.kind == "interpreter":
         return "it is an interpreter"
+    backend = label.partition("@")[0].partition(":")[0]
     twins = [each for each in devices() if (each.backend, each.name) == (backend, facts.name)]
     if not twins:
         return f"{facts.name} is not here. Draw the roofline where it is, and then save the profile"

@@ -105,12 +105,16 @@ class LineCounts:
 class DeviceFacts:
     name: str
     kind: str
-    """`discrete`, `integrated`, `software` or `cpu`."""
+    """`discrete`, `integrated`, `software`, `cpu` or `interpreter`."""
     lanes: int
     """The threads that run in step: a warp, or a processor's vector."""
     peak_gflops: float | None = None
     peak_gb_per_s: float | None = None
     """Measured when a roofline is first drawn."""
+
+    @property
+    def is_asynchronous(self) -> bool:
+        return self.kind not in ("cpu", "interpreter")
 
 
 class MemorySample(NamedTuple):

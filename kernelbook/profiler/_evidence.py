@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from kernelbook.profiler._data import Event, ProfileData
+from kernelbook.profiler._data import DeviceFacts, Event, ProfileData
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -70,6 +70,9 @@ class Evidence:
     def of(self, kind: str) -> list[Event]:
         return self._kinds.get(kind, [])
 
+    def facts(self, device: str) -> DeviceFacts:
+        return self.data.devices.get(device) or DeviceFacts(device, "", 1)
+
     def next_launch(self, device: str, time: float) -> float:
         """When the device next starts a kernel, which may be never."""
         starts = self._starts.get(device, [])
@@ -79,11 +82,3 @@ class Evidence:
     def between(self, start: float, end: float) -> float:
         """Without the time spent on compiling and on counting lines."""
         return max(end - start - self._aside.until(end) + self._aside.until(start), 0)
-
-
-def backend_of(device: str) -> str:
-    return device.partition("@")[0].partition(":")[0]
-
-
-def is_asynchronous(device: str) -> bool:
-    return backend_of(device) not in ("cpu", "debug")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import re
 import textwrap
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 _NOTHING = "Nothing in this profile stands out as worth fixing."
@@ -60,17 +59,6 @@ def _heading(advice: Advice) -> str:
 
 def _marked_up(text: str) -> str:
     return re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text))
-
-
-def ranks_text(ranks: Iterable[int]) -> str:
-    """Such as `ranks 0 to 3, 7`."""
-    runs: list[list[int]] = []
-    for rank in sorted(ranks):
-        if not runs or runs[-1][-1] != rank - 1:
-            runs.append([])
-        runs[-1].append(rank)
-    parts = [f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
-    return f"rank{'s' * (sum(map(len, runs)) > 1)} {', '.join(parts)}"
 
 
 def time_text(microseconds: float) -> str:

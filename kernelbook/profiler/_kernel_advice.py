@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kernelbook.profiler._data import Event, KernelFacts, LineCounts
-from kernelbook.profiler._evidence import Evidence, backend_of, grouped, is_asynchronous, time_of
+from kernelbook.profiler._data import DeviceFacts, Event, KernelFacts, LineCounts
+from kernelbook.profiler._evidence import Evidence, grouped, time_of
 from kernelbook.profiler._finding import Advice, size_text, time_text
 
 _ENOUGH_THREADS = 1024
@@ -20,7 +20,6 @@ _ALWAYS_CACHED = 1 << 18
 _FLOPS_FOR_A_BYTE = 5
 """Roughly what a device computes in the time in which it moves one."""
 _WORTH_REORDERING = 0.25
-_KNOW_THEIR_LANES = "cpu", "cuda", "hip"
 _GROUPS = {"wgsl": "`@workgroup_size`", "cuda": "a block"}
 
 
@@ -29,7 +28,11 @@ class _Use:
     facts: KernelFacts
     launches: list[Event]
     lines: list[LineCounts]
-    lanes: int
+    device: DeviceFacts
+
+    @property
+    def lanes(self) -> int:
+        return max(self.device.lanes, 1)
 
 
 def _kernels(evidence: Evidence) -> list[list[_Use]]:
@@ -41,9 +44,9 @@ def _kernels(evidence: Evidence) -> list[list[_Use]]:
         if not 0 <= number < len(data.kernels):
             continue
         facts = data.kernels[number]
-        if math.prod(facts.grid) >= _ENOUGH_THREADS and backend_of(facts.device) != "debug":
-            lanes = data.devices[facts.device].lanes if facts.device in data.devices else 1
-            uses.append(_Use(facts, launches, lines.get(number, []), max(lanes, 1)))
+        device = evidence.facts(facts.device)
+        if math.prod(facts.grid) >= _ENOUGH_THREADS and device.kind != "interpreter":
+            uses.append(_Use(facts, launches, lines.get(number, []), device))
     uses.sort(key=lambda use: -time_of(use.launches))
     kernels = grouped(uses, lambda u: (u.facts.name, u.facts.device, u.facts.cell))
     return list(kernels.values())
@@ -71,20 +74,20 @@ def _group(use: _Use) -> Advice | None:
         return None
     group, grid = (" × ".join(f"{n:,}" for n in shape) for shape in (facts.group, facts.grid))
     if of_lanes <= of_groups:
-        # wgpu does not tell the width of its devices.
-        runner = facts.device if backend_of(facts.device) in _KNOW_THEIR_LANES else "a typical GPU"
+        # Not every driver tells the width of its GPU.
+        runner = "a typical GPU" if use.device.is_asynchronous else facts.device
         cause = f"has groups of {group}, but {runner} runs {use.lanes} threads in step"
         fix = f"Give `group=` a multiple of {use.lanes} threads, or leave it out if you can."
     else:
         cause = f"covers a grid of {grid} with groups of {group}, which overhang it"
         fix = (
             "Choose a `group=` that divides the grid."
-            if facts.declares_group and is_asynchronous(facts.device)
+            if facts.declares_group and use.device.is_asynchronous
             else "Leave the short axis out of the grid, and loop over it in the kernel."
         )
     if facts.language in _GROUPS:
         fix = f"Give {_GROUPS[facts.language]} a multiple of {use.lanes} threads."
-    elif is_asynchronous(facts.device):
+    elif use.device.is_asynchronous:
         fix += (
             f" Unless its threads work together, `{facts.name}.tune[grid](…)` tries group sizes "
             "and keeps the best."
@@ -159,10 +162,10 @@ def _stride(use: _Use) -> Advice | None:
 
 def software(evidence: Evidence) -> Iterator[Advice]:
     for device, launches in evidence.launches.items():
-        facts = evidence.data.devices.get(device)
-        if backend_of(device) == "debug":
+        facts = evidence.facts(device)
+        if facts.kind == "interpreter":
             what = "an interpreter that is made for finding faults"
-        elif facts is not None and facts.kind == "software":
+        elif facts.kind == "software":
             what = f"which is no GPU: {facts.name} imitates one on the processor"
         else:
             continue

@@ -13,7 +13,6 @@ from kernelbook.profiler._evidence import (
     Evidence,
     end_of,
     grouped,
-    is_asynchronous,
     place_of,
     time_of,
 )
@@ -92,7 +91,7 @@ def waits(evidence: Evidence) -> Iterator[Advice]:
         if fetches:
             size = size_text(sum(event.bytes for event in fetches))
             finding += f", and fetched {size} in {time_text(cost)}"
-        if is_asynchronous(device):
+        if evidence.facts(device).is_asynchronous:
             # The wait itself is no loss, as the device works through it. The median leaves out
             # the pauses between two runs of a loop.
             idle = len(rounds) * statistics.median(

@@ -16,7 +16,8 @@ from kernelbook.profiler._data import (
     ProfileData,
     RankFacts,
 )
-from kernelbook.profiler._finding import ranks_text, time_text
+from kernelbook.profiler._finding import time_text
+from kernelbook.profiler._labels import label as ranks_label
 
 _LEAST_MEMORY_SAMPLES = 1000
 
@@ -163,7 +164,7 @@ class Merger:
 
     def _sentences(self) -> list[str]:
         notes = [
-            f"On {ranks_text(ranks)}: {note}" if ranks else note
+            f"On {ranks_label(ranks)}: {note}" if ranks else note
             for note, ranks in self._notes.items()
         ]
         if error_us := max((each.clock_error_us for each in self._ranks.values()), default=0):

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from kernelbook.profiler._data import NOTEBOOK, Event, ProfileData
 from kernelbook.profiler._evidence import grouped, place_of, time_of
-from kernelbook.profiler._finding import Advice, ranks_text, time_text
+from kernelbook.profiler._finding import Advice, time_text
+from kernelbook.profiler._labels import label
 from kernelbook.profiler._ranks import rank_totals
 
 _UNEVEN = 1.25
@@ -28,7 +29,7 @@ def folded(found: Mapping[int, list[Advice]]) -> Iterator[Advice]:
             alike[*key, seen[key]][rank] = each
     for ranks in alike.values():
         rank, worst = max(ranks.items(), key=lambda item: item[1].cost_us)
-        where = f"On {ranks_text(ranks)}" + f", and most on rank {rank}" * (len(ranks) > 1)
+        where = f"On {label(ranks)}" + f", and most on rank {rank}" * (len(ranks) > 1)
         yield replace(worst, finding=f"{where}: {worst.finding}")
 
 

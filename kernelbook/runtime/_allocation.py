@@ -24,8 +24,8 @@ class ArrayTooLarge(Unsupported, MemoryError):
 
 def _shares_host_memory(device: Device) -> bool:
     """Then an allocation succeeds whatever its size, and fails only when it is used."""
-    kind = device.kind
-    return kind in ("cpu", "software") or (device.backend, kind) == ("metal", "integrated")
+    on_host = device.kind in ("cpu", "software", "interpreter")
+    return on_host or (device.backend, device.kind) == ("metal", "integrated")
 
 
 def most_spare(device: Device) -> int:

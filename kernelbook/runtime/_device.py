@@ -34,7 +34,8 @@ class Device:
         self.backend = backend
         self.name = adapter.name
         self.kind = adapter.kind
-        """`discrete`, `integrated`, `software` (a GPU's driver on the processor) or `cpu`."""
+        """`discrete`, `integrated`, `software` (a GPU's driver on the processor), `cpu` or
+        `interpreter`."""
         self._adapter = adapter
         self._lock = threading.RLock()
         self._loop_budget = LOOP_BUDGET

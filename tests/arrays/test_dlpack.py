@@ -137,7 +137,7 @@ def test_copy_and_device(backend):
     host[:] = 0
     for array in (copied, made):
         assert array.device is backend and array.numpy().tolist() == [0, 1, 2, 3, 4, 5]
-    if backend.kind != "cpu":
+    if backend.kind not in ("cpu", "interpreter"):
         with pytest.raises(BufferError, match="only as a copy"):
             kb.from_dlpack(host, device=backend, copy=False)
         with pytest.raises(BufferError, match="only as a copy"):

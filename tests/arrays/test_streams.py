@@ -185,7 +185,7 @@ def test_a_profile_has_copies_in_their_streams(backend, tmp_path):
     crosses = host._memory.kind == "pinned"
     assert list(copies.kind) == (["upload", "launch", "download"] if crosses else ["launch"] * 3)
     assert set(copies.stream) == {stream.number} and copies.bytes.iloc[1] == 2 * START.nbytes
-    has_clock = backend.kind != "cpu" and not backend._connection.timer.remark
+    has_clock = backend.kind not in ("cpu", "interpreter") and not backend._connection.timer.remark
     assert set(copies.clock) == {"device" if has_clock else "host"}
     assert profile.advice() is not None and len(profile.summary())
 

@@ -93,7 +93,7 @@ def test_a_backend_has_adapters_or_says_why_not(name):
     assert adapters
     for adapter in adapters:
         assert adapter.name
-        assert adapter.kind in ("discrete", "integrated", "software", "cpu")
+        assert adapter.kind in ("discrete", "integrated", "software", "cpu", "interpreter")
 
 
 def test_a_driver_describes_itself(driver):

@@ -154,7 +154,7 @@ def test_advice_does_not_take_ranks_for_repeats():
 
     assert not merged({rank: compiles(1, 9000.0) for rank in range(8)}).advice()
     (found,) = merged({rank: compiles(4, 1000.0 * (rank + 1)) for rank in (0, 1, 2, 5)}).advice()
-    assert found.finding.startswith("On ranks 0 to 2, 5, and most on rank 5: `k` was compiled 4 ")
+    assert found.finding.startswith("On ranks 0-2, 5, and most on rank 5: `k` was compiled 4 ")
     assert found.cost_us == 3 * 6000
 
 

@@ -59,7 +59,8 @@ def test_every_step_is_recorded_in_order(backend):
     assert set(table.cell) == {__file__}
     places = ["span", "upload", *["launch"] * 4, "download"]
     assert list(table.line) == [line_of(f"# the {place}") for place in places]
-    on_host = backend.kind == "cpu" or (apple.is_asked_for() and backend.backend == "vulkan")
+    on_host = backend.kind in ("cpu", "interpreter")
+    on_host |= apple.is_asked_for() and backend.backend == "vulkan"
     assert set(table.clock[3:6]) == {"host" if on_host else "device"}
     whole, *steps = p._data.events
     for before, after in zip(steps, steps[1:]):  # noqa: B905, RUF007

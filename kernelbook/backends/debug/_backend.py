@@ -76,4 +76,4 @@ class _Driver(HostDriver):
 
 
 def adapters(_: str) -> list[Adapter]:
-    return [Adapter("interpreter", "cpu", _Driver, dlpack=HOST)]
+    return [Adapter("interpreter", "interpreter", _Driver, dlpack=HOST)]

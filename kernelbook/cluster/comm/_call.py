@@ -9,9 +9,9 @@ from functools import lru_cache, partial
 from threading import get_ident
 from typing import Any, NamedTuple, Self
 
-from kernelbook.cluster._labels import alike
 from kernelbook.cluster.comm._channel import Channel
 from kernelbook.cluster.comm._forms import NUMBER, Form
+from kernelbook.profiler._labels import alike
 from kernelbook.runtime._communication import communication
 from kernelbook.runtime._recording import here, refuse_in_graph, taps
 

@@ -20,7 +20,7 @@ def operators_and_views():
 
 @case()
 def sum_scan_and_sort():
-    size = 300 if kb.device().backend == "debug" else 50_001
+    size = 300 if kb.device().kind == "interpreter" else 50_001
     host = random().integers(-999, 999, size, np.int32)
     a = kb.array(host)
     expect("a sum", np.array(a.sum()), host.sum())

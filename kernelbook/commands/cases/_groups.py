@@ -43,7 +43,7 @@ def _contend(x: Array[i32], bins: Array[i32], words: Array[i32], tickets: Array[
 
 @case()
 def atomics():
-    count = 512 if kb.device().backend == "debug" else 1 << 15
+    count = 512 if kb.device().kind == "interpreter" else 1 << 15
     x = random().integers(-(10**6), 10**6, count, i32)
     bins, words, tickets = np.zeros(16, i32), np.zeros(6, i32), np.zeros(count, i32)
     total = np.zeros(64, f32)

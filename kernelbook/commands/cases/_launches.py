@@ -34,7 +34,7 @@ def _number_cells(out: Array[i32, 3]):
 @case()
 def grids():
     # The second is large enough for several of the processor's threads.
-    for shape in [(3, 5, 37), (3, 5, 37) if kb.device().backend == "debug" else (33, 130, 257)]:
+    for shape in [(3, 5, 37), (3, 5, 37) if kb.device().kind == "interpreter" else (33, 130, 257)]:
         out = np.zeros(shape, np.int32)
         _number_cells[shape](out)
         expect(f"a grid of {shape}", out, np.arange(out.size).reshape(shape))
@@ -105,7 +105,7 @@ def _churn(steps: i32, out: Array[u32]):
 
 @case()
 def long_loops():
-    steps = 200 if kb.device().backend == "debug" else 20_000
+    steps = 200 if kb.device().kind == "interpreter" else 20_000
     out, wanted = np.zeros(24, np.uint32), np.arange(24, dtype=np.uint32)
     _churn[24](steps, out)
     for _ in range(steps):

@@ -40,7 +40,7 @@ def render():
     scene = kb.Scene()
     scene.add(kb.Mesh.box(), tuple(albedo), emission=1, two_sided=True)
     scene.camera = kb.Camera(position=(0.1, 0.2, 0.3), target=(0, 0, -1))
-    size, spp = ((4, 4), 8) if kb.device().backend == "debug" else ((16, 16), 16)
+    size, spp = ((4, 4), 8) if kb.device().kind == "interpreter" else ((16, 16), 16)
     picture = scene.render(size, spp, max_depth=3, progress=False)
     expect("the mean radiance", picture.mean((0, 1)), 1 + albedo + albedo**2, 0.04)
 

@@ -25,7 +25,6 @@ _FOR_OTHER_TEXTURES = {
     "textureNumSamples": "multisampled",
 }
 BUILTINS = frozenset((*FUNCTIONS, *_FOR_FRAGMENTS, *_FOR_OTHER_TEXTURES))
-NEEDS_GROUP = frozenset(name for name in FUNCTIONS if name.startswith(("subgroup", "quad")))
 
 
 def call_builtin(ctx: Context, name: str, args: Sequence[Operand]) -> Data | None:
