@@ -18,6 +18,7 @@ from benchmarks import (
     raster,
     render,
     report,
+    soak,
     startup,
     workloads,
 )
@@ -36,6 +37,7 @@ OTHER_SUITES = {
     "foreign": foreign.MEASUREMENTS,
     "cluster": cluster.MEASUREMENTS,
     "browser": browser.MEASUREMENTS,
+    "soak": soak.MEASUREMENTS,
 }
 SUITES = (*BACKENDS, *OTHER_SUITES)
 
@@ -46,7 +48,7 @@ def main() -> int:
     rows: list[Row] = []
     # Peers print banners, and standard output is for the table alone.
     with contextlib.redirect_stdout(sys.stderr):
-        for suite in options.suites or SUITES:
+        for suite in options.suites or [each for each in SUITES if each != "soak"]:
             for row in _run_suite(suite, options, facts):
                 rows.append(row)
                 # Row by row, so that a driver that aborts the process loses nothing measured.
@@ -68,7 +70,7 @@ def _parse_arguments() -> argparse.Namespace:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"{', '.join(SUITES)} (default: all that this machine can run)",
+        help=f"{', '.join(SUITES)} (default: all that this machine can run, but soak)",
     )
     parser.add_argument(
         "--only", type=lambda text: text.split(","), metavar="NAME,...", help=", ".join(names)
