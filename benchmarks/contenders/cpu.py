@@ -1,7 +1,7 @@
 """The peers on the processor. None of them checks bounds.
 
 Each takes a function that is given the tool's module and returns the undecorated kernel, so that
-a workload's file imports without the tool.
+a workload's file imports without the tool. Taichi and Warp get a short last axis as vectors.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 from benchmarks.workload import Prepared, Problem, narrowed
 
 Definition = Callable[[Any], Callable[..., None]]
+
+
+def _holds_vectors(array: NDArray[Any]) -> bool:
+    return array.ndim > 1 and array.shape[-1] <= 4
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,7 @@ class Numba:
 
 @dataclass(frozen=True)
 class Taichi:
-    """Arrays arrive as fields, which are up to four times faster here than its ndarrays.
-
-    An array with more axes than the grid is a field of vectors.
-    """
+    """Arrays arrive as fields, which are up to four times faster here than its ndarrays."""
 
     define: Definition
     name = "Taichi"
@@ -56,7 +57,7 @@ class Taichi:
 
         def upload(array: NDArray[Any]) -> Any:
             element = {"float32": ti.f32, "int32": ti.i32}[array.dtype.name]
-            if array.ndim > len(problem.grid):
+            if _holds_vectors(array):
                 field = ti.Vector.field(array.shape[-1], element, array.shape[:-1])
             else:
                 field = ti.field(element, array.shape)
@@ -76,8 +77,6 @@ class Taichi:
 
 @dataclass(frozen=True)
 class Warp:
-    """An array with more axes than the grid arrives as an array of vectors."""
-
     define: Definition
     name = "Warp"
     module = "warp"
@@ -90,7 +89,7 @@ class Warp:
 
         def upload(array: NDArray[Any]) -> Any:
             element = wp.dtype_from_numpy(array.dtype)
-            if array.ndim > len(problem.grid):
+            if _holds_vectors(array):
                 element = wp.types.vector(array.shape[-1], element)
             return wp.array(array, dtype=element, device=device)
 
