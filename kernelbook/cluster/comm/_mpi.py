@@ -34,6 +34,8 @@ MOST_BYTES = 1 << 30
 _CACHED_BYTES = 1 << 20
 """MPI's reduce and scan allocate room for all that they are given, and are four times as fast on
 pieces of this size."""
+_REDUCES_AT_ONCE = 2
+"""The ranks at the leaves of MPI's tree go on to the next piece while the root adds."""
 _PUTS_AT_ONCE = 256
 _SENDS_AT_ONCE = 8
 """The receipts for more may not fit the sender's queue. The rest would stay with the receiver until
@@ -159,9 +161,14 @@ class Mpi(Carrier):
         pieces = pieces_of(as_bytes(data), most)
         if call in ("scan", "exscan") and len(pieces) >= channel.size:
             return self._scan_along(call, pieces, as_bytes(into), datatype, operation)
+        requests, patience = [], data.nbytes * channel.size
         for first, piece in pieces:
+            if len(requests) == _REDUCES_AT_ONCE:
+                channel.finish([requests.pop(0)], patience)
             part = None if into is None else [as_bytes(into)[first : first + len(piece)], datatype]
-            channel.finish([start([piece, datatype], part, *options)], data.nbytes * channel.size)
+            requests.append(start([piece, datatype], part, *options))
+            channel.held.append(requests[-1])
+        channel.finish(requests, patience)
 
     def _scan_along(
         self, call: str, pieces: list[tuple[int, Any]], into: Bytes, datatype: Any, operation: Any
