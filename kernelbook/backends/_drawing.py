@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from kernelbook.backends._contract import Memory, Run, Shape, Work
 from kernelbook.ir._stages import StagePair
@@ -23,6 +24,20 @@ class Pipeline(NamedTuple):
     flat_count: int
 
 
+@dataclass(frozen=True)
+class DrawRun:
+    """A `Run`, and a quicker way to the same."""
+
+    run: Run
+    format: str
+    """For `struct`: that of the ticket and the scalars, a letter for each."""
+    bound: Callable[[Sequence[Any]], Callable[[bytes], None]]
+    """Takes the handles. Its result takes the packed numbers, and keeps no memory alive."""
+
+    def __call__(self, *values: Any) -> None:
+        self.run(*values)
+
+
 class Painter(ABC):
     """A target is two allocations, of colours and of depths. To all other work they are ordinary,
     and up to date, although a draw may really go to the device's own images."""
@@ -33,7 +48,7 @@ class Painter(ABC):
     @abstractmethod
     def compile(
         self, stages: StagePair, pipeline: Pipeline, places: Sequence[int]
-    ) -> Callable[[Work], Run]:
+    ) -> Callable[[Work], DrawRun]:
         """`places`: which buffers are the colours, the depths and any indices.
 
         A grid is (instances, corners), and the geometry starts with the target's shape.

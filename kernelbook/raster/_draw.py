@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Hashable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernelbook.arrays._array import Array
+from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.raster._stages import Stages
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._fast_path import FastPath
+from kernelbook.runtime._specialisation import Plan
 
 if TYPE_CHECKING:
     from kernelbook.raster._framebuffer import Framebuffer
@@ -34,6 +38,23 @@ class Draw(NamedTuple):
     instances: int
     target: Framebuffer
     state: State
+
+
+class Trust(NamedTuple):
+    """Faces need no check for as long as the claim is among the notes."""
+
+    notes: Container[Any]
+    claim: Hashable
+
+
+class Launched(NamedTuple):
+    """A draw that was one launch."""
+
+    path: FastPath
+    dependencies: Dependencies
+    plan: Plan
+    handles: Sequence[Any]
+    trust: Trust
 
 
 def rasteriser_of(device: Device) -> Any:

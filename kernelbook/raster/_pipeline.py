@@ -10,17 +10,18 @@ import numpy as np
 
 from kernelbook.arrays._array import Array
 from kernelbook.backends._drawing import Painter, Pipeline
-from kernelbook.raster._draw import Draw, State
+from kernelbook.raster._draw import Draw, Launched, State, Trust
 from kernelbook.raster._stages import Stages
 from kernelbook.raster.kernels import _pipeline_stages as kernels
 from kernelbook.runtime._compilations import MOST_SPECIALISATIONS
 from kernelbook.runtime._drawing import DrawKernel
-from kernelbook.runtime._recording import callers_frame
+from kernelbook.runtime._recording import callers_frame, hooks
 
 if TYPE_CHECKING:
     from kernelbook.raster._framebuffer import Framebuffer
 
-_DRAWS_BEFORE_TRUST, _TRUSTED = 3, -1
+_DRAWS_BEFORE_TRUST = 3
+_NO_FACES = Trust({None}, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,25 +63,35 @@ def clear(target: Framebuffer, color: Any, depth: float) -> None:
         painter.clear(*memories, target.size[::-1], target.samples, (*map(float, color), depth))
 
 
-def draw(d: Draw) -> None:
+def draw(d: Draw) -> Launched | None:
+    """It gives a result if the same again needs nothing but its launch."""
     stages, inputs, uniforms, faces, vertices, triangles, instances, target, state = d
     painter, caller = _painter_of(target), callers_frame(known=3)
-    if faces is not None and not _are_trusted(faces, vertices, painter):
+    trust = _NO_FACES if faces is None else _trust_in(faces, vertices, painter)
+    if faces is not None and trust is None:
         kernels.check_faces._route(None)(len(faces), (faces, vertices), {}, caller)
     setup = _setup(stages, state, target._samples, faces is not None, painter.flat_is_last)
+    kernel, grid = setup.kernel, (instances, 3 * triangles)
     arguments = target._color, target._depth, faces, setup, inputs, uniforms
-    setup.kernel._route(None)((instances, 3 * triangles), arguments, {}, caller)
+    kernel._route(None)(grid, arguments, {}, caller)
+    with kernel._lock:
+        path, compiled = kernel._fast_path, kernel._compilations
+    if trust and path and compiled and not hooks and (found := path.plan_of(grid, arguments)):
+        return Launched(path, compiled.dependencies, *found, trust)
+    return None
 
 
-def _are_trusted(faces: Array, vertices: int, painter: Painter) -> bool:
+def _trust_in(faces: Array, vertices: int, painter: Painter) -> Trust | None:
     """A launch would end the render pass, so faces that stay the same earn trust, by one wait."""
     with faces._layout.connection.lock:
-        notes, key = painter.notes(faces._memory), (faces._layout, vertices)
-        if (draws := notes.get(key, 0)) == _TRUSTED:
-            return True
-        if draws < _DRAWS_BEFORE_TRUST:
-            notes[key] = draws + 1
-            return False
-        kernels.find_strays[len(faces)](faces, vertices, found := np.zeros(1, np.int32))
-        notes[key] = 0 if found[0] else _TRUSTED
-        return not found[0]
+        notes, claim = painter.notes(faces._memory), (faces._layout, vertices)
+        if claim not in notes:
+            draws = notes["draws", claim] = notes.get(("draws", claim), 0) + 1
+            if draws <= _DRAWS_BEFORE_TRUST:
+                return None
+            kernels.find_strays[len(faces)](faces, vertices, found := np.zeros(1, np.int32))
+            notes["draws", claim] = 0
+            if found[0]:
+                return None
+            notes[claim] = True
+        return Trust(notes, claim)

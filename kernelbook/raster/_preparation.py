@@ -18,7 +18,8 @@ from kernelbook.lang._annotations import ArrayType, Bundle, Provided, definition
 from kernelbook.lang._types import vec2
 from kernelbook.raster import _linking as linking
 from kernelbook.raster._arguments import array_of, faces_of, uniform_of
-from kernelbook.raster._draw import Draw, State
+from kernelbook.raster._draw import Draw, Launched, State
+from kernelbook.raster._fast_path import Call, FastDraws, Uniform, Unrepeatable
 from kernelbook.raster._framebuffer import Framebuffer
 from kernelbook.raster._stages import CORNERS, Stages, check_fit
 from kernelbook.runtime._binding import MOST_EXTENT
@@ -28,6 +29,7 @@ from kernelbook.runtime._specialisation import remember
 
 _Uniform = tuple[str, Callable[[Any, Framebuffer], Any] | None]
 """A name, and what converts its value if that is needed."""
+_MOST_FAST_PATHS = 4
 _over, _size_of = Array._over, lru_cache(maxsize=16)(vec2)
 taken: WeakSet[FunctionType] = WeakSet()
 """What a rasteriser was made of. It replaces no other's function of the same name."""
@@ -63,6 +65,7 @@ class Preparation:
         self._is_unchanged = quick_test_of(self._dependencies.all)
         self._linked: dict[Any, Stages] = {}
         self._recipes: dict[Any, _Recipe] = {}
+        self._fast_paths: dict[Any, FastDraws | None] = {}
 
     def _latest(self, function: FunctionType) -> FunctionType:
         found = self._dependencies.name(function.__globals__, function.__name__)
@@ -81,8 +84,7 @@ class Preparation:
     ) -> Draw | None:
         """None if there is nothing to draw."""
         sources = given if faces is None else (*given, faces)
-        kinds = [x._layout if type(x) is Array else type(x) for x in (*sources, *uniforms.values())]
-        key = target._color._layout, faces is None, *uniforms, *kinds
+        key = _key_of(target, given, faces, uniforms)
         if recipe := self._recipes.get(key):
             arrays = [
                 each if each._layout is layout else _over(each._memory, layout)
@@ -106,6 +108,22 @@ class Preparation:
         return Draw(
             stages, inputs, others, faces, vertices, triangles, instances, target, self._state
         )
+
+    def learn(self, call: Call, draw: Draw, launched: Launched) -> list[Callable[..., bool]]:
+        """Prepares the fast path for the next call like this one. Gives all, the newest first."""
+        recipe = self._recipes.get(_key_of(call.target, call.arrays, call.faces, call.uniforms))
+        kinds = [x.dtype if type(x) is np.ndarray else type(x) for x in call.uniforms.values()]
+        key = launched.path, self._dependencies.edition, call.faces is None, *call.uniforms, *kinds
+        if recipe and key not in self._fast_paths:
+            dependencies = self._dependencies.all + launched.dependencies.all
+            try:
+                made = FastDraws(call, _uniforms(call, recipe, draw), launched.plan, dependencies)
+            except Unrepeatable:
+                made = None
+            remember(self._fast_paths, key, made, _MOST_FAST_PATHS)
+        if path := self._fast_paths.get(key):
+            path.learn(call, launched)
+        return [each.repeat for each in reversed([*self._fast_paths.values()]) if each]
 
     def _work_out(
         self, target: Framebuffer, given: Sequence[Any], faces: Any, uniforms: Mapping[str, Any]
@@ -143,6 +161,32 @@ class Preparation:
         primitives, arrays = (indices[0].size if indices else count) // corners, arrays + indices
         sizes = (count, primitives) if corners == 3 else (4 * primitives, 2 * primitives)
         return _Recipe(stages, [a._layout for a in arrays], of_vertex, of_fragment, *sizes), arrays
+
+
+def _key_of(
+    target: Framebuffer, given: Sequence[Any], faces: Any, uniforms: Mapping[str, Any]
+) -> Any:
+    values = *given, faces, *uniforms.values()
+    kinds = [x._layout if type(x) is Array else type(x) for x in values]
+    return target._color._layout, *uniforms, *kinds
+
+
+def _uniforms(call: Call, recipe: _Recipe, draw: Draw) -> list[Uniform]:
+    """In the order of the launch's numbers."""
+
+    def of(steps: Sequence[_Uniform], values: Sequence[Any]) -> list[Uniform]:
+        return [
+            Uniform(f"uniforms[{name!r}]", call.uniforms[name], convert, value)
+            for (name, convert), value in zip(steps, values, strict=True)
+        ]
+
+    _, own, *of_quads = draw.inputs
+    size = [Uniform("target._size", (), _as_vector, each) for each in of_quads[1:]]
+    return of(recipe.of_vertex, own) + size + of(recipe.of_fragment, draw.uniforms)
+
+
+def _as_vector(size: tuple[int, int], _: Framebuffer) -> Any:
+    return _size_of(*size)
 
 
 def _converted(

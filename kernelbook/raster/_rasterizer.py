@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -13,6 +14,7 @@ from kernelbook._errors import CompileError, KernelError, Unsupported
 from kernelbook.arrays._functions import Retyped
 from kernelbook.frontends.python._names import note_local_types
 from kernelbook.raster._draw import State
+from kernelbook.raster._fast_path import Call
 from kernelbook.raster._framebuffer import Framebuffer
 from kernelbook.raster._preparation import Preparation, taken
 from kernelbook.raster._repetition import RepeatableDraw
@@ -71,6 +73,7 @@ class Rasterizer:
         self._functions = [(f, f.__globals__.get(f.__name__) is f) for f in (vertex, fragment)]
         taken.update((vertex, fragment))
         self._preparation: Preparation | None = None
+        self._fast_paths: Sequence[Callable[..., bool]] = ()
 
     def __repr__(self) -> str:
         vertex, fragment = (function.__name__ for function, _ in self._functions)
@@ -92,6 +95,9 @@ class Rasterizer:
         """
         __tracebackhide__ = True
         try:
+            for repeat in self._fast_paths:
+                if repeat(target, vertex_arrays, faces, instance_count, uniforms):
+                    return None
             _check_target(target)
             arguments = vertex_arrays, faces, instance_count, uniforms
             if (observer := state.scope.observer) is None:
@@ -105,9 +111,12 @@ class Rasterizer:
 
     def _draw(self, target: Framebuffer, *arguments: Any, may_retry: bool = True) -> None:
         try:
-            if draw := self._current().draw_of(target, *arguments):
+            preparation = self._current()
+            if draw := preparation.draw_of(target, *arguments):
                 with target._lock:
-                    target._rasteriser.draw(draw)
+                    launched = target._rasteriser.draw(draw)
+                if launched:
+                    self._fast_paths = preparation.learn(Call(target, *arguments), draw, launched)
         except Retyped:
             if not may_retry:
                 raise

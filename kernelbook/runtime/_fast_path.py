@@ -10,6 +10,7 @@ import itertools
 import struct
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from inspect import Parameter, Signature
 from types import FrameType
@@ -34,7 +35,7 @@ from kernelbook.runtime._specialisation import Plan, remember
 Launcher = Callable[..., None]
 _PACKED_AS_THEY_ARE = (I32, U32, I64, U64, F32, F64)
 
-_UNFAMILIAR = (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error)
+UNFAMILIAR = (LookupError, AttributeError, TypeError, ValueError, OverflowError, struct.error)
 
 # The parameters have the kernel's own names, so that Python binds keywords and defaults. Every
 # other name starts with two underscores. The lock is taken by hand, as `with` is slower.
@@ -42,6 +43,10 @@ _TEMPLATE = """
 def key_of(__grid, {parameters}):
     {prelude}
     return {key}
+
+def plan_of(__grid, {parameters}):
+    {prelude}
+    return __plans[{key}], [{handles}]
 
 def launch(__grid, /, {positional}*__more, {keyword_only}__caller=None, **__others):
     try:
@@ -103,7 +108,7 @@ class FastPath:
         self._names: dict[str, Any] = {
             "__plans": self._plans, "__state": state, "__frame": sys._getframe, "__len": len,
             "__route": partial(route, self), "__as_given": partial(_as_given, signature),
-            "__static_key": static_key, "__repr": repr, "__unfamiliar": _UNFAMILIAR,
+            "__static_key": static_key, "__repr": repr, "__unfamiliar": UNFAMILIAR,
             "__KeyboardInterrupt": KeyboardInterrupt, "__RuntimeError": RuntimeError,
             "__Exception": Exception, "__hooks": hooks, "__device": device,
             "__tracebackhide__": True,
@@ -125,7 +130,7 @@ class FastPath:
             keyword_only=self._with_defaults(signature, keyword_only=True),
             prelude="; ".join(self._prelude),
             key=", ".join(self._key),
-            unchanged="".join(_unchanged(each, self._constant) for each in dependencies),
+            unchanged="".join(unchanged(each, self._constant) for each in dependencies),
             handles=", ".join(f"{array}._memory.handle" for array in buffers.values()),
             uses=f"({''.join(f'{array}._memory, ' for array in buffers.values())}), {writes}",
             scalars=", ".join(self._scalars),
@@ -146,8 +151,14 @@ class FastPath:
     def knows(self, grid: Any, args: Sequence[Any]) -> bool:
         try:
             return self._names["key_of"](grid, *args) in self._plans
-        except _UNFAMILIAR:
+        except UNFAMILIAR:
             return False
+
+    def plan_of(self, grid: Any, args: Sequence[Any]) -> tuple[Plan, list[Any]] | None:
+        """Of a launch that it knows, with the handles of its buffers."""
+        with suppress(*UNFAMILIAR):
+            return self._names["plan_of"](grid, *args)  # type: ignore[no-any-return]
+        return None
 
     def learn(self, grid: Any, values: Sequence[Any], plan: Plan, binding: Arguments) -> None:
         if not all(kept.connection.is_open for kept in itertools.islice(self._plans.values(), 1)):
@@ -167,7 +178,7 @@ class FastPath:
         )
 
     def _constant(self, value: Any) -> str:
-        return _constant(self._names, value)
+        return constant_in(self._names, value)
 
     def _take(self, argument: str, form: Form) -> None:
         if isinstance(form, ArrayForm):
@@ -207,13 +218,13 @@ class FastPath:
         return numbers
 
 
-def _constant(names: dict[str, Any], value: Any) -> str:
+def constant_in(names: dict[str, Any], value: Any) -> str:
     name = f"__c{len(names)}"
     names[name] = value
     return name
 
 
-def _unchanged(dependency: Dependency, constant: Callable[[Any], str]) -> str:
+def unchanged(dependency: Dependency, constant: Callable[[Any], str]) -> str:
     owner, name, value = constant(dependency.owner), dependency.name, constant(dependency.value)
     is_missing = dependency.value is MISSING
     if dependency.kind == "contents":
@@ -229,8 +240,8 @@ def _unchanged(dependency: Dependency, constant: Callable[[Any], str]) -> str:
 
 def quick_test_of(dependencies: Sequence[Dependency]) -> Callable[[], bool]:
     """Whether each is the very object that it was. Otherwise it may still be an equal one."""
-    names: dict[str, Any] = {"unfamiliar": _UNFAMILIAR}
-    tests = "".join(_unchanged(each, partial(_constant, names)) for each in dependencies)
+    names: dict[str, Any] = {"unfamiliar": UNFAMILIAR}
+    tests = "".join(unchanged(each, partial(constant_in, names)) for each in dependencies)
     exec(f"def test():\n try: return True{tests}\n except unfamiliar: return False", names)
     test: Callable[[], bool] = names["test"]
     return test

@@ -141,9 +141,12 @@ def test_arrays_outlive_their_framebuffer_and_its_textures_do_not(device):
 def passes(monkeypatch):
     """The drawings of each render pass, and None for each compute pass."""
     seen, draw, compute = [], _native.encode_drawings, _native._encode_pass
-    monkeypatch.setattr(
-        _native, "encode_drawings", lambda *given: seen.append(len(given[1])) or draw(*given)
-    )
+
+    def note(encoder, entries, writes):
+        seen.append(sum(1 + len(drawing.repeats) for drawing, _, _ in entries))
+        draw(encoder, entries, writes)
+
+    monkeypatch.setattr(_native, "encode_drawings", note)
     monkeypatch.setattr(
         _native, "_encode_pass", lambda *given: seen.append(None) or compute(*given)
     )

@@ -130,5 +130,5 @@ class Canvas:
             depth.load(self._target)
         color.buffer_is_stale = True
         depth.buffer_is_stale |= depth_use[1]
-        dispatch(tuple.__new__(Drawing, (self._target, *what, self._clear)), arguments, work)
+        dispatch(tuple.__new__(Drawing, (self._target, *what, self._clear, [])), arguments, work)
         self._clear = None

@@ -94,6 +94,7 @@ class WgpuDriver(Driver):
             self._ration.statements,
             submit_blocks=is_software,
             hides_timeouts=self._faults.is_metal,
+            stays_mapped=self._faults.is_vulkan,
         )
         self._buffers: dict[int, Any] = {}
         self._serials = itertools.count()
@@ -173,7 +174,7 @@ class WgpuDriver(Driver):
             if self._painter is not None:
                 self._painter.collect(dead)
             if dead and not self._queue.lifeline.is_lost:
-                self._queue.flush()
+                self._queue.release_buffers()
         except BaseException:
             self._garbage += dead
             raise

@@ -23,14 +23,19 @@ def commands_of(
             room = most_work
         room -= work
         if arguments:
-            # The bind groups look for them in the ring.
             kept = device.create_buffer_with_data(data=arguments, usage="COPY_SRC")
-            buffers[-1].append(_native.copying(kept, 0, queue.ring, len(arguments)))
+            buffers[-1].append(partial(_fill_ring, queue, kept, len(arguments)))
         if batch:
             buffers[-1].append(partial(queue.submitter.encode, batch=batch, stamps=None))
         if more is not None:
             buffers[-1].append(more)
     return [partial(_encode_all, parts) for parts in buffers]
+
+
+def _fill_ring(queue: Queue, arguments: Any, size: int, encoder: Any) -> None:
+    """The bind groups look for them there."""
+    queue.in_ring.clear()
+    _native.copying(arguments, 0, queue.ring, size)(encoder)
 
 
 def _encode_all(parts: Sequence[_native.Encode], encoder: Any) -> int:

@@ -181,9 +181,9 @@ def copying(source: Any, start: int, to: Any, size: int, at: int = 0) -> Encode:
     return lambda encoder: copy(encoder, source._internal, start, to._internal, at, size)
 
 
-def write_start(device: Any, buffer: Any, data: bytes | bytearray) -> None:
+def write(device: Any, buffer: Any, start: int, data: bytearray) -> None:
     queue = device.queue._internal
-    libf.wgpuQueueWriteBuffer(queue, buffer._internal, 0, bytes(data), len(data))
+    libf.wgpuQueueWriteBuffer(queue, buffer._internal, start, ffi.from_buffer(data), len(data))
 
 
 def clearing(buffer: Any) -> Encode:
@@ -251,6 +251,10 @@ class Completion:
         if lib.WGPUMapAsyncStatus_Success not in self._statuses:
             self._lifeline.lose()
         return ffi.buffer(lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), size)
+
+
+let_threads_run = lib.wgpuGetVersion
+"""Any native call releases the GIL, and this one does nothing else. `sleep(0)` takes 50 µs."""
 
 
 def unmap(staging: Any) -> None:

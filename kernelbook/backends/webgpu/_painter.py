@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import wgpu
 
 from kernelbook._errors import Unsupported
-from kernelbook.backends._contract import Generator, Memory, Run, Shape, Work
-from kernelbook.backends._drawing import Painter, Pipeline
+from kernelbook.backends._contract import Generator, Memory, Shape, Work
+from kernelbook.backends._drawing import DrawRun, Painter, Pipeline
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._canvas import Canvas
@@ -141,7 +141,7 @@ class WgpuPainter(Painter):
 
     def compile(
         self, stages: StagePair, pipeline: Pipeline, places: Sequence[int]
-    ) -> Callable[[Work], Run]:
+    ) -> Callable[[Work], DrawRun]:
         self._check(stages, pipeline)
         program, queue, buffers = stages.whole, self._queue, self._buffers
         layout, compiled = interruptibly(partial(self._pipeline, stages, pipeline))
@@ -167,7 +167,7 @@ class WgpuPainter(Painter):
                 self._bind_groups.clear()
             return self._bind_groups.setdefault(key, made)
 
-        def prepare(work: Work) -> Run:
+        def prepare(work: Work) -> DrawRun:
             (instances, corners), (height, width) = work.grid, work.geometry[:2]
             fixed = block.fixed_part((0, 0), work.loop_budget, work.grid, work.geometry)
             fixed += bytes(slot - block.size)
@@ -179,16 +179,19 @@ class WgpuPainter(Painter):
                 bands = [(0, y, width, min(rows, height - y)) for y in range(0, height, rows)]
             dispatch, shape = queue.dispatch_alone if bands[0] else queue.dispatch, (height, width)
 
-            def run(*values: Any) -> None:
-                arguments, key = pack(*values[count:]) + fixed, (*values[:count], layout)
+            def draw(key: tuple[Any, ...], numbers: bytes) -> None:
                 group, indices, arrays, reads = known(key) or bind(key)
                 canvas = canvas_of((key[color], key[depth], shape, pipeline.samples))
                 touch(reads)
                 for band in bands:
                     what = compiled, group, corners, instances, indices, arrays, band
-                    canvas.draw(dispatch, what, arguments, size, depth_use)
+                    canvas.draw(dispatch, what, numbers + fixed, size, depth_use)
 
-            return run
+            return DrawRun(
+                lambda *values: draw((*values[:count], layout), pack(*values[count:])),
+                block.changing.format,
+                lambda given: queue.repeating(partial(draw, (*given, layout)), fixed, slot, size),
+            )
 
         return prepare
 

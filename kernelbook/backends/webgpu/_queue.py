@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -12,12 +13,14 @@ import numpy as np
 import wgpu
 
 from kernelbook.backends._contract import Bytes, Readback, Step
-from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu import _hatch, _native
 from kernelbook.backends.webgpu._lifeline import Lifeline
 from kernelbook.backends.webgpu._receipts import Receipts
 from kernelbook.backends.webgpu._render_pass import Drawing
 
 RING_BYTES = 1 << 16
+_RING_RESTART = 1 << 12
+"""Up to here, batches in flight follow each other in the ring, where a repeat may find them."""
 _CHUNK = 32 << 20
 _FIRST_BATCH = 1 << 24
 """In statements over all threads. An idle device gets work early; a busy one, in large batches."""
@@ -45,7 +48,13 @@ class Held(NamedTuple):
 
 class Queue:
     def __init__(
-        self, device: Any, most_work: int, *, submit_blocks: bool, hides_timeouts: bool
+        self,
+        device: Any,
+        most_work: int,
+        *,
+        submit_blocks: bool,
+        hides_timeouts: bool,
+        stays_mapped: bool,
     ) -> None:
         """`submit_blocks`: a submit waits for the one before, beyond an interrupt's reach."""
         self._device = device
@@ -59,9 +68,10 @@ class Queue:
         )
         self._passes_done = 0
         self._busy = False
-        usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_DST
-        self.ring = device.create_buffer(size=RING_BYTES, usage=usage)
+        self.ring = device.create_buffer(size=RING_BYTES, usage="UNIFORM|STORAGE|COPY_DST")
         """Holds the argument blocks of one batch."""
+        self.in_ring = bytearray()
+        """What it is known to start with. Writing that again would cost a third of a submit."""
         self._alignment = max(
             device.limits[f"min-{kind}-buffer-offset-alignment"] for kind in ("uniform", "storage")
         )
@@ -77,6 +87,10 @@ class Queue:
         """Stands in for the plain submit of a batch that has timed dispatches."""
         self._staging: Any = None
         self._held: list[Held] | None = None
+        self._has_hatch = stays_mapped and not hides_timeouts
+        self._hatch: _hatch.Hatch | None = None
+        self._is_reaped = True
+        """Otherwise the device is idle, but wgpu has yet to find that out."""
 
     def slot_bytes(self, nbytes: int) -> int:
         return nbytes + -nbytes % max(self._alignment, 16)
@@ -86,7 +100,8 @@ class Queue:
             work > self._most_work and not self._holds_back
         ):
             self.flush()
-        if not self._batch:
+            self._arguments = bytearray()
+        elif not (self._batch or (self._busy and len(self._arguments) < _RING_RESTART)):
             self._arguments = bytearray()
         offset = len(self._arguments)
         self._arguments += arguments
@@ -105,6 +120,29 @@ class Queue:
         self.dispatch(dispatch, arguments, work)
         self.flush()
 
+    def repeating(
+        self, draw: Callable[[bytes], None], fixed: bytes, slot: int, work: int
+    ) -> Callable[[bytes], None]:
+        """`draw` dispatches a `Drawing`, whose arguments are its own and then `fixed`.
+
+        The result does the same. While that drawing ends the batch, it only adds to its repeats.
+        """
+        offsets: list[int] = []
+        last = RING_BYTES - slot
+
+        def send(numbers: bytes) -> None:
+            nonlocal offsets
+            batch, offset = self._batch, len(self._arguments)
+            if batch and batch[-1][0][-1] is offsets and offset <= last and work <= self._room:
+                self._arguments += numbers + fixed
+                offsets.append(offset)
+                self._room -= work
+                return
+            draw(numbers)
+            offsets = self._batch[-1][0].repeats if self._batch else []
+
+        return send
+
     def flush(self, more: _native.Encode | None = None) -> None:
         """Submits the batch, and then what `more` encodes."""
         if not self._batch and more is None:
@@ -115,14 +153,22 @@ class Queue:
             self._batch, self._room = [], self._most_work
             return
         self._make_way()
-        if self._batch and self._arguments:
-            _native.write_start(self._device, self.ring, self._arguments)
+        if self._batch:
+            self._send_arguments()
         self._busy = True
         if self.submit_timed is not None and any(map(_label_of, self._batch)):
             self.submit_timed(self._batch, more)
         else:
             self.submitter.submit(self._batch, None, more)
         self._room = self._most_work
+
+    def _send_arguments(self) -> None:
+        known = self.in_ring
+        start = min(self._batch[0][1], len(known))
+        if not known.startswith(fresh := self._arguments[start:], start):
+            del known[start:]
+            _native.write(self._device, self.ring, start, fresh)
+            known += fresh
 
     def _make_way(self) -> None:
         if self._submit_blocks or self.submitter.passes - self._passes_done > MOST_PASSES:
@@ -131,7 +177,14 @@ class Queue:
     def _wait(self) -> None:
         if self._busy:
             self._completion.wait()
-            self._busy, self._passes_done = False, self.submitter.passes
+            self._busy, self._passes_done, self._is_reaped = False, self.submitter.passes, True
+
+    def release_buffers(self) -> None:
+        """Before some are destroyed, whose memory wgpu keeps while it takes them to be in use."""
+        self.flush()
+        if not (self._busy or self._is_reaped):
+            self._busy = True
+            self._wait()
 
     @contextmanager
     def in_one_submit(self) -> Iterator[None]:
@@ -192,8 +245,31 @@ class Queue:
             self.submitter.submit([], None, None)
 
     def read(self, buffer: Any, host: Bytes) -> None:
+        if self._has_hatch and 0 < len(host) <= _hatch.MOST_BYTES:
+            return self._read_by_hatch(buffer, host)
         for start in range(0, len(host), _CHUNK):
             self._read_part(buffer, start, host[start : start + _CHUNK])
+
+    def _read_by_hatch(self, buffer: Any, host: Bytes) -> None:
+        # After an interrupt a copy may still be on its way, so it is kept only after a success.
+        hatch, self._hatch, size = self._hatch or self._new_hatch(), None, padded(len(host))
+        if self._batch:
+            self._batch.append(hatch.last_step)
+        self.flush(partial(hatch.encode, buffer, size))
+        if hatch.fills_soon(size):
+            self.lifeline.note_idle()
+            self._is_reaped, self._busy, self._passes_done = False, False, self.submitter.passes
+        self._drain()
+        host[:] = np.frombuffer(hatch.contents(size) or self.lifeline.lose(), np.uint8, len(host))
+        self._hatch = hatch
+
+    def _new_hatch(self) -> _hatch.Hatch:
+        staging = self._device.create_buffer(size=_hatch.MOST_BYTES + 4, usage=_READABLE)
+        self._drain()
+        self._completion.ask_to_map(staging, staging.size)
+        memory = self._completion.mapped(staging, staging.size)
+        _native.unmap(staging)
+        return _hatch.Hatch(self._device, staging, memory)
 
     def _read_part(self, buffer: Any, start: int, host: Bytes) -> None:
         # Submitting with a mapped buffer aborts the process, so it is kept only after a success.

@@ -39,6 +39,8 @@ class Drawing(NamedTuple):
     """The rectangle that it is confined to."""
     clear: Sequence[float] | None = None
     """The red, green, blue, alpha and depth that its target is given first."""
+    repeats: Sequence[int] = ()
+    """The offsets of other arguments, with each of which it is then drawn again."""
 
 
 def cut_into_passes(entries: list[tuple[Any, int, Any]]) -> list[list[tuple[Any, int, Any]]]:
@@ -58,26 +60,29 @@ def encode_drawings(encoder: Any, entries: Sequence[tuple[Any, int, Any]], write
     handle = _begin(encoder, entries[0][0], writes)
     offset, current, bound, fetched = ffi.new("uint32_t[1]"), None, None, None
     bind, draw_indexed = lib.wgpuRenderPassEncoderSetBindGroup, lib.wgpuRenderPassEncoderDrawIndexed
-    for (_, pipeline, group, corners, instances, indices, arrays, band, _), offset[0], _ in entries:
+    for drawing, first, _ in entries:
+        _, pipeline, group, corners, instances, indices, arrays, band, _, repeats = drawing
         if pipeline is None:
             continue
         if pipeline is not current:
             lib.wgpuRenderPassEncoderSetPipeline(handle, pipeline._internal)
             current = pipeline
-        bind(handle, 0, group._internal, 1, offset)
         if arrays is not fetched:
             fetched = arrays
             for slot, array in enumerate(arrays):
                 lib.wgpuRenderPassEncoderSetVertexBuffer(handle, slot, array._internal, 0, _WHOLE)
         if band is not None:
             lib.wgpuRenderPassEncoderSetScissorRect(handle, *band)
-        if indices is None:
-            lib.wgpuRenderPassEncoderDraw(handle, corners, instances, 0, 0)
-            continue
-        if indices is not bound:
+        if indices is not None and indices is not bound:
             kind, bound = lib.WGPUIndexFormat_Uint32, indices
             lib.wgpuRenderPassEncoderSetIndexBuffer(handle, bound._internal, kind, 0, _WHOLE)
-        draw_indexed(handle, corners, instances, 0, 0, 0)
+        group = group._internal
+        for offset[0] in (first, *repeats):
+            bind(handle, 0, group, 1, offset)
+            if indices is None:
+                lib.wgpuRenderPassEncoderDraw(handle, corners, instances, 0, 0)
+            else:
+                draw_indexed(handle, corners, instances, 0, 0, 0)
     libf.wgpuRenderPassEncoderEnd(handle)
     lib.wgpuRenderPassEncoderRelease(handle)
 
