@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -123,8 +124,10 @@ class Array(Operators, ArrayAnnotation):
         return get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from kernelbook.arrays._indexing import set
+        from kernelbook.arrays._indexing import refuse_shuffle, set
 
+        if type(key) is int and isinstance(value, Array) and value._memory is self._memory:
+            refuse_shuffle(sys._getframe(1))
         set(self, key, value)
 
     def fill(self, value: Any) -> None:
@@ -281,7 +284,7 @@ class Array(Operators, ArrayAnnotation):
         """Gives back the memory once launches in flight are over. Any later use raises."""
         if self._fate is not None:
             return
-        if self.nbytes < self._memory.nbytes and self._layout.place is None:
+        if self.nbytes < (self._memory.imported_bytes or self._memory.nbytes):
             raise ValueError("this is a view of part of an array; call `free()` of the whole")
         refuse_in_graph("`free()`, which waits,")
         with self._layout.connection.held() as driver:

@@ -15,6 +15,7 @@ from kernelbook.runtime._layout import Layout, dense_strides, layout_of
 from kernelbook.runtime._recording import callers_frame
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._specialisation import remember
+from kernelbook.runtime._transfers import copy_bytes
 
 _sweeps: dict[Hashable, Sweep] = {}
 
@@ -128,7 +129,7 @@ def assign(to: Resident, source: Resident) -> None:
         and starts[0] % 4 == starts[1] % 4 == 0
         and (end % 4 == 0 or end == to._memory.nbytes)
     ):
-        into.connection.copy(to._memory, source._memory, to.nbytes, *starts)
+        copy_bytes(into.connection, to._memory, source._memory, to.nbytes, *starts)
     else:
         formula = Formula("copy", conversion(into.element), is_own=True)
         store(formula, [to], [type(source)._over(source._memory, given)], [into, given])

@@ -16,6 +16,7 @@ from kernelbook.arrays._levels import Extent, Steps, flat_layout, reduction, sca
 from kernelbook.arrays._rules import Rule, refuse_if_huge
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Scalar
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._scope import own_scope, state
 
@@ -132,7 +133,7 @@ def to_host(rule: Rule, layouts: Layouts, has_init: bool) -> Callable[[Arrays, A
         try:
             memory = shelf.lease(home)
         except IndexError:
-            memory = connection.allocate(home.nbytes, home, kind="pinned")
+            memory = allocate(connection, home.nbytes, home, kind="pinned")
         run(arrays, init, Array._over(memory, home))
         # Made before the wait, while the device works.
         view = np.frombuffer(bytes_at(memory.handle), dtype)  # type: ignore[call-overload]

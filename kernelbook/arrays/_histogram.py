@@ -17,12 +17,14 @@ from kernelbook.arrays._rules import number_type, refuse_if_huge
 from kernelbook.arrays._summaries import summarise
 from kernelbook.arrays.kernels._selection import GROUP, count_bins
 from kernelbook.ir._types import BOOL, F32, I32, U8, Scalar
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._recording import outside_the_graph
 from kernelbook.runtime._scope import own_scope, state
+from kernelbook.runtime._transfers import clear
 
 Host = np.ndarray[Any, Any]
 _SHARED_COUNTERS = 512, 4096
@@ -70,7 +72,7 @@ def _counter(
     bounds = _float_bounds(edges, element) if element.is_float else _whole_bounds(edges, element)
     device, used = connection.device, len(bounds) - 1
     with outside_the_graph():
-        memory = connection.allocate(bounds.nbytes, "the edges of a histogram")
+        memory = allocate(connection, bounds.nbytes, "the edges of a histogram")
         starts = Array._over(memory, layout_of(connection, element, bounds.shape))
         starts._write(bounds)
     width = float(bounds[-1]) - float(bounds[0]) if used else 0
@@ -80,7 +82,7 @@ def _counter(
 
     def count(values: Array) -> Array:
         counts, n = Array._new(layout), values._layout.size
-        connection.clear(counts._memory)
+        clear(connection, counts._memory)
         if n and used:
             span = min(max(n // _GROUPS // GROUP * GROUP, _LEAST_SPAN, 2 * room), _MOST_SPAN)
             launch = _kernel((element, room, values._layout.view[1:]))[-(-n // span) * GROUP]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import math
+import random
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,8 @@ from kernelbook.runtime._host_data import as_host_array
 from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._recording import callers_frame
 from kernelbook.runtime._scope import entered, own_scope
+
+_PYTHONS_SHUFFLE = "shuffle", random.__file__
 
 
 def _split(a: Array, key: Any) -> tuple[Array, Array | None]:
@@ -70,6 +75,21 @@ def _by_rows(kernel: Any, rows: Array, whole: Array, indices: Array) -> None:
         kernel._route(None)((indices.size, *tail), (*arguments, is_signed), {}, callers_frame())
     if kernel is put and flat._memory is not whole._memory:
         assign(whole, flat.reshape(whole.shape))
+
+
+def refuse_shuffle(caller: FrameType) -> None:
+    """For `a[i] = a[j]`. Shuffles write `a[i], a[j] = a[j], a[i]`, which loses one of two views.
+
+    NumPy's offer no protocol, but they are compiled: the caller's instruction is then a call.
+    """
+    code = caller.f_code
+    is_assignment = dis.opname[code.co_code[caller.f_lasti]] == "STORE_SUBSCR"
+    is_assignment |= not {"__setitem__", "setitem"}.isdisjoint(code.co_names)
+    if not is_assignment or (code.co_name, code.co_filename) == _PYTHONS_SHUFFLE:
+        raise TypeError(
+            "a shuffle would spoil this device array, as its rows are views\n"
+            "Write `a[...] = a[np.random.permutation(len(a))]`; to copy one row, `a[i] = a[j]`."
+        )
 
 
 def set(a: Array, key: Any, value: Any) -> None:

@@ -70,6 +70,8 @@ def _lasting(guest: Guest, wanted: Device | None, what: str) -> Array:
     own = _own_memory(connection, region.span)
     memory = own or lease_of(connection, region.span, guest.owner)
     array: Array = array_in(connection, memory, region, address=None if own else memory.handle)
+    if own is None:
+        memory.imported_bytes = array.nbytes
     return array
 
 

@@ -17,11 +17,13 @@ from kernelbook.arrays.kernels._tiles import GROUP, RAKE, SUMS
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._mailbox import word_count
 from kernelbook.ir._types import I32, U64, Type
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._python_kernel import kernel
 from kernelbook.runtime._recording import outside_the_graph
+from kernelbook.runtime._transfers import clear
 
 Steps = Callable[[tuple[Array, ...], Any, Any], None]
 _RUN_ON_CORES, _RUN = 32, 128
@@ -204,7 +206,7 @@ def _chained(
         elif epoch := next(epochs) & I32.max:
             chain[grid](rule, arrays, init, out, board, epoch)
         else:
-            connection.clear(board._live())
+            clear(connection, board._live())
             steps(arrays, init, out)
 
     return steps
@@ -214,5 +216,5 @@ def _chained(
 def _board(connection: Connection, words: int) -> tuple[Array, Iterator[int]]:
     layout = flat_layout(connection, U64, words * GROUP * (GROUP + 1))
     with outside_the_graph():
-        memory = connection.allocate(layout.nbytes, "the totals of tiles", zeroed=True)
+        memory = allocate(connection, layout.nbytes, "the totals of tiles", zeroed=True)
     return Array._over(memory, layout), itertools.count(1)

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from kernelbook._errors import ABOUT_THE_CALL
+from kernelbook.runtime._session import place_of
 
 _RUNNERS = ("kernelbook.notebook._body", "kernelbook.notebook._python_body")
 
@@ -20,7 +21,7 @@ def without_internals(show: Callable[..., None]) -> Callable[..., None]:
         if error is not None and error.__traceback__ is not None:
             entries = list(_entries(error.__traceback__))
             kept = _trimmed(entries, isinstance(error, ABOUT_THE_CALL))
-            if len(kept) < len(entries):
+            if len(kept) < len(entries) or not all(entry.tb_lineno for entry in kept):
                 error.__traceback__ = _linked(kept)
                 exc_tuple = exc_tuple and (type(error), error, error.__traceback__)
                 if isinstance(error, KeyboardInterrupt):
@@ -61,5 +62,7 @@ def _trimmed(entries: list[TracebackType], is_about_the_call: bool) -> list[Trac
 def _linked(entries: list[TracebackType]) -> TracebackType | None:
     linked = None
     for entry in reversed(entries):
-        linked = TracebackType(linked, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        # An interrupt may fall on a loop's jump, which has no line.
+        line = entry.tb_lineno or place_of(entry.tb_frame.f_code, entry.tb_lasti).line
+        linked = TracebackType(linked, entry.tb_frame, entry.tb_lasti, line)
     return linked

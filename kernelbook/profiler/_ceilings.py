@@ -51,7 +51,7 @@ def add_ceilings(data: ProfileData, label: str) -> str:
 def measure(device: Device) -> tuple[float, float]:
     """GFLOP/s and GB/s. A cell's flags do not apply, and other threads' launches have to wait."""
     connection = device._connection
-    with muted(), entered(Scope(device)), connection.lock, connection.separate_session():
+    with muted(), entered(Scope(device)), connection.lock, connection.sessions.separate():
         return _flops_per_second(device) / 1e9, _bytes_per_second(device) / 1e9
 
 

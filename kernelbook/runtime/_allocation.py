@@ -1,4 +1,4 @@
-"""Asks a driver for the memory that the pool lacks."""
+"""Takes memory from the pool, and asks the driver for what that lacks."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 from kernelbook._errors import Unsupported
 from kernelbook.backends._contract import Driver, Memory
 from kernelbook.backends._host import physical_memory
-from kernelbook.runtime._pool import Pool
+from kernelbook.runtime._pool import Lease, Pool
+from kernelbook.runtime._recording import here
 from kernelbook.runtime._shortage import explain_shortage
+from kernelbook.runtime._transfers import clear, clear_now
 
 if TYPE_CHECKING:
+    from kernelbook.runtime._connection import Connection
     from kernelbook.runtime._device import Device
 
 _LARGE = 1 << 24
@@ -36,7 +39,29 @@ def most_spare(device: Device) -> int:
     return max(most // 10, min(most, 1 << 31))
 
 
-def new_memory(
+def allocate(
+    connection: Connection, nbytes: int, what: object, *, zeroed: bool = False, kind: str = "device"
+) -> Lease:
+    """`what` is an array's layout, or else words that say what the memory is for."""
+    pool = connection.pool
+    layout, shelf = None if isinstance(what, str) else what, pool.shelf(nbytes, kind)
+    with connection.held() as driver:
+        lease = None
+        with suppress(IndexError):
+            lease = shelf.lease(layout)
+        if lease is None:
+            lease = pool.admit(_new_memory(pool, driver, nbytes, what, zeroed, kind), layout, shelf)
+            connection.traffic.note_allocation(lease)
+        elif zeroed:
+            clear_now(connection, lease)
+        if here.capture is not None:
+            here.capture.made.add(lease)
+            if zeroed:
+                clear(connection, lease)  # Each replay has to start from zeros too.
+        return lease
+
+
+def _new_memory(
     pool: Pool, driver: Driver, nbytes: int, what: object, zeroed: bool, kind: str
 ) -> Memory:
     """The device's lock must be held."""
@@ -54,8 +79,8 @@ def new_memory(
             )
             if held + nbytes > physical_memory():
                 raise MemoryError
-        allocate = {"pinned": driver.allocate_pinned, "unified": driver.allocate_unified}
-        return allocate.get(kind, driver.allocate)(nbytes, zeroed=zeroed)
+        ways = {"pinned": driver.allocate_pinned, "unified": driver.allocate_unified}
+        return ways.get(kind, driver.allocate)(nbytes, zeroed=zeroed)
 
     pool.make_way()
     with suppress(MemoryError):

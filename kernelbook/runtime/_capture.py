@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
 
 from kernelbook.backends._contract import Bytes, Memory
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._recording import (
     Place,
@@ -17,6 +18,7 @@ from kernelbook.runtime._recording import (
 )
 from kernelbook.runtime._specialisation import Plan
 from kernelbook.runtime._traffic import Uses
+from kernelbook.runtime._transfers import copy_bytes, transfer
 
 if TYPE_CHECKING:
     from kernelbook.runtime._compilations import Compilations
@@ -89,10 +91,10 @@ class Capture:
                 'Assign it to a device array before each replay, or copy from a "pinned" one.',
             )
         with outside_the_graph():
-            constant = connection.allocate(len(host), "a constant of a graph")
+            constant = allocate(connection, len(host), "a constant of a graph")
             for each in (constant, memory) if memory in self.made else (constant,):
-                connection.transfer(kind, each, host, "a graph", None)
-        connection.copy(memory, constant, len(host))
+                transfer(connection, kind, each, host, "a graph", None)
+        copy_bytes(connection, memory, constant, len(host))
 
     def add_launch(self, launch: Launch, kernel: Kernel, compiled: Compilations) -> None:
         for shared in launch.placement.buffers:

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 
 from kernelbook._errors import BackendUnavailable, KernelError
 from kernelbook.backends._contract import Adapter, DeviceTaken, Driver
-from kernelbook.runtime._connection import PATIENCE_SECONDS, Connection
+from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._exit import report_at_exit
+from kernelbook.runtime._finalisers import resend_ignored_interrupts
 
 LOOP_BUDGET = 1 << 27
 
@@ -64,6 +66,7 @@ class Device:
             with self._lock:
                 self._open = self._open or Connection(self)
                 opened.add(self)
+                resend_ignored_interrupts()
         return self._open
 
     @property
@@ -112,7 +115,7 @@ class Device:
         for dependant in list(self._dependants):
             dependant.close()
         if (connection := self._open) is not None:
-            connection.stop_all()
+            connection.sessions.stop_all()
         with self._lock:
             if connection is not None and self._open is connection:
                 self._open = None
@@ -156,7 +159,7 @@ def interrupt_launches() -> None:
 def stop_thread(thread: threading.Thread) -> None:
     """Asks another thread's launches to end. It must then call `abandon_sessions`."""
     for connection in connections():
-        connection.stop_thread(thread)
+        connection.sessions.stop_thread(thread)
 
 
 def abandon_sessions() -> None:
@@ -164,9 +167,4 @@ def abandon_sessions() -> None:
         connection.interrupt()
 
 
-@atexit.register
-def _report_at_exit() -> None:
-    for connection in connections():
-        if connection.has_work and connection.lock.acquire(timeout=PATIENCE_SECONDS):
-            connection.report_abandoned(lambda _: True)
-            connection.lock.release()
+atexit.register(lambda: report_at_exit(connections()))

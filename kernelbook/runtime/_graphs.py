@@ -12,6 +12,8 @@ from operator import attrgetter
 from kernelbook._errors import GraphError
 from kernelbook.backends._contract import Step
 from kernelbook.frontends.python._dependencies import Dependencies
+from kernelbook.ir._mailbox import ABANDONED
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._capture import Capture, Launching
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._fast_path import quick_test_of
@@ -58,6 +60,8 @@ class _Replayer:
             first_ticket=_tickets.take(len(tickets)),
         )
         self._prints = any(site.kind == "print" for site in self._launched.sites)
+        can_abandon = any(each.polls and each.sites for each in distinct)
+        self._zero = allocate(connection, 4, "a graph", zeroed=True) if can_abandon else None
         self._definitions = Dependencies()
         for compiled, kernel in capture.kernels.items():
             self._definitions.add_present(compiled.dependencies)
@@ -88,6 +92,10 @@ class _Replayer:
     def prepare(self, session: Session) -> Callable[[], None]:
         """Each thread has its own, as launches report to its mailbox. The lock must be held."""
         steps: list[Step] = []
+        if self._zero is not None:
+            # Replays share their tickets, so one's fault would end the next one's launch early.
+            forget = session.mailbox, self._zero, 4, 4 * ABANDONED, 0
+            steps.append((self._connection.driver.copy, forget))
         ticket = self._launched.first_ticket
         for step in self._capture.steps:
             if isinstance(step, Launching):

@@ -10,6 +10,7 @@ import numpy as np
 from kernelbook._errors import CompileError, KernelError, Unsupported
 from kernelbook.ir._program import Program
 from kernelbook.ir.passes._count_lines import CountedLine, LineCounter
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._launch import Launch
 from kernelbook.runtime._staging import Staged
@@ -44,7 +45,7 @@ def _twin_of(launch: Launch, connection: Connection) -> _Twin:
 def count_lines(launch: Launch) -> list[CountedLine]:
     """Each line that has a statement. None at all if a thread faults, as the launch will too."""
     connection = launch.device._connection
-    with connection.lock, connection.separate_session(), connection.held() as driver:
+    with connection.lock, connection.sessions.separate(), connection.held() as driver:
         try:
             twin = _twin_of(launch, connection)
             plan = launch.plan(connection, twin.specialisation)
@@ -53,7 +54,7 @@ def count_lines(launch: Launch) -> list[CountedLine]:
                 Staged(each, connection, read=True, written=any(launch.written_in(n)), scratch=True)
                 for n, each in enumerate(launch.placement.buffers)
             ]
-            counts = connection.allocate(twin.counter.nbytes, "the counts of lines", zeroed=True)
+            counts = allocate(connection, twin.counter.nbytes, "the counts of lines", zeroed=True)
         except (CompileError, Unsupported, MemoryError) as error:
             launch.plan(connection)  # If the kernel itself is to blame, its error is the clearer.
             reason = str(error).splitlines()[0]

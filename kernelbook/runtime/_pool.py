@@ -52,6 +52,8 @@ class Lease(Memory):
     block: Block | None = None
     fate: str | None = None
     """Why it ended early, as in "has been freed"."""
+    imported_bytes = 0
+    """Of another library's array, which may have gaps and need not start its block."""
 
     @property
     def nbytes(self) -> int:  # type: ignore[override]

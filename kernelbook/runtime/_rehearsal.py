@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kernelbook.backends._contract import Shape
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host
@@ -61,7 +62,7 @@ Observed = Launch | Compound
 def quietly(device: Device) -> Iterator[Connection]:
     """With a session of its own, so that nothing is printed or logged twice."""
     connection = device._connection
-    with connection.lock, connection.separate_session(), connection.held():
+    with connection.lock, connection.sessions.separate(), connection.held():
         yield connection
 
 
@@ -81,7 +82,7 @@ def time_launch(launch: Observed) -> Timing:
         originals = []
         for number, each in enumerate(staged):
             if number in updated:
-                originals.append((each.memory, connection.allocate(each.memory.nbytes, "a copy")))
+                originals.append((each.memory, allocate(connection, each.memory.nbytes, "a copy")))
                 driver.copy(originals[-1][1], each.memory, each.memory.nbytes)
         start = launch.starter(plan, staged)
 

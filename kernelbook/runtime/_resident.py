@@ -9,10 +9,12 @@ import numpy as np
 
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Type
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._pool import Lease
+from kernelbook.runtime._transfers import copy_bytes, transfer
 
 _new = object.__new__
 
@@ -44,7 +46,7 @@ class Resident:
     ) -> None:
         """`shape` includes the axes of the element."""
         layout = self._layout = layout_of(connection, element, shape)
-        self._memory = connection.allocate(layout.nbytes, layout, zeroed=zeroed, kind=kind)
+        self._memory = allocate(connection, layout.nbytes, layout, zeroed=zeroed, kind=kind)
 
     @classmethod
     def _new(cls, layout: Layout) -> Self:
@@ -56,7 +58,7 @@ class Resident:
             return array
         except IndexError:
             pass
-        array._memory = layout.connection.allocate(layout.nbytes, layout)
+        array._memory = allocate(layout.connection, layout.nbytes, layout)
         return array
 
     @classmethod
@@ -101,7 +103,7 @@ class Resident:
         if layout.view:
             twin._assign(self)
         else:
-            layout.connection.copy(twin._memory, self._live(), layout.nbytes)
+            copy_bytes(layout.connection, twin._memory, self._live(), layout.nbytes)
         return twin
 
     def _assign(self, source: Self) -> None:
@@ -136,7 +138,7 @@ class Resident:
         connection, host = self._layout.connection, np.empty(self.shape, self.dtype)
         dense = self._dense()
         with connection.held():
-            connection.transfer("download", dense._live(), as_bytes(host), "numpy()", None)
+            transfer(connection, "download", dense._live(), as_bytes(host), "numpy()", None)
         return host
 
     def _write(self, contiguous: np.ndarray[Any, Any], given: Any = None) -> None:
@@ -144,7 +146,7 @@ class Resident:
         connection = self._layout.connection
         self._check_writable()
         with connection.held():
-            connection.transfer("upload", self._live(), as_bytes(contiguous), "kb.array", given)
+            transfer(connection, "upload", self._live(), as_bytes(contiguous), "kb.array", given)
 
 
 def as_bytes(contiguous: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -39,10 +39,11 @@ class Scope:
 
 _WITH = ("BEFORE_WITH", "LOAD_SPECIAL")
 _interned = lru_cache(maxsize=256)(Scope)
+OUTERMOST = Scope()
 
 
 class _State(threading.local):
-    scope = Scope()
+    scope = OUTERMOST
 
 
 state = _State()
@@ -76,6 +77,10 @@ def entered(scope: Scope) -> Iterator[None]:
     outer, state.scope = state.scope, scope
     try:
         yield
+    except GeneratorExit:
+        # An interrupt stranded it. By now the blocks around it may have ended.
+        outer = outer if state.scope is scope else state.scope
+        raise
     finally:
         state.scope = outer
 

@@ -36,6 +36,8 @@ class Launched:
     sites: Sequence[Site]
     x_first: bool = False
     """The grid is (x, y, z), the reverse of the threads' indices in the mailbox."""
+    polls: bool = False
+    """Its threads end early once the mailbox says that this launch has faulted."""
     note: int = 0
     """Of CUDA C++, which cannot be stopped: what it leaves for `Driver.latest_note`."""
     steps: Sequence[Ticket] = ()

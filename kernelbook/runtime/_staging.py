@@ -14,6 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 from kernelbook.backends._contract import Memory
 from kernelbook.frontends.python._signature import ArrayForm
 from kernelbook.lang._annotations import type_of_dtype
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._binding import ArrayArgument
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._host_data import (
@@ -26,6 +27,7 @@ from kernelbook.runtime._host_data import (
 )
 from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._resident import Resident, as_bytes
+from kernelbook.runtime._transfers import begin_transfer, end_transfer
 
 _OVERLAP_EFFORT: Any = 10_000
 _SHORT_STRIDE = 4
@@ -201,19 +203,19 @@ class Staged:
         if resident is not None and resident.device is connection.device:
             self.memory = resident._live(name)
             if scratch and written:
-                self.memory = connection.allocate(shared.nbytes, f"a copy of {name}")
+                self.memory = allocate(connection, shared.nbytes, f"a copy of {name}")
                 driver.copy(self.memory, resident._live(name), shared.nbytes)
             return
-        began, first = connection.begin_transfer("upload"), shared.members[0]
+        began, first = begin_transfer(connection, "upload"), shared.members[0]
         self._before = shared.gather(in_place=not (scratch and written), read=read)
         in_place = not written or (not scratch and shared.is_direct)
         if in_place and (borrowed := driver.borrow(as_bytes(self._before))):
             self.memory, self._before = borrowed, None
         else:
-            self.memory = connection.allocate(shared.nbytes, name)
+            self.memory = allocate(connection, shared.nbytes, name)
             driver.upload(self.memory, as_bytes(self._before))
         if not scratch and (self._before is not None or not shared.is_direct):
-            connection.end_transfer("upload", began, shared.nbytes, first.path, first.given)
+            end_transfer(connection, "upload", began, shared.nbytes, first.path, first.given)
 
     def contents(self) -> Host:
         flat = np.empty(self._shared.items, self._shared.dtype)
@@ -222,10 +224,10 @@ class Staged:
 
     def write_back(self, written: Sequence[ArrayArgument]) -> None:
         if self._before is not None:
-            began, nbytes = self._connection.begin_transfer("download"), self._shared.nbytes
+            began, nbytes = begin_transfer(self._connection, "download"), self._shared.nbytes
             self._store(written, self._before)
-            self._connection.end_transfer(
-                "download", began, nbytes, written[0].path, written[0].given
+            end_transfer(
+                self._connection, "download", began, nbytes, written[0].path, written[0].given
             )
 
     def _store(self, written: Sequence[ArrayArgument], before: Host) -> None:

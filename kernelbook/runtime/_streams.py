@@ -14,7 +14,7 @@ from kernelbook.backends._streams import MOST_STREAMS
 from kernelbook.backends._waiting import wait_until
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._recording import here, note, refuse_in_graph, refuse_wait, update_hook
-from kernelbook.runtime._scope import Scope, changed, state
+from kernelbook.runtime._scope import OUTERMOST, Scope, changed, state
 from kernelbook.runtime._scope import device as find_device
 
 _living: weakref.WeakSet[Stream] = weakref.WeakSet()
@@ -32,11 +32,9 @@ _blocks = _Blocks()
 
 
 def leave_blocks() -> None:
-    """An interrupt just as a stream's or a graph's block starts or ends leaves it open."""
-    if _blocks.outer:
-        here.streams, state.scope = _blocks.outer[0]
-        _blocks.outer.clear()
-    here.capture = None
+    """An interrupt just as a block of a stream, a graph or `use` starts or ends leaves it open."""
+    _blocks.outer.clear()
+    here.streams, here.capture, state.scope = {}, None, OUTERMOST
     update_hook()
 
 

@@ -43,7 +43,8 @@ _MOST_VALUES_WATCHED = 64
 
 class _Compiled:
     def __init__(self) -> None:
-        self.variants: dict[Hashable, tuple[Callable[[Work], Run], list[Site]]] = {}
+        self.variants: dict[Hashable, tuple[Callable[[Work], Run], list[Site], bool]] = {}
+        """What prepares each one's launches, its sites, and whether it polls."""
         self.plans: dict[Hashable, Plan] = {}
 
 
@@ -162,13 +163,13 @@ class Translated(Specialisation):
             program = lower()
             prepare = self._compile(connection, program, unit)
             other = "other shapes or integer arguments" if compiled.variants else "another device"
-            compiled.variants[variant, unit] = prepare, list(program.sites)
+            compiled.variants[variant, unit] = prepare, list(program.sites), bool(program.polls)
             occasion, self.occasion = self.occasion or other, ""
             began, self._seconds = began - self._seconds, 0
             note("compile", program.name, connection.device, began, place=caller, detail=occasion)
-        prepare, sites = compiled.variants[variant, unit]
+        prepare, sites, polls = compiled.variants[variant, unit]
         run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else do_nothing
-        launched = Launched(self.name, given, sites, x_first=self.program.x_first)
+        launched = Launched(self.name, given, sites, self.program.x_first, polls)
         assess = partial(self._cost_of, self.program, grid, unit, known, buffer_bytes)
         source, language = self.program.span.source, self.program.language
         code = Code(self.name, source, self._lines, bool(self.program.group), language)

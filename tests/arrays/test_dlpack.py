@@ -130,6 +130,17 @@ def test_imports_are_written_in_place_and_kept_alive(cpu):
     assert alive() is None
 
 
+def test_only_the_whole_of_an_import_is_freed(cpu):
+    host = np.arange(12, dtype=np.int32)
+    imported = kb.from_dlpack(host[1::2])
+    with pytest.raises(ValueError, match="view of part"):
+        imported[2:].free()
+    assert imported.tolist() == host[1::2].tolist()
+    imported.free()
+    with pytest.raises(ValueError, match="has been freed"):
+        imported.numpy()
+
+
 def test_copy_and_device(backend):
     host = np.arange(6, dtype="f4")
     copied = kb.from_dlpack(Foreign(host), device=backend, copy=True)

@@ -141,6 +141,23 @@ def test_lines_and_faults_name_their_launch(backend, capsys):
             backend.synchronize()
 
 
+def test_a_fault_does_not_cut_a_later_replay_short(backend):
+    @kb.kernel
+    def tally(totals: Array[i32], settings: Array[i32]):
+        for _ in range(settings[1]):
+            totals[settings[0]] += 1
+
+    totals, settings, mended = kb.zeros(1, i32), kb.array([1, 2500]), kb.array([0, 2500])
+    with kb.graph() as graph:
+        tally[1](totals, settings)
+    graph.replay()
+    totals[...], settings[...] = kb.zeros(1, i32), mended
+    graph.replay()
+    with pytest.raises(IndexError, match="kernel `tally`"):
+        backend.synchronize()
+    assert totals.tolist() == [2500]
+
+
 def test_other_threads_are_not_recorded_and_can_replay(backend):
     a, b = kb.array(START), kb.array(START)
     with ThreadPoolExecutor(1) as pool:

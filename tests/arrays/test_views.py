@@ -1,5 +1,6 @@
 """Slicing, reshaping and assignment against NumPy, and views as arguments of kernels."""
 
+import random
 from operator import itemgetter, methodcaller
 
 import numpy as np
@@ -145,6 +146,20 @@ def test_fields_are_views(backend):
     assert particles[1]["position"].tolist() == [0, 1, 0]
     with pytest.raises(KeyError, match="position, age"):
         particles["mass"]
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("shuffler", [np.random.RandomState, np.random.default_rng, random.Random])
+def test_a_shuffle_loses_nothing(shuffler):
+    with kb.use("cpu"):
+        rows, line = kb.array(ramp(9, 2)), kb.arange(9)
+    with pytest.raises(TypeError, match="permutation"):
+        shuffler(1).shuffle(rows)
+    assert_array_equal(rows.numpy(), ramp(9, 2))
+    shuffler(1).shuffle(line)
+    assert line.tolist() != sorted(line.tolist()) == [*range(9)]
+    rows[0] = rows[8]
+    assert rows[0].tolist() == [16, 17]
 
 
 def test_a_view_keeps_its_memory_and_shares_its_fate():

@@ -1,10 +1,13 @@
 """The compile cache: it saves compilations, and nothing that happens to it changes a result."""
 
 import os
+import shutil
+import signal
 import subprocess
 import sys
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +19,7 @@ KIB = 1024
 
 SCRIPT = """
 import sys
+sys.dont_write_bytecode = True  # Python would cut that short too, on a full disk.
 import numpy as np
 import kernelbook as kb
 from kernelbook.backends import _jit
@@ -35,6 +39,29 @@ with kb.use("cpu"):
 assert out.tolist() == [FACTOR * i for i in range(100)]
 print(len(compilations))
 """
+SHARER = """
+import os, random, signal, sys
+from kernelbook.backends import _cache
+
+role = sys.argv[1]
+if role == "killed":
+    import resource
+
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # It ends the process in the middle of a write.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+if role == "stranger" and os.getuid() == 0:
+    os.setuid(65534)
+print("ready", flush=True)
+sys.stdin.read()
+built = set()
+for number in [*range(8), *random.Random(role).choices(range(8), k=300)]:
+    _cache._recent.clear()
+    code = bytes([number]) * 20_000
+    assert _cache.cached((str(number),), lambda: built.add(number) or code) == code
+print(*sorted(built))
+"""
+on_posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX's limits and permissions")
 
 
 @pytest.fixture
@@ -52,14 +79,31 @@ def compilations_in_new_process(folder, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(SCRIPT)
 
-    def run(factor):
+    def run(factor, **options):
         environment = {**os.environ, "PYTHONPATH": str(ROOT)}
         command = [sys.executable, script, str(factor)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=300, **options
+        )
         assert (done.returncode, done.stderr) == (0, "")
         return int(done.stdout)
 
     return run
+
+
+def share(folder, *roles):
+    """Processes ask for entries 0 to 7 at once. Gives each one's status, and what it built."""
+    folder.mkdir(exist_ok=True)
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "KERNELBOOK_CACHE_DIR": "."}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    children = [
+        subprocess.Popen([sys.executable, "-c", SHARER, role], cwd=folder, env=environment, **pipes)
+        for role in roles
+    ]
+    assert [child.stdout.readline() for child in children] == ["ready\n"] * len(roles)
+    with ThreadPoolExecutor() as pool:
+        said = list(pool.map(lambda child: child.communicate(timeout=300)[0].strip(), children))
+    return [(child.returncode, built) for child, built in zip(children, said, strict=True)]
 
 
 def was_built(name, code=b"machine code"):
@@ -92,6 +136,53 @@ def test_kernels_run_without_a_usable_folder(folder, compilations_in_new_process
     folder.write_text("a file where the folder should be")
     assert compilations_in_new_process(3) > 0
     assert folder.read_text() == "a file where the folder should be"
+
+
+@on_posix
+def test_kernels_run_when_the_disk_is_full(folder, compilations_in_new_process):
+    import resource
+
+    leave_no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100))
+    assert compilations_in_new_process(3, preexec_fn=leave_no_room) > 0
+    assert not list(folder.iterdir())
+
+
+@on_posix
+def test_a_read_only_folder_is_read(folder):
+    for number in range(6):
+        was_built(str(number), bytes([number]) * 20_000)
+    entries = sorted(folder.iterdir())
+    for path in (*entries, folder):
+        path.chmod(0o555)
+    try:
+        assert share(folder, "stranger") == [(0, "6 7")]
+    finally:
+        folder.chmod(0o700)
+    assert sorted(folder.iterdir()) == entries
+
+
+def test_processes_that_evict_each_other_s_entries_get_whole_ones(folder, monkeypatch):
+    monkeypatch.setenv("KERNELBOOK_CACHE_MB", "0.1")  # Room for four of the eight.
+    assert [status for status, _ in share(folder, "one", "another")] == [0, 0]
+    assert 0 < size_of(folder) < 0.1 * KIB * KIB + 2 * 20_100
+
+
+@on_posix
+def test_a_process_that_is_killed_as_it_writes_spoils_nothing(folder, monkeypatch):
+    assert share(folder, "killed") == [(-signal.SIGXFSZ, "")]
+    (draft,) = folder.iterdir()
+    assert draft.stat().st_size == 1000
+    assert was_built("0", bytes(20_000))
+    assert not was_built("0", bytes(20_000))
+    monkeypatch.setenv("KERNELBOOK_CACHE_MB", "0")
+    was_built("another")
+    assert not draft.exists()
+
+
+def test_a_folder_that_is_deleted_comes_back(folder):
+    was_built("kernel")
+    shutil.rmtree(folder)
+    assert [was_built("kernel"), was_built("kernel")] == [True, False]
 
 
 def test_every_input_is_part_of_the_key(folder):

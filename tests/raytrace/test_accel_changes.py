@@ -139,7 +139,7 @@ def test_a_reset_in_the_middle_of_a_build_leaves_no_tree(monkeypatch):
 
     class Stopping:
         def __getitem__(self, grid):
-            cpu._connection.stop_all()  # What a reset does before it waits for the device.
+            cpu._connection.sessions.stop_all()  # What a reset does before it waits for the device.
             return choose[grid]
 
     with kb.use("cpu") as cpu:

@@ -14,9 +14,11 @@ from kernelbook.backends._contract import Bytes, Memory
 from kernelbook.cluster.comm._forms import DEVICE, HOST, ITEM, Form
 from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import type_of_dtype
+from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._layout import layout_of
+from kernelbook.runtime._transfers import transfer
 
 _PAGE_BYTES = 4096
 
@@ -80,7 +82,7 @@ def _staging(connection: Connection, nbytes: int) -> Bytes:
         return np.empty(nbytes, np.uint8)
     # Pinning is slow and the pool matches sizes exactly, so there are only eight to an octave.
     step = max(1 << nbytes.bit_length() >> 4, _PAGE_BYTES)
-    memory = connection.allocate(-(-nbytes // step) * step, "a message", kind="pinned")
+    memory = allocate(connection, -(-nbytes // step) * step, "a message", kind="pinned")
     return view_of(memory, 0, nbytes)
 
 
@@ -103,7 +105,7 @@ def host_bytes(value: Any) -> Bytes:
         if (view := host_view(value)) is None:
             dense, staged = value._dense(), _staging(connection, value.nbytes)
             with connection.held():
-                connection.transfer("download", dense._live(), staged, "kb.comm", None)
+                transfer(connection, "download", dense._live(), staged, "kb.comm", None)
             return staged
         value = view
     flat: Bytes = value.ravel().view(np.uint8)
@@ -186,7 +188,7 @@ class StagedLanding(Landing):
         if not self._is_in_place:
             connection = self._array._layout.connection
             with connection.held():
-                connection.transfer("upload", self._array._live(), self.buffer, "kb.comm", None)
+                transfer(connection, "upload", self._array._live(), self.buffer, "kb.comm", None)
         return self._array
 
 
