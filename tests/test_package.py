@@ -138,7 +138,7 @@ def test_the_readmes_example_gives_what_it_says(tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)\n```", readme, re.DOTALL)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(b) for b in blocks])
     shown = execute(notebook, tmp_path).cells[-1].outputs[-1].data["text/plain"]
-    assert blocks[-1].endswith(f"# {shown}")
+    assert blocks[-1].endswith(f"# → {shown}")
 
 
 def test_importing_loads_no_driver_and_nothing_of_the_notebook():
