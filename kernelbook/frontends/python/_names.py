@@ -172,7 +172,7 @@ def note_local_types(function: FunctionType) -> None:
     if frame is not None:
         with suppress(NameError):
             texts = " ".join(a for a in function.__annotations__.values() if isinstance(a, str))
-            named = set(re.findall(r"\w+", texts)) & frame.f_locals.keys()
+            named = set(re.findall(r"\w+", texts)).intersection(frame.f_locals)
             vars(function)[_LOCAL_TYPES] = {name: frame.f_locals[name] for name in named}
 
 
