@@ -34,7 +34,9 @@ class _GuestTypes(dict[type, bool]):
         speaks = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
         if len(self) > 1000:  # Each run of a cell may define classes.
             self.clear()
-        return self.setdefault(kind, speaks and not issubclass(kind, np.ndarray | Resident))
+        # In newer NumPy, scalars speak DLPack too, but they are passed by value.
+        is_known = issubclass(kind, np.ndarray | np.generic | Resident)
+        return self.setdefault(kind, speaks and not is_known)
 
 
 is_guest_type = _GuestTypes()
