@@ -12,6 +12,7 @@ from kernelbook.arrays._array import Array
 from kernelbook.arrays._folding import flat, grid_of, host_view, launching, to_host
 from kernelbook.arrays._levels import Extent, Steps, flat_layout, scanning
 from kernelbook.arrays._reduce import together
+from kernelbook.arrays._repetition import repeatable
 from kernelbook.arrays._rules import refuse_if_huge, rule_of
 from kernelbook.arrays.kernels import _operators as operators
 from kernelbook.arrays.kernels._selection import take_rows
@@ -25,6 +26,7 @@ from kernelbook.runtime._scope import entered, own_scope
 _COUNT = rule_of(operators.add, I32)
 
 
+@repeatable("kb.compact")
 def compact(a: Any, mask: Any) -> Array:
     """`a[mask]`: the elements or rows of `a` where `mask` is true, in order.
 

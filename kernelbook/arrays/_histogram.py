@@ -13,6 +13,7 @@ import numpy as np
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import as_array
 from kernelbook.arrays._folding import flat
+from kernelbook.arrays._repetition import repeatable
 from kernelbook.arrays._rules import number_type, refuse_if_huge
 from kernelbook.arrays._summaries import summarise
 from kernelbook.arrays.kernels._selection import GROUP, count_bins
@@ -31,6 +32,7 @@ _SHARED_COUNTERS = 512, 4096
 _LEAST_SPAN, _MOST_SPAN, _GROUPS = 8 * GROUP, 256 * GROUP, 512
 
 
+@repeatable("kb.histogram")
 def histogram(a: Any, bins: Any = 10, range: Any = None) -> Array:
     """The counts of `np.histogram(a, bins, range)`, as a device array of i32.
 

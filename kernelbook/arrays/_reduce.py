@@ -21,6 +21,7 @@ from kernelbook.arrays._folding import (
     whole_axis,
 )
 from kernelbook.arrays._functions import Retyped, settled
+from kernelbook.arrays._repetition import repeatable
 from kernelbook.arrays._rules import Function, users_rule
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._nodes import Number
@@ -34,6 +35,7 @@ _ready: dict[Hashable, _Run] = {}
 _layout_of = operator.attrgetter("_layout")
 
 
+@repeatable("kb.reduce")
 def reduce(op: Function, a: Any, init: Any = None, *, axis: int | None = None) -> Any:
     """Combines `init` and the elements of `a`, in order, with the associative `op(x, y)`.
 
@@ -42,6 +44,7 @@ def reduce(op: Function, a: Any, init: Any = None, *, axis: int | None = None) -
     return _reduce("kb.reduce", None, op, (a,), init, axis)
 
 
+@repeatable("kb.mapreduce")
 def mapreduce(
     f: Function, op: Function, a: Any, init: Any = None, *, axis: int | None = None
 ) -> Any:

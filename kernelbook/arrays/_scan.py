@@ -15,6 +15,7 @@ from kernelbook.arrays._creation import as_array
 from kernelbook.arrays._folding import Arrays, axis_in, grid_of, to_array
 from kernelbook.arrays._functions import Retyped
 from kernelbook.arrays._reduce import function_for
+from kernelbook.arrays._repetition import repeatable
 from kernelbook.arrays._rules import Function, Rule, arithmetic_rule, number_type, users_rule
 from kernelbook.arrays.kernels._operators import add
 from kernelbook.ir._types import Scalar, Struct
@@ -24,6 +25,7 @@ from kernelbook.runtime._layout import Layout
 _Scan = Callable[[Arrays, Any], Array]
 
 
+@repeatable("kb.scan")
 def scan(
     a: Any,
     op: Function | None = None,
@@ -81,6 +83,7 @@ def _by_rule(rule: Rule, layout: Layout, has_init: bool, axis: int | None) -> _S
     return lambda *_: Array(layout.connection, (*shape, *rule.result.dtype.shape), rule.result)
 
 
+@repeatable("cumsum")
 def cumsum(a: Array, axis: Any, dtype: Any) -> Array:
     a._live()
     layout = a._layout

@@ -14,6 +14,7 @@ from kernelbook._errors import Unsupported
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import as_array
 from kernelbook.arrays._map import map as map_elements
+from kernelbook.arrays._repetition import repeatable
 from kernelbook.arrays._sort_host import argsort_on_host, sort_on_host
 from kernelbook.arrays._sort_rows import Sorter, flat, kept_for, key_type, order_of, sorter
 from kernelbook.arrays.kernels._ordering import gather, transpose
@@ -24,6 +25,7 @@ from kernelbook.runtime._scope import entered, own_scope, state
 Key = Callable[[Any], Any]
 
 
+@repeatable("kb.sort")
 def sort(a: Any, axis: int | None = -1, *, key: Key | None = None, reverse: bool = False) -> Array:
     """A sorted copy, along one axis, or flattened if `axis` is None. NaN is the greatest.
 
@@ -38,6 +40,7 @@ def sort(a: Any, axis: int | None = -1, *, key: Key | None = None, reverse: bool
     return plan.rearranged(a, plan.run(keys))
 
 
+@repeatable("kb.argsort")
 def argsort(
     a: Any, axis: int | None = -1, *, key: Key | None = None, reverse: bool = False
 ) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._folding import axis_in, host_view, to_array, to_host
 from kernelbook.arrays._reduce import filled
+from kernelbook.arrays._repetition import repeatable
 from kernelbook.arrays._rules import (
     WIDE,
     Rule,
@@ -28,6 +29,7 @@ from kernelbook.runtime._layout import Layout, layout_of
 Summary = Callable[[Array], Any]
 
 
+@repeatable("{}")
 def summarise(name: str, a: Array, axis: Any, dtype: Any, keepdims: bool) -> Any:
     """Over all axes it gives NumPy's scalar, and otherwise a device array."""
     a._live()

@@ -102,6 +102,7 @@ class Timings:
     def __init__(self) -> None:
         self._timed: dict[Hashable, _Timed] = {}
         self._untimed = 0
+        self._has_compound = False
 
     def observe(self, launch: Observed) -> None:
         if (identity := identity_of(launch)) not in self._timed:
@@ -110,6 +111,7 @@ class Timings:
                 return
             labels = [launch.name, place_of(launch), shown(launch.grid), launch.device.backend]
             self._timed[identity] = _Timed(labels, time_launch(launch))
+            self._has_compound |= isinstance(launch, Compound)
         self._timed[identity].launches += 1
 
     def show(self) -> None:
@@ -129,6 +131,8 @@ class Timings:
         ]
         numeric = ["launches", "median", "fastest", "repeats"]
         note = "Warmed up and repeated on copies. Compiling and transfers are not counted."
+        if self._has_compound:
+            note += " A draw, sort, scan or reduction is timed whole, as Python sees it."
         if self._untimed:
             note += f" {self._untimed:,} more launches were not timed."
         headings = ["kernel", "launched from", "grid", "backend", *numeric, "clock"]

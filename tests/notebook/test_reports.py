@@ -137,6 +137,20 @@ def test_memory_log_and_reset(shell, cell, backend):
     assert isinstance(shell.user_ns["fill"], kb.Kernel)
 
 
+def test_an_algorithm_is_compared_and_timed_as_a_whole(cell, backend):
+    cell("a = kb.array([3, -1, 2, 7])")
+    body = "kb.scan(kb.sort(a, key=lambda v: -v)).numpy().tolist(), int(np.sum(a))"
+    outcome = cell(f"%%gpu --compare {backend.backend},cpu\n{body}")
+    assert outcome.value == ([7, 10, 12, 11], 11)
+    place, pair = f"Cell In[{outcome.count}], line 2", f"{backend.backend} / cpu"
+    assert [row[:7] for row in rows(outcome)] == [
+        [name, place, "4", "1", "result", pair, "0"] for name in ("kb.sort", "kb.scan", "sum")
+    ]
+    timed = cell("%%gpu --timeit\nfor _ in range(3): kb.reduce(max, a)")
+    assert [(row[0], row[4]) for row in rows(timed)] == [("kb.reduce", "3")]
+    assert "timed whole" in timed.text
+
+
 DRAW = """
 def vertex(p, shift): return vec4(p + shift, 0.5, 1), p
 def fragment(p): return vec4(p, 0, 1)
