@@ -13,6 +13,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -71,6 +72,21 @@ def has_pip() -> bool:
     )
 
 
+def install(target: str) -> bool:
+    """Shows one line for pip's hundreds. Its warnings and errors pass through."""
+    options = ["--disable-pip-version-check", "--prefer-binary", "--editable"]
+    command = [str(PYTHON), "-u", "-m", "pip", "install", *options, target]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as pip:
+        for line in pip.stdout or ():
+            text = line.decode(errors="replace")
+            if text.startswith("Installing collected packages:"):
+                count = text.count(",") + 1
+                print(f"\r  unpacking {count} package{'s' * (count > 1)}".ljust(60), flush=True)
+            elif sys.stdout.isatty() and (found := re.match(r"Collecting ([\w.-]+)", text)):
+                print(f"  fetching {found[1]}".ljust(60), end="\r", flush=True)
+    return pip.returncode == 0
+
+
 def set_up(extras: set[str]) -> None:
     if has_nvidia_driver():
         extras = extras | {"cuda"}
@@ -85,9 +101,9 @@ def set_up(extras: set[str]) -> None:
         make_environment()
     names = sorted(extras.union(receipt[1:]))
     target = f".[{','.join(names)}]" if names else "."
-    print(f"Installing {target} into {VENV}", flush=True)
-    options = ["--disable-pip-version-check", "--prefer-binary", "--editable"]
-    if subprocess.call([PYTHON, "-m", "pip", "install", *options, target], cwd=ROOT):
+    with_extras = f" with {', '.join(names)}" if names else ""
+    print(f"Installing kernelbook{with_extras}. The first time takes a minute or two.", flush=True)
+    if not install(target):
         sys.exit(
             "The install failed; pip's reason is above. Run this again to resume it, or delete "
             f"{VENV} to start afresh."
