@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import builtins
 import functools
-import hashlib
 import linecache
 import marshal
 import sys
 import uuid
 from collections import deque
 from collections.abc import Callable
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -79,9 +78,6 @@ def function(token: str, code: bytes, source: Source, module: dict[str, Any] | N
 
     def make() -> FunctionType:
         loaded = marshal.loads(code)
-        if loaded.co_filename == "<timed exec>":  # Every `%%time` cell has this name.
-            digest = hashlib.sha256(repr((source.label, source.lines)).encode()).hexdigest()
-            loaded = _renamed(loaded, f"<timed exec {digest[:8]}>")
         if source.lines and not (source.label.startswith("File") and _is_here(loaded, source)):
             note_source(loaded.co_filename, source)
         names = main_namespace() if module is None else module
@@ -90,11 +86,6 @@ def function(token: str, code: bytes, source: Source, module: dict[str, Any] | N
         return FunctionType(loaded, names, closure=cells)
 
     return _once(token, make)
-
-
-def _renamed(code: CodeType, filename: str) -> CodeType:
-    inner = (_renamed(c, filename) if isinstance(c, CodeType) else c for c in code.co_consts)
-    return code.replace(co_filename=filename, co_consts=tuple(inner))
 
 
 def _is_here(code: Any, source: Source) -> bool:

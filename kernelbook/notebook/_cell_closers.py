@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from kernelbook.notebook._cells import Shell
+from kernelbook.notebook._cells import Shell, listen
 
 
 def cell_key(info: Any) -> str:
@@ -30,9 +30,7 @@ class CellClosers:
         self._open: list[tuple[str | None, Callable[[], None]]] = []
         if (importing := shell.displayhook.exec_result) is not None:
             self._before(importing.info)
-        for event, hook in (("pre_run_cell", self._before), ("post_run_cell", self._after)):
-            shell.events.register(event, hook)
-            undo.callback(shell.events.unregister, event, hook)
+        listen(shell, undo, pre_run_cell=self._before, post_run_cell=self._after)
         undo.callback(self._keep_newest, 0)
 
     def add(self, close: Callable[[], None]) -> None:

@@ -41,7 +41,7 @@ def run_cell(shell: Shell, cells: Cells, line: str, text: str) -> Any:
                 "`--emit cuda` shows the CUDA C++ that it becomes."
             )
         flags = replace(flags, emit="cuda")
-    registered = cells.register_body(line, text, is_python=language == "python")
+    registered = cells.register_body(f"%%gpu {line}", text, is_python=language == "python")
     if flags.ranks is not None:
         from kernelbook.notebook._ranks import cluster_for, run_on_ranks
 

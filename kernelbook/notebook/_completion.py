@@ -19,7 +19,7 @@ from kernelbook.lang._types import TYPE_NAMES
 from kernelbook.notebook import _flags as flags
 from kernelbook.notebook._cells import Shell
 from kernelbook.notebook._languages import LANGUAGES, language_of
-from kernelbook.notebook._line_magic import _COMMANDS
+from kernelbook.notebook._line_magic import COMMANDS
 
 _BACKENDS = ("auto", *registry.NAMES)
 _VALUES = {
@@ -81,29 +81,29 @@ def _match_magic(shell: Shell, context: CompletionContext) -> SimpleMatcherResul
 def _after_line_magic(before: str) -> list[str]:
     command, _, rest = before.lstrip().partition(" ")
     if not command:
-        return list(_COMMANDS)
+        return list(COMMANDS)
     if command in ("dashboard", "ranks"):
         return [] if rest.strip() else ["stop"]
-    return _still_to_name(_BACKENDS, rest, is_list=True) if command in _COMMANDS else []
+    return _still_to_name(_BACKENDS, rest, is_list=True) if command in COMMANDS else []
 
 
 def _ends_in_expression(before: str) -> bool:
-    return any(flag in flags._EXPRESSIONS for flag, _ in list(flags._split(before))[-1:])
+    return any(flag in flags.EXPRESSIONS for flag, _ in list(flags.split(before))[-1:])
 
 
 def _after_cell_magic(before: str, word: str) -> list[str]:
-    given = list(flags._split(before))
+    given = list(flags.split(before))
     flag, value = given[-1] if given else ("", "")
     if not word.startswith("-"):
         if values := _still_to_name(_VALUES.get(flag, ()), value, is_list=flag in _LISTS):
             return values
-        if flag in flags._EXAMPLES and not value:
+        if flag in flags.EXAMPLES and not value:
             return []
     if before[-1:].strip():
         return []
     taken = {name for name, _ in given}
-    taken |= {name for pair in flags._EXCLUSIVE if taken & set(pair) for name in pair}
-    return [name for name in flags._KNOWN if name not in taken]
+    taken |= {name for pair in flags.EXCLUSIVE if taken & set(pair) for name in pair}
+    return [name for name in flags.KNOWN if name not in taken]
 
 
 def _still_to_name(names: Iterable[str], value: str, *, is_list: bool) -> list[str]:
@@ -127,7 +127,7 @@ def _match_builtin(context: CompletionContext) -> SimpleMatcherResult:
 def _ends_in_kernel_code(text: str, cell: str) -> bool:
     """In a `%%gpu` cell any function may be a kernel's helper; elsewhere it takes a decorator."""
     if heading := _GPU_CELL.match(cell):
-        language = dict(flags._split(heading["line"])).get("--lang")
+        language = dict(flags.split(heading["line"])).get("--lang")
         if flags.unquoted(language or language_of(cell)).lower() != "python":
             return False
         text = text[heading.end() :]

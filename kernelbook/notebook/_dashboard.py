@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kernelbook.notebook._cell_closers import CellClosers
-from kernelbook.notebook._cells import Shell
+from kernelbook.notebook._cells import Shell, listen
 from kernelbook.notebook._usage import UsageError
 from kernelbook.notebook._viewer_inbox import inboxes
 
@@ -38,9 +38,7 @@ def attach(shell: Shell, undo: ExitStack) -> None:
         if slot.dashboard:
             slot.dashboard.cell_ended()
 
-    for event, hook in (("pre_run_cell", before_cell), ("post_run_cell", after_cell)):
-        shell.events.register(event, hook)
-        undo.callback(shell.events.unregister, event, hook)
+    listen(shell, undo, pre_run_cell=before_cell, post_run_cell=after_cell)
 
 
 def show_dashboard(shell: Shell) -> None:

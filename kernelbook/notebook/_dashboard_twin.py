@@ -5,6 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from kernelbook.notebook._dashboard_figures import LIVE_VIEWS, Figures, Row, Table
+from kernelbook.notebook._output import NO_FORMULAS, html_table, text_table
 from kernelbook.notebook._static_twin import still_html
 from kernelbook.profiler._spans import readable
 
@@ -23,11 +24,10 @@ def twin_of(figures: Figures, key: str, *, is_stopped: bool, problem: str = "") 
     if not totals:
         notes.insert(0, "Nothing was launched, copied or compiled.")
     text = "\n\n".join([title, *map(_as_text, tables), *notes])
-    html = (
-        f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>'
+    html = NO_FORMULAS.format(
+        f"<b>{escape(title)}</b>"
         + "".join(map(_as_html, tables))
         + "".join(f'<div style="opacity:0.75">{escape(note)}</div>' for note in notes)
-        + "</div>"
     )
     return {"text/plain": text, "text/html": still_html(key, html)}
 
@@ -40,27 +40,15 @@ def _abridged(table: Table) -> Table:
     return Table(title, [table.headings[n] for n in kept], table.texts, rows)
 
 
+def _right(table: Table) -> list[bool]:
+    return [n >= table.texts for n in range(len(table.headings))]
+
+
 def _as_text(table: Table) -> str:
     lines = [table.headings, *(row.cells for row in table.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-
-    def padded(cells: list[str]) -> str:
-        pairs = enumerate(zip(cells, widths, strict=True))
-        return "  ".join(c.ljust(w) if n < table.texts else c.rjust(w) for n, (c, w) in pairs)
-
-    return "\n".join([table.title, *map(padded, lines)])
+    return f"{table.title}\n{text_table(lines, _right(table))}"
 
 
 def _as_html(table: Table) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        sides = ["left"] * table.texts + ["right"] * (len(cells) - table.texts)
-        pairs = zip(cells, sides, strict=True)
-        inner = "".join(f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for c, s in pairs)
-        return f"<tr>{inner}</tr>"
-
-    return (
-        f'<div style="margin-top:0.6em">{escape(table.title)}</div>'
-        '<table style="margin:0.2em 0 0.6em;table-layout:auto">'
-        f"<thead>{row(table.headings, 'th')}</thead>"
-        f"<tbody>{''.join(row(each.cells, 'td') for each in table.rows)}</tbody></table>"
-    )
+    body = html_table(table.headings, [row.cells for row in table.rows], _right(table))
+    return f'<div style="margin-top:0.6em">{escape(table.title)}</div>{body}'

@@ -24,7 +24,7 @@ from kernelbook.notebook import (
 )
 from kernelbook.notebook._after_cell import forget_displayed_arrays, settle_launches, trim_pools
 from kernelbook.notebook._cell_views import CellViews
-from kernelbook.notebook._cells import Cells, Shell
+from kernelbook.notebook._cells import Cells, Shell, listen
 from kernelbook.notebook._magics import magics_for
 from kernelbook.notebook._output import show_still
 from kernelbook.notebook._python_body import await_if_needed
@@ -39,6 +39,7 @@ def attach(shell: Shell) -> None:
         return
     undo = _attached[shell] = ExitStack()
     cells, views = Cells(shell), CellViews(shell)
+    undo.callback(cells.restore_compiler)
     undo.callback(views.close_all)
 
     def add(hooks: list[Any], hook: Any) -> None:
@@ -61,9 +62,7 @@ def attach(shell: Shell) -> None:
     add(shell.input_transformers_post, partial(await_if_needed, shell))
     if not _is_terminal(shell):
         add(viewers, show_still)
-    for event, hook in (("pre_run_cell", before_cell), ("post_run_cell", after_cell)):
-        shell.events.register(event, hook)
-        undo.callback(shell.events.unregister, event, hook)
+    listen(shell, undo, pre_run_cell=before_cell, post_run_cell=after_cell)
     undo.callback(setattr, shell, "showtraceback", shell.showtraceback)
     shell.showtraceback = without_internals(shell.showtraceback)
     for kind, magic in magics_for(shell, cells).items():

@@ -14,17 +14,17 @@ from kernelbook.notebook._languages import LANGUAGES
 from kernelbook.notebook._usage import UsageError, did_you_mean, nearest
 from kernelbook.runtime._discovery import backend_name, backend_names
 
-_EXAMPLES = {
+EXAMPLES = {
     "--backend": "cuda,cpu", "--device": "0", "--lang": "wgsl", "--grid": "(h, w)",
     "--groups": "n // 256", "--compare": "cpu,debug", "--threads": "4", "--ranks": "4",
     "--block": "(16, 16)", "--shared": "4 * n", "--options": '"-DTILE=16 --std=c++20"',
 }  # fmt: skip
 """The flags that need a value."""
 _SWITCHES = ("--profile", "--profile-lines", "--timeit", "--fast-math", "--unchecked")
-_EXPRESSIONS = ("--grid", "--groups", "--block", "--shared")
+EXPRESSIONS = ("--grid", "--groups", "--block", "--shared")
 _SHORT = {"-b": "--backend", "-d": "--device"}
-_KNOWN = (*_EXAMPLES, "--emit", "--live", *_SWITCHES)
-_EXCLUSIVE = (
+KNOWN = (*EXAMPLES, "--emit", "--live", *_SWITCHES)
+EXCLUSIVE = (
     ("--grid", "--groups"), ("--compare", "--backend"), ("--live", "--grid"),
     ("--live", "--groups"),
 )  # fmt: skip
@@ -63,12 +63,12 @@ class Flags:
 
 def parse(line: str) -> Flags:
     given: dict[str, str] = {}
-    for flag, value in _split(line):
+    for flag, value in split(line):
         if flag in given:
             raise UsageError(f"`{flag}` is given twice")
         _check(flag, value)
         given[flag] = value
-    for one, other in _EXCLUSIVE:
+    for one, other in EXCLUSIVE:
         if one in given and other in given:
             raise UsageError(f"`{one}` and `{other}` do the same job; keep one of them")
     emit = given.get("--emit")
@@ -94,16 +94,16 @@ def parse(line: str) -> Flags:
     )
 
 
-def _split(line: str) -> Iterator[tuple[str, str]]:
+def split(line: str) -> Iterator[tuple[str, str]]:
     flag, value, depth = "", "", 0
     for token in _TOKEN.finditer(line):
         name = _SHORT.get(token["flag"], token["flag"])
-        if flag in _EXPRESSIONS:
+        if flag in EXPRESSIONS:
             depth += bool(token["open"]) - bool(token["close"])
             # `n -m` subtracts, but `n --timit` is far more likely a typing error.
-            if name and (depth > 0 or not (name.startswith("--") and nearest(name, _KNOWN))):
+            if name and (depth > 0 or not (name.startswith("--") and nearest(name, KNOWN))):
                 name = ""
-        elif flag == "--options" and name not in _KNOWN:
+        elif flag == "--options" and name not in KNOWN:
             name = ""  # It is the compiler's.
         if name:
             if flag or value.strip():
@@ -119,23 +119,23 @@ def _check(flag: str, value: str) -> None:
     if not flag:
         word = value.split()[0]
         is_backend = word.lower().split(",")[0] in ("auto", *registry.NAMES, *registry.ALIASES)
-        hint = f"Did you mean `--backend {word}`? " if is_backend else did_you_mean(word, _KNOWN)
+        hint = f"Did you mean `--backend {word}`? " if is_backend else did_you_mean(word, KNOWN)
         raise UsageError(f"`%%gpu` takes flags, not `{value}`\n{hint}`%%gpu?` explains them.")
-    if flag not in _KNOWN:
-        hint = did_you_mean(flag, _KNOWN)
-        raise UsageError(f"`%%gpu` has no flag `{flag}`\n{hint}They are {' '.join(_KNOWN)}.")
+    if flag not in KNOWN:
+        hint = did_you_mean(flag, KNOWN)
+        raise UsageError(f"`%%gpu` has no flag `{flag}`\n{hint}They are {' '.join(KNOWN)}.")
     if flag in _SWITCHES and value:
         raise UsageError(f"`{flag}` takes no value, but `{value}` follows it")
-    if flag in _EXAMPLES and not unquoted(value):
-        raise UsageError(f"`{flag}` needs a value, as in `{flag} {_EXAMPLES[flag]}`")
-    if flag in _EXPRESSIONS:
+    if flag in EXAMPLES and not unquoted(value):
+        raise UsageError(f"`{flag}` needs a value, as in `{flag} {EXAMPLES[flag]}`")
+    if flag in EXPRESSIONS:
         try:
             is_set = isinstance(ast.parse(value, mode="eval").body, ast.Set)
             problem = "braces are not expanded" if is_set else ""
         except SyntaxError as error:
             problem = "`$` is not expanded" if "$" in value else error.msg
         if problem:
-            fix = f"Write plain Python, as in `{flag} {_EXAMPLES[flag]}`."
+            fix = f"Write plain Python, as in `{flag} {EXAMPLES[flag]}`."
             raise UsageError(f"`{flag} {value}`: {problem}\n{fix}")
 
 

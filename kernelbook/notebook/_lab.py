@@ -11,7 +11,7 @@ from typing import Any
 
 from kernelbook._errors import BackendUnavailable
 from kernelbook.notebook import _inventory
-from kernelbook.notebook._cells import Shell
+from kernelbook.notebook._cells import Shell, listen
 from kernelbook.runtime._scope import use
 
 COMM = "kernelbook.lab"
@@ -39,8 +39,7 @@ def attach(shell: Shell, undo: ExitStack) -> None:
             tell({"default": default})
 
     channel.on_msg(lambda message: tell(answer(message["content"].get("data"), shell.user_ns)))
-    shell.events.register("post_run_cell", after_cell)
-    undo.callback(shell.events.unregister, "post_run_cell", after_cell)
+    listen(shell, undo, post_run_cell=after_cell)
 
 
 def answer(request: object, variables: dict[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from kernelbook.runtime._scope import default_device, use
 from kernelbook.runtime._session import shown
 from kernelbook.runtime._shortage import names_by_memory
 
-_COMMANDS = ("use", "memory", "log", "reset", "ranks", "dashboard")
+COMMANDS = ("use", "memory", "log", "reset", "ranks", "dashboard")
 _MOST_ARRAYS = 20
 _MOST_LOG_ROWS = 30
 
@@ -44,13 +44,13 @@ def run_command(line: str, shell: Shell) -> None:
     elif command == "dashboard":
         _dashboard(words, shell)
     else:
-        hint = did_you_mean(command, _COMMANDS)
+        hint = did_you_mean(command, COMMANDS)
         if command.lower() in (*registry.NAMES, *registry.ALIASES):
             hint = f"Did you mean `%gpu use {command}`? "
         elif command.startswith("-"):
             hint = "Flags go with `%%gpu`, on the first line of a cell. "
         raise UsageError(
-            f"`%gpu` has no command `{command}`\n{hint}The commands are {', '.join(_COMMANDS)}."
+            f"`%gpu` has no command `{command}`\n{hint}The commands are {', '.join(COMMANDS)}."
         )
 
 

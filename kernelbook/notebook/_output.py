@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from html import escape
 from typing import Any
 
@@ -24,8 +24,9 @@ _CODE_STYLE = (
     "max-height:28em;overflow:auto;margin:0.4em 0;padding:0.6em;white-space:pre;"
     "background:rgba(128,128,128,0.1)"
 )
+_NOTE_STYLE = "opacity:0.75;font-size:90%"
 # Each class stops one generation of MathJax from reading `$…$` in a user's text as a formula.
-_FRAME = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
+NO_FORMULAS = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
 
 
 show_object: Any = display.display
@@ -35,8 +36,35 @@ def _publish(bundle: dict[str, str]) -> None:
     show_object(bundle, raw=True)
 
 
-def _marked_up(text: str) -> str:
+def marked_up(text: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+
+
+def text_table(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
+    """`right` says of each column whether it is aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = [">" if each else "<" for each in right]
+    return "\n".join("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows)
+
+
+def html_table(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    right: Sequence[bool],
+    markup: Callable[[str], str] = escape,
+) -> str:
+    def line(row: Sequence[str], tag: str) -> str:
+        cells = (
+            f'<{tag} style="text-align:{"right" if r else "left"}">{markup(cell)}</{tag}>'
+            for cell, r in zip(row, right, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    return (
+        '<table style="margin:0.3em 0 0.6em;table-layout:auto">'
+        f"<thead>{line(headings, 'th')}</thead>"
+        f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
+    )
 
 
 def show_table(
@@ -49,27 +77,10 @@ def show_table(
 ) -> None:
     """`numeric` names the columns that are aligned to the right."""
     right = [heading in numeric for heading in headings]
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-
-    def as_text(row: Sequence[str]) -> str:
-        cells = zip(row, widths, right, strict=True)
-        return "  ".join(c.rjust(w) if r else c.ljust(w) for c, w, r in cells).rstrip()
-
-    def as_html(row: Sequence[str], tag: str) -> str:
-        cells = (
-            f'<{tag} style="text-align:{"right" if r else "left"}">{_marked_up(cell)}</{tag}>'
-            for cell, r in zip(row, right, strict=True)
-        )
-        return f"<tr>{''.join(cells)}</tr>"
-
-    text = "\n".join(filter(None, [title, as_text(headings), *map(as_text, rows), note]))
-    html = (
-        f'<b>{escape(title)}</b><table style="margin:0.3em 0 0.6em;table-layout:auto">'
-        f"<thead>{as_html(headings, 'th')}</thead>"
-        f"<tbody>{''.join(as_html(row, 'td') for row in rows)}</tbody></table>"
-        f'<div style="opacity:0.75;font-size:90%">{_marked_up(note)}</div>'
-    )
-    _publish({"text/plain": text, "text/html": _FRAME.format(html)})
+    table = html_table(headings, rows, right, marked_up)
+    text = "\n".join(filter(None, [title, text_table([headings, *rows], right), note]))
+    html = f'<b>{escape(title)}</b>{table}<div style="{_NOTE_STYLE}">{marked_up(note)}</div>'
+    _publish({"text/plain": text, "text/html": NO_FORMULAS.format(html)})
 
 
 def show_code(title: str, code: str, language: str) -> None:
@@ -77,7 +88,7 @@ def show_code(title: str, code: str, language: str) -> None:
         f'<details open><summary style="cursor:pointer"><b>{escape(title)}</b></summary>'
         f'<pre style="{_CODE_STYLE}">{_highlighted(code, language)}</pre></details>'
     )
-    _publish({"text/plain": f"{title}\n{code}", "text/html": _FRAME.format(html)})
+    _publish({"text/plain": f"{title}\n{code}", "text/html": NO_FORMULAS.format(html)})
 
 
 def _highlighted(code: str, language: str) -> str:

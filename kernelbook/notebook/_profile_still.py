@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from kernelbook.notebook._output import _FRAME, _marked_up
+from kernelbook.notebook._output import NO_FORMULAS, marked_up, text_table
 from kernelbook.notebook._profile_picture import clipped, timeline_svg
 from kernelbook.profiler._finding import time_text
 from kernelbook.profiler._report import ABOUT_COUNTS, HEADINGS, RANK_HEADINGS, TEXT_COLUMNS, Report
@@ -82,9 +82,7 @@ def as_text(report: Report) -> str:
 
 
 def _aligned(rows: Sequence[Sequence[str]], text_columns: int) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = "<" * text_columns + ">" * (len(widths) - text_columns)
-    return "\n".join("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows)
+    return text_table(rows, [n >= text_columns for n in range(len(rows[0]))])
 
 
 def as_html(report: Report) -> str:
@@ -110,11 +108,11 @@ def as_html(report: Report) -> str:
         parts.append(f'<div style="margin-top:8px">{table}</div>')
     parts += [
         '<div style="margin:8px 0;padding-left:8px;border-left:3px solid #f2a25c">'
-        f"<b>{escape(at)}</b> {_marked_up(found)}<br>{_marked_up(fix)}</div>"
+        f"<b>{escape(at)}</b> {marked_up(found)}<br>{marked_up(fix)}</div>"
         for at, found, fix in _advice(report)
     ]
-    parts += [_FAINT.format(_marked_up(note)) for note in _notes(report)]
-    return _FRAME.format(f'<div style="font-size:12px">{"".join(parts)}</div>')
+    parts += [_FAINT.format(marked_up(note)) for note in _notes(report)]
+    return NO_FORMULAS.format(f'<div style="font-size:12px">{"".join(parts)}</div>')
 
 
 def _row(cells: Sequence[str], tag: str) -> str:

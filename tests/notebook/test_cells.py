@@ -72,6 +72,17 @@ def test_lines_are_numbered_as_in_the_editor(cell, heading, line):
         assert len(failed.shown.splitlines()) < 15
 
 
+def test_each_timed_cell_keeps_its_own_source(shell, cell):
+    compiler = shell.compile
+    first = cell("\n%%time\n\n@kb.kernel\ndef wrong(a): a[0] = [1]", exactly=True)
+    cell("%%time\n%time n = 1\ndef twice(v): return 2 * v\nn")
+    assert cell("%%time\nkb.map(lambda v: twice(v) + 1, kb.full(1, 3.0))[0]").value == 7
+    assert cell("%%time\nn = 2\nkb.map(lambda v: v - n, kb.full(1, 3.0))[0]").value == 1
+    assert f"Cell In[{first.count}], line 5" in cell("wrong[1](np.zeros(1))", fails=True).shown
+    failed = cell("%%time\npass\n1 / 0", fails=True)
+    assert f"Cell In[{failed.count}], line 3" in failed.shown and shell.compile is compiler
+
+
 def test_lines_under_a_magic_that_runs_the_rest_as_a_cell(shell, cell):
     outcome = cell("%%capture\n%%gpu\n@kb.kernel\ndef k(a): a[0] = [1]\n")
     assert f"Cell In[{outcome.count}], line 4" in cell("k[1](np.zeros(1))", fails=True).shown

@@ -134,7 +134,7 @@ def test_a_function_of_one_timed_cell_is_not_read_from_another(cell, ranks):
     cell("%%time\ndef g(v): return v + 2\nkb.map(g, kb.zeros(1))")
     assert ranks("[float(kb.map(h, kb.zeros(1))[0]) for h in (f, g)]").text.endswith("[1.0, 2.0]")
     cell("%%time\ndef g(v): return v + 3")
-    assert "source of `g` cannot be read" in ranks("kb.map(g, kb.zeros(1))", fails=True).shown
+    assert ranks("float(kb.map(g, kb.zeros(1))[0])").text == "[ranks 0-2] 3.0"
 
 
 def test_a_change_in_place_is_noticed_and_otherwise_the_copies_are_left_alone(cell, ranks):
