@@ -10,6 +10,7 @@ import numpy as np
 
 from kernelbook.arrays._array import Array
 from kernelbook.backends._drawing import Painter, Pipeline
+from kernelbook.frontends._translation import Options
 from kernelbook.raster._draw import Draw, Launched, State, Trust
 from kernelbook.raster._stages import Stages
 from kernelbook.raster.kernels import _pipeline_stages as kernels
@@ -34,10 +35,6 @@ class _Setup:
     """Its own, so that no other rasteriser's redefinition recompiles it."""
     _is_constant = True
 
-    @property
-    def name(self) -> str:
-        return self.stages.name
-
 
 @lru_cache(MOST_SPECIALISATIONS)
 def _setup(
@@ -46,7 +43,7 @@ def _setup(
     is_rotated = flat_is_last and stages.flat_count > 0 and not stages.is_quads
     counts = stages.smooth_count, stages.flat_count
     pipeline = Pipeline(*state, samples, has_faces and not is_rotated, *counts)
-    return _Setup(stages, pipeline, is_rotated, DrawKernel(kernels.draw))
+    return _Setup(stages, pipeline, is_rotated, DrawKernel(kernels.draw, Options(), stages.name))
 
 
 def _painter_of(target: Framebuffer) -> Painter:

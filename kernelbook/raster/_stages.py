@@ -48,8 +48,12 @@ class Stages:
     _is_constant = True
 
     @property
+    def names(self) -> tuple[str, str]:
+        return _title(self.vertex, "vertex"), _title(self.fragment, "fragment")
+
+    @property
     def name(self) -> str:
-        return f"{_title(self.vertex, 'vertex')}, {_title(self.fragment, 'fragment')}"
+        return ", ".join(self.names)
 
     @property
     def is_quads(self) -> bool:

@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernelbook.arrays._array import Array
-from kernelbook.arrays._sort_rows import kept_for
 from kernelbook.ir._types import F32, I32, U32, U64, Type, Vector
 from kernelbook.raster.kernels import _depth as bits
 from kernelbook.raster.kernels._bins import TRIANGLES_A_WORD
@@ -21,6 +20,7 @@ from kernelbook.raster.kernels._samples import raster_clear, raster_resolve, ras
 from kernelbook.raster.kernels._setup import TILE
 from kernelbook.raster.kernels._tiled import grouped, raster_fragments, raster_vertices
 from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._drawing import RenamedKernel
 from kernelbook.runtime._kernel import Kernel
 from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._recording import callers_frame
@@ -29,6 +29,7 @@ from kernelbook.runtime._scope import scoped, state
 if TYPE_CHECKING:
     from kernelbook.raster._draw import Draw, State
     from kernelbook.raster._framebuffer import Framebuffer
+    from kernelbook.raster._stages import Stages
 
 _MOST_TRIANGLES = 1 << bits.NUMBER_BITS
 _MOST_VERTICES = 1 << 22
@@ -108,7 +109,7 @@ def draw(d: Draw) -> None:
     kernels = grouped(connection.driver.lanes)
 
     def launch(kernel: Kernel, grid: Any, *args: Any) -> None:
-        kept_for(kernel, stages, samples)._route(None)(grid, args, {}, caller)
+        _own(kernel, stages, samples)._route(None)(grid, args, {}, caller)
 
     def launch_common(kernel: Kernel, grid: Any, *args: Any) -> None:
         """Of a kernel without the user's code, which all rasterisers can share."""
@@ -141,6 +142,13 @@ def draw(d: Draw) -> None:
             launch(raster_fragments, pixels, stages, d.uniforms, values, batch, colors, *rest)
     if samples > 1:
         launch_common(raster_resolve, pixels, target.color, target.depth, colors, depths)
+
+
+@lru_cache(maxsize=256)
+def _own(kernel: Any, stages: Stages, samples: int) -> Kernel:
+    """Named after the user's function. Launches are quick while they share a specialisation."""
+    name = stages.names[kernel is not raster_vertices]
+    return RenamedKernel(kernel._function, kernel._options, name)
 
 
 def _batches(d: Draw, tiles: int) -> Iterator[_Batch]:

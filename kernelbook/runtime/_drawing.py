@@ -23,15 +23,31 @@ from kernelbook.runtime._specialisation import Instrument, Specialisation
 from kernelbook.runtime._translated import Translated
 
 
-class DrawKernel(PythonKernel):
+class RenamedKernel(PythonKernel):
+    """One of kernelbook's own, under the name by which the user knows what it runs."""
+
+    def __init__(self, function: Any, options: Options, name: str) -> None:
+        super().__init__(function, options)
+        self.__name__ = name
+
+    def _translator(
+        self, compiled: Compilations, forms: Mapping[str, Form], rank: int
+    ) -> Callable[[Options], Translation]:
+        translate = super()._translator(compiled, forms, rank)
+
+        def renamed(options: Options) -> Translation:
+            made = translate(options)
+            return replace(made, program=replace(made.program, name=self.__name__))
+
+        return renamed
+
+
+class DrawKernel(RenamedKernel):
     """Its function starts with the parameters `color`, `depth` and `faces`. Its `Const` called
-    `setup` has a `name` and a `pipeline`, and its `inputs` start with the vertex arrays.
+    `setup` has a `pipeline`, and its `inputs` start with the vertex arrays.
 
     For its body, see `ir/_stages.py`.
     """
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function, Options())
 
     def _translated(
         self, compiled: Compilations, forms: Mapping[str, Form], rank: int, options: Options
@@ -41,9 +57,7 @@ class DrawKernel(PythonKernel):
         setup = named["setup"].value
 
         def as_a_draw(options: Options) -> Translation:
-            made = translate(options)
-            program = replace(made.program, name=setup.name)
-            return replace(made, program=program, written_arrays=(0, 1))
+            return replace(translate(options), written_arrays=(0, 1))
 
         arrays = ("color", "depth", "faces")[: 2 + setup.pipeline.is_indexed]
         places = [named[name].buffer for name in arrays]

@@ -185,4 +185,4 @@ rasterizer.draw(kb.Framebuffer((2, 2)), corners, paint=paint)
     assert [row[4:7] for row in rows(outcome, -1)] == [
         [array, "cpu / debug", "0"] for array in ("color", "depth")
     ]
-    assert "raster_vertices, for cpu" in outcome.text and "raster_fragments, for" in outcome.text
+    assert "vertex, for cpu" in outcome.text and "fragment, for cpu" in outcome.text

@@ -186,3 +186,18 @@ def test_threads_lose_no_draw_into_one_framebuffer():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: COUNTING.draw(target, SCREEN), range(200)))
     assert (target.color.numpy() == 200).all()
+
+
+def scaled(position, gains, first):
+    return position * gains[first]
+
+
+def looked_up(gains, second):
+    return vec4(gains[second])
+
+
+@pytest.mark.parametrize(("name", "first", "second"), [("scaled", 2, 0), ("looked_up", 0, 2)])
+def test_a_fault_names_the_user_s_function(name, first, second):
+    uniforms = {"gains": np.ones(1, f32), "first": first, "second": second}
+    with pytest.raises(IndexError, match=rf"(?s)^kernel `{name}`.*gains\[.*test_\w+\.py"):
+        drawn(kb.Rasterizer(scaled, looked_up), SCREEN, **uniforms)
