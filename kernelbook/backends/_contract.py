@@ -37,6 +37,8 @@ Run = Callable[..., None]
 """Queues a launch. It takes the handles of the mailbox and of the program's buffers, the ticket,
 and the scalars. It raises `struct.error` or `OverflowError`, having done nothing, if one of those
 does not fit its type."""
+Translate = Callable[[], Program | None]
+"""Gives the translation of a WGSL entry point, if it has one. Only its first call takes time."""
 Step = tuple[Callable[..., None], Sequence[Any]]
 """A `Run`, or a driver's `copy` or `clear`, and its arguments."""
 
@@ -180,6 +182,10 @@ class Generator(CudaCompiler, ABC):
     @abstractmethod
     def source(self, program: Program, unit: Shape) -> str: ...
 
+    def source_of_shader(self, shader: Shader) -> str | None:
+        """What its compiler gets of a user's WGSL, unless that is a translation."""
+        return None
+
     def source_of_draw(self, stages: StagePair, pipeline: Pipeline) -> str:
         raise Unsupported(f"a render pipeline has no {self.language}; draw on that backend")
 
@@ -296,12 +302,12 @@ class Driver(CudaCompiler, ABC):
         """If its generator's language is WGSL: raises what it has against the text."""
         raise NotImplementedError
 
-    def misreads_wgsl(self, shader: Shader, setup: Setup) -> bool:
+    def misreads_wgsl(self, shader: Shader, setup: Setup, translate: Translate) -> bool:
         """Whether only a translation would keep the meaning of that entry point."""
         return False
 
     def compile_wgsl(
-        self, shader: Shader, setup: Setup
+        self, shader: Shader, setup: Setup, translate: Translate
     ) -> tuple[Callable[[Work], Run], list[Site]]:
         """Likewise `compile`, for the text as written. Its grids are whole groups in (x, y, z)."""
         raise NotImplementedError

@@ -18,29 +18,19 @@ PACKAGE = "naga-wasm@30.1.0"
 BACKEND_OF = {"msl": "metal", "hlsl": "dx12"}
 _OPTIONS = {"msl": ("--metal-version", "3.1"), "hlsl": ("--shader-model", "60")}
 _SUFFIXES = {"msl": "metal", "hlsl": "hlsl"}
+_OVERRIDE = re.compile(r"(@id\s*\([^()]*\)\s*)?\boverride\b")
 _PATIENCE_SECONDS = 120
 
 
 def translated(wgsl: str, language: str) -> str:
     """Raises Unsupported, with the reason, if no translator is installed or it refuses."""
-    wgsl = _as_naga_takes_it(wgsl)
+    wgsl = _OVERRIDE.sub("const", wgsl)  # It needs them fixed, so they get their defaults.
     if program := shutil.which("naga"):
         return _by_program(program, wgsl, language)
     (result,) = by_node([wgsl], language)
     if isinstance(result, Unsupported):
         raise result
     return result
-
-
-def _as_naga_takes_it(wgsl: str) -> str:
-    """It has subgroups without their directive, and needs overrides fixed, here at the defaults."""
-
-    def directive(found: re.Match[str]) -> str:
-        names = [name for name in re.findall(r"\w+", found[1]) if name != "subgroups"]
-        return f"enable {', '.join(names)};" if names else ""
-
-    wgsl = re.sub(r"\benable\s([\w\s,]+);", directive, wgsl.removeprefix("\ufeff"))
-    return re.sub(r"(@id\s*\([^()]*\)\s*)?\boverride\b", "const", wgsl)
 
 
 def _by_program(program: str, wgsl: str, language: str) -> str:

@@ -19,6 +19,7 @@ from kernelbook.frontends.wgsl._shader import Shader
 from kernelbook.frontends.wgsl._translate import translate
 from kernelbook.ir._cost import Cost
 from kernelbook.ir._nodes import Number, Site
+from kernelbook.ir._program import Program
 from kernelbook.ir.passes._long_loops import POLL_INTERVAL, Effort
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._discovery import backend_name
@@ -71,6 +72,15 @@ class ShaderSpecialisation(Specialisation):
         translated.occasion = self.occasion
         return translated
 
+    @cached_property
+    def _program(self) -> Program | None:
+        with suppress(CompileError, Unsupported):
+            return self._translated.program
+        return None
+
+    def _translate(self) -> Program | None:
+        return self._program
+
     def with_marks(self, instrument: Instrument) -> Specialisation:
         return self._translated.with_marks(instrument)
 
@@ -79,8 +89,8 @@ class ShaderSpecialisation(Specialisation):
     ) -> str:
         if (name := backend_name(target, "ir")) != "ir":
             with suppress(Absent):
-                if registry.generator(name).language == "wgsl":
-                    return self._shader.text
+                if text := registry.generator(name).source_of_shader(self._shader):
+                    return text
         return self._translated.source(target, grid, geometry, scalars)
 
     def plan(
@@ -116,13 +126,15 @@ class ShaderSpecialisation(Specialisation):
         if driver.generator.language != "wgsl" or groups > driver.limits.groups_per_axis:
             return False
         if driver not in self._misread:
-            self._misread[driver] = driver.misreads_wgsl(self._shader, self._setup)
+            self._misread[driver] = driver.misreads_wgsl(self._shader, self._setup, self._translate)
         return not self._misread[driver]
 
     def _compile(self, connection: Connection, caller: Place) -> _AsWritten:
         began = perf_counter()
         check_as_written(self._shader, connection.driver)
-        compiled = _AsWritten(*connection.driver.compile_wgsl(self._shader, self._setup))
+        compiled = _AsWritten(
+            *connection.driver.compile_wgsl(self._shader, self._setup, self._translate)
+        )
         occasion = "another device" if self._compiled else self.occasion
         forget_closed(self._compiled)
         self._compiled[connection] = compiled

@@ -242,8 +242,6 @@ def test_measure_does_the_work_and_names_its_clock(driver):
 
 
 def test_trimming_one_driver_leaves_another_of_the_same_adapter_working(backend, driver):
-    if backend.backend == "gl":
-        pytest.skip("they share a context, and the end of a later one stops the first's draws")
     kept = holding(driver, noise(64))
     other = backend._adapter.open()
     memory = holding(other, noise(64, seed=1))

@@ -1,4 +1,4 @@
-"""The short cuts of wgpu's queue: small downloads, and arguments that the device already has."""
+"""Work that the wgpu backends spare themselves: waits, writes of arguments and translations."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import kernelbook as kb
 from kernelbook import Array, u32
 from kernelbook.backends.webgpu import _hatch, _native
+from kernelbook.foreign import _wgsl_specialisation
 from kernelbook.lang import index
 
 pytestmark = pytest.mark.parametrize("backend", ["vulkan"], indirect=True)
@@ -50,3 +51,14 @@ def test_arguments_are_sent_again_only_if_the_ring_has_others(backend, monkeypat
         backend.synchronize()
     assert_array_equal(a.numpy(), np.full(4, 143))
     assert len(writes) == 3
+
+
+def test_a_shader_that_has_to_be_judged_is_translated_once(backend, monkeypatch):
+    calls, translate = [], _wgsl_specialisation.translate
+    monkeypatch.setattr(
+        _wgsl_specialisation, "translate", lambda *a: calls.append(1) or translate(*a)
+    )
+    shader = kb.wgsl("""@group(0) @binding(0) var<storage, read_write> a: array<u32>;
+        @compute @workgroup_size(1) fn main() { var b = array(5u, 6u); a[0] = b[a[0] % 2]; }""")
+    shader.main[1](a := np.full(1, 3, u32))
+    assert (a[0], len(calls)) == (6, 1)

@@ -264,7 +264,7 @@ def test_a_crash_of_the_compiler_is_an_error(backend, monkeypatch):
     )
     monkeypatch.setattr(_understudy, "COMMAND", ("-c", dying))
     understudy = _understudy.Understudy(backend.backend, driver._device.adapter.info["device"], [])
-    monkeypatch.setattr(driver, "_understudy", understudy)
+    monkeypatch.setattr(driver._kernels, "_understudy", understudy)
 
     @kb.kernel
     def add(out: Array[i32], n: i32, amount: kb.Const[i32]):

@@ -137,6 +137,14 @@ def test_arrays_outlive_their_framebuffer_and_its_textures_do_not(device):
     assert_array_equal(target.depth.numpy(), 0.5)
 
 
+def test_draws_outlast_a_later_device_of_the_same_adapter(device):
+    target = kb.Framebuffer(SIZE)
+    device._adapter.open()
+    gc.collect()
+    ADDING.draw(target, SCREEN, shade=2)
+    assert_array_equal(target.color.numpy(), 2)
+
+
 @pytest.fixture
 def passes(monkeypatch):
     """The drawings of each render pass, and None for each compute pass."""
@@ -268,7 +276,7 @@ def test_a_draw_that_crashes_the_compiler_is_an_error(device, monkeypatch):
     monkeypatch.setattr(_understudy, "COMMAND", ("-c", dying))
     name, features = driver._device.adapter.info["device"], [*driver._device.features]
     understudy = _understudy.Understudy(device.backend, name, features)
-    monkeypatch.setattr(driver, "_understudy", understudy)
+    monkeypatch.setattr(driver._kernels, "_understudy", understudy)
     with pytest.raises(kb.CompileError, match="shader compiler crashes"):
         kb.Rasterizer(tinted, chosen).draw(
             kb.Framebuffer(SIZE), corners(), [0.0] * 3, table=[0] * 3, alphas=[0] * 4

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelbook.backends._contract import Absent, Adapter, Generator, Shape
 from kernelbook.backends._drawing import Pipeline
@@ -24,6 +24,9 @@ from kernelbook.ir._lowering import Target
 from kernelbook.ir._program import Program
 from kernelbook.ir._stages import StagePair
 from kernelbook.ir._types import F64
+
+if TYPE_CHECKING:
+    from kernelbook.frontends.wgsl._shader import Shader
 
 _WGPU_NAMES = {"metal": "Metal", "vulkan": "Vulkan", "dx12": "D3D12", "gl": "OpenGL"}
 _ONLY_ON = {"metal": ("darwin", "macOS"), "dx12": ("win32", "Windows")}
@@ -69,6 +72,11 @@ class WgslGenerator(Generator):
         quirks = self._quirks(program)
         emit = partial(emit_wgsl, program, unit, block, quirks)
         return staged(program.key, (unit, quirks), emit)
+
+    def source_of_shader(self, shader: Shader) -> str:
+        from kernelbook.backends.webgpu._shader_text import as_written
+
+        return as_written(shader)
 
     def source_of_draw(self, stages: StagePair, pipeline: Pipeline) -> str:
         counts = pipeline.smooth_count, pipeline.flat_count

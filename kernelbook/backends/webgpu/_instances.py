@@ -17,6 +17,9 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native._mappings import native_flags
 
 _opening = threading.Lock()
+_latest_devices: dict[Any, Any] = {}
+"""An OpenGL adapter's devices share a context, in which the latest has bound its vertex array.
+If that went with its device, the others would silently draw nothing."""
 
 
 def extras_for(api: str) -> Any:
@@ -46,16 +49,15 @@ def _empty_instance() -> Any:
 
 
 def open_device(adapter: Any, features: Iterable[str]) -> Any:
-    """wgpu-py polls its own instance meanwhile, and would first make it if there were none.
-
-    An OpenGL adapter must have one device at a time. When a later one goes, so does the bound
-    vertex array of their context, and the first silently draws nothing.
-    """
+    """wgpu-py polls its own instance meanwhile, and would first make it if there were none."""
     with _opening:
         if lends := _helpers._the_instance is None:
             _helpers._the_instance = _empty_instance()
         try:
-            return adapter.request_device_sync(required_features=sorted(features))
+            device = adapter.request_device_sync(required_features=sorted(features))
+            if adapter.info["backend_type"] == "OpenGL":
+                _latest_devices[adapter] = device
+            return device
         finally:
             if lends:
                 _helpers._the_instance = None

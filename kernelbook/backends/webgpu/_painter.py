@@ -14,17 +14,16 @@ from kernelbook.backends._drawing import DrawRun, Painter, Pipeline
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._canvas import Canvas
-from kernelbook.backends.webgpu._queue import Queue
-from kernelbook.backends.webgpu._quirks import Faults, check_nesting, refused
+from kernelbook.backends.webgpu._kernels import Kernels
+from kernelbook.backends.webgpu._quirks import check_nesting, refused
 from kernelbook.backends.webgpu._receipts import Receipts
+from kernelbook.backends.webgpu._rig import Rig
 from kernelbook.backends.webgpu._studio import Studio, Style
-from kernelbook.backends.webgpu._watchdog import Ration
-from kernelbook.backends.webgpu._watches import Uses, Watches
+from kernelbook.backends.webgpu._watches import Uses
 from kernelbook.codegen._arguments import ArgumentBlock
-from kernelbook.codegen._wgsl import bindings, can_fault
+from kernelbook.codegen._wgsl import bindings
 from kernelbook.codegen._wgsl_stages import locations
 from kernelbook.ir._nodes import Buffer
-from kernelbook.ir._program import Program
 from kernelbook.ir._stages import StagePair
 
 _MOST_BIND_GROUPS = 4096
@@ -55,20 +54,10 @@ class _Bound(NamedTuple):
 
 
 class WgpuPainter(Painter):
-    def __init__(
-        self,
-        device: Any,
-        queue: Queue,
-        buffers: dict[int, Any],
-        watches: Watches,
-        generator: Generator,
-        faults: Faults,
-        ration: Ration,
-        try_elsewhere: Callable[[Program, str, bool, list[Any]], None],
-    ) -> None:
-        self._device, self._queue, self._buffers, self._watches = device, queue, buffers, watches
-        self._generator, self._faults, self._ration = generator, faults, ration
-        self._try_elsewhere = try_elsewhere
+    def __init__(self, rig: Rig, generator: Generator, kernels: Kernels) -> None:
+        self._device, self._queue, self._buffers, self._watches, self._faults, self._ration = rig
+        self._generator, self._kernels = generator, kernels
+        device, queue, faults = rig.device, rig.queue, rig.faults
         self.flat_is_last = faults.is_gl
         queue.submitter.may_draw = True
         if faults.is_llvmpipe:
@@ -226,14 +215,12 @@ class WgpuPainter(Painter):
             }
             for buffer, writes in bindings(program)
         ]
-        clamp = not program.checked or can_fault(program) or self._faults.is_dx12
         source = self._generator.source_of_draw(stages, pipeline)
-        self._try_elsewhere(program, source, clamp, arrays := _vertex_layouts(stages))
         test, blend = (pipeline.depth or "always").replace("_", "-"), _BLENDS[pipeline.blend]
         style = Style(True, blend, test, pipeline.depth_write, pipeline.cull or "none")
         try:
             layout = _native.group_layout(self._device, dict(enumerate(kinds)))
-            module = _native.shader_module(self._device, source, clamp_indices=clamp)
+            module = self._kernels.module(program, source, arrays := _vertex_layouts(stages))
             return layout, studio.pipeline(layout, module, style, arrays)
         except wgpu.GPUError as error:
             raise refused(program, error) from None

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 
-from kernelbook._errors import CompileError, Unsupported
+from kernelbook.backends._contract import Translate
 from kernelbook.backends.webgpu._quirks import METAL_THREADS, Faults
-from kernelbook.frontends._translation import Options
 from kernelbook.frontends.wgsl._interface import Setup
 from kernelbook.frontends.wgsl._shader import Shader
-from kernelbook.frontends.wgsl._translate import translate
 from kernelbook.ir._nodes import Const, Let
 from kernelbook.ir._types import F16, I64, U64
 
@@ -20,7 +18,9 @@ _WIDE = frozenset(("i64", "u64"))
 _DIVISIONS = ("quot", "rem", "floordiv", "mod")
 
 
-def is_misread(shader: Shader, setup: Setup, faults: Faults, *, has_f16: bool) -> bool:
+def is_misread(
+    shader: Shader, setup: Setup, translate: Translate, faults: Faults, *, has_f16: bool
+) -> bool:
     # Only translated code answers the probe of a large group.
     threads = math.prod(shader.group_of(setup.entry, setup.overrides)) if faults.is_metal else 0
     is_large = METAL_THREADS < threads <= _MOST_METAL_THREADS
@@ -29,9 +29,7 @@ def is_misread(shader: Shader, setup: Setup, faults: Faults, *, has_f16: bool) -
     always = is_large or faults.is_dx12
     if not always and _signs(faults).isdisjoint(shader.module.tokens.texts):
         return False
-    try:
-        program = translate(shader, setup, 3, Options()).program
-    except (CompileError, Unsupported):
+    if (program := translate()) is None:
         return False
     if F16 in program.scalar_types and not has_f16:
         return False  # The translation of `pack2x16float` needs what the text does not.

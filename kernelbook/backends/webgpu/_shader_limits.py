@@ -6,18 +6,16 @@ import math
 import re
 from collections.abc import Mapping
 
-from kernelbook._errors import CompileError, Unsupported
-from kernelbook.backends._contract import Shape
+from kernelbook._errors import Unsupported
+from kernelbook.backends._contract import Shape, Translate
 from kernelbook.backends.webgpu._bindings import Bindings
 from kernelbook.backends.webgpu._metal import JOIN_SHARED, shared_excess
 from kernelbook.backends.webgpu._quirks import Faults
 from kernelbook.backends.webgpu._refusals import unsupported
 from kernelbook.backends.webgpu._shader_depth import check_chains, check_nesting
 from kernelbook.frontends._complaints import complaint
-from kernelbook.frontends._translation import Options
 from kernelbook.frontends.wgsl._interface import AsNumbers, Entry, Resource, Setup
 from kernelbook.frontends.wgsl._shader import Shader
-from kernelbook.frontends.wgsl._translate import translate
 from kernelbook.frontends.wgsl._types import Sampler, Texture, size_of
 from kernelbook.ir._source import Span
 
@@ -64,22 +62,17 @@ class ShaderLimits:
         self._check_counts(setup, bindings)
         if self._faults.is_llvmpipe:
             check_nesting(shader.module, entry)
-        self._check_local_arrays(shader, setup)
 
-    def _check_local_arrays(self, shader: Shader, setup: Setup) -> None:
+    def check_local_arrays(self, shader: Shader, entry: Entry, translate: Translate) -> None:
         """Only a translation knows their sizes. What has none is left to the driver."""
-        if not _SIZED_ARRAY.search(shader.text):
-            return
-        try:
-            program = translate(shader, setup, 3, Options()).program
-        except (CompileError, Unsupported):
+        if not _SIZED_ARRAY.search(shader.text) or (program := translate()) is None:
             return
         most = _LLVMPIPE_LOCAL_BYTES if self._faults.is_llvmpipe else _LOCAL_BYTES
         if (nbytes := program.nbytes("local")) > most:
             arrays = [buffer for buffer in program.accessed if buffer.space == "local"]
-            span = max(arrays, key=lambda buffer: buffer.nbytes).span or setup.entry.span
+            span = max(arrays, key=lambda buffer: buffer.nbytes).span or entry.span
             problem = f"each thread has {nbytes:,} bytes of arrays, but this device allows {most:,}"
-            raise unsupported(setup.entry, problem, span, "Pass the largest as `var<storage>`.")
+            raise unsupported(entry, problem, span, "Pass the largest as `var<storage>`.")
 
     def _check_counts(self, setup: Setup, bindings: Bindings) -> None:
         kinds: dict[str, list[Resource]] = {}

@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary, WeakSet
 import wgpu
 
 from kernelbook._errors import CompileError, Unsupported
-from kernelbook.backends._contract import Run, Work
+from kernelbook.backends._contract import Run, Translate, Work
 from kernelbook.backends._waiting import interruptibly
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._bindings import Bindings, by_group
-from kernelbook.backends.webgpu._queue import RING_BYTES, Queue
-from kernelbook.backends.webgpu._quirks import Faults
+from kernelbook.backends.webgpu._queue import RING_BYTES
 from kernelbook.backends.webgpu._refusals import Gap, reason, refusal, unsupported, without_logging
+from kernelbook.backends.webgpu._rig import Rig
 from kernelbook.backends.webgpu._shader_arithmetic import is_misread
 from kernelbook.backends.webgpu._shader_calls import has_misread_calls
 from kernelbook.backends.webgpu._shader_launch import Compiled, ShaderPlan, Workshop
@@ -36,7 +36,6 @@ from kernelbook.backends.webgpu._shader_text import (
 )
 from kernelbook.backends.webgpu._shader_zeroing import zeroing
 from kernelbook.backends.webgpu._textures import Textures
-from kernelbook.backends.webgpu._watches import Watches
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.wgsl._interface import Sampling, Setup
 from kernelbook.frontends.wgsl._shader import Shader
@@ -48,9 +47,8 @@ from kernelbook.ir.passes._long_loops import cut_loop_site
 
 
 class Shaders:
-    def __init__(
-        self, device: Any, queue: Queue, buffers: dict[int, Any], watches: Watches, faults: Faults
-    ) -> None:
+    def __init__(self, rig: Rig) -> None:
+        device, queue, buffers, watches, faults, _ = rig
         self._device, self._faults = device, faults
         limits = ShaderLimits(device.limits, faults)
         self._workshop = Workshop(device, queue, buffers, watches, Textures(device), limits)
@@ -73,14 +71,14 @@ class Shaders:
                 raise
             self._accept(shader, compute_alone(shader), for_computing(shader))
 
-    def misreads(self, shader: Shader, setup: Setup) -> bool:
+    def misreads(self, shader: Shader, setup: Setup, translate: Translate) -> bool:
         try:
             self.check(shader)
         except (CompileError, Unsupported) as error:
             return isinstance(error, Gap)
         faults, has_f16 = self._faults, "shader-f16" in self._device.features
         return is_misplaced(setup.entry, faults) or is_misread(
-            shader, setup, faults, has_f16=has_f16
+            shader, setup, translate, faults, has_f16=has_f16
         )
 
     def _accept(self, shader: Shader, text: str, declared: list[Declaration]) -> None:
@@ -99,7 +97,9 @@ class Shaders:
                 self._device, text, clamp_indices=True, count_loops=self._faults.is_metal
             )
 
-    def compile(self, shader: Shader, setup: Setup) -> tuple[Callable[[Work], Run], list[Site]]:
+    def compile(
+        self, shader: Shader, setup: Setup, translate: Translate
+    ) -> tuple[Callable[[Work], Run], list[Site]]:
         self.check(shader)
         entry, workshop, sites = setup.entry, self._workshop, []
         if entry.loops and (most_trips := self._faults.cuts_loops_after) is not None:
@@ -110,6 +110,7 @@ class Shaders:
             setup, workshop.queue.slot_bytes, filters=filters, has_canary=bool(sites), stored=stored
         )
         workshop.limits.check_entry(shader, setup, bindings)
+        workshop.limits.check_local_arrays(shader, entry, translate)
         if bindings.arguments.size > RING_BYTES:
             problem = f"its uniforms have over {RING_BYTES:,} bytes"
             raise unsupported(entry, problem, entry.span, "Make the largest `var<storage>`.")
