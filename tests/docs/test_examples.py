@@ -74,7 +74,10 @@ def test_the_examples_give_what_they_say(page, bare_cell, shell, readers_files, 
         request.addfinalizer(lambda: kb.Cluster.current().close())
     bare_cell("%load_ext kernelbook\nimport numpy as np")
     for example in examples(page):
-        if example.needs is None or IS_HERE[example.needs]():
-            run(example, bare_cell, shell.user_ns)
-        else:
+        if example.needs and not IS_HERE[example.needs]():
             only_compile(example)
+        elif example.needs in ("cuda", "nvcc"):
+            with kb.use("cuda"):
+                run(example, bare_cell, shell.user_ns)
+        else:
+            run(example, bare_cell, shell.user_ns)
