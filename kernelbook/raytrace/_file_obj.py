@@ -1,4 +1,4 @@
-"""Wavefront OBJ. NumPy takes all the lines of a kind in a block at once."""
+"""Wavefront OBJ."""
 
 from __future__ import annotations
 
@@ -11,18 +11,9 @@ import numpy as np
 from kernelbook.raytrace import _file_meshes as meshes
 from kernelbook.raytrace._file_access import BadFile, contents
 from kernelbook.raytrace._file_meshes import Table
+from kernelbook.raytrace._file_obj_lines import Block, Lines, ScannedBlock
 from kernelbook.raytrace._file_polygons import triangulated
-from kernelbook.raytrace._file_text import (
-    NEWLINE,
-    SPACE,
-    Integers,
-    Words,
-    blocks,
-    decoded,
-    parsed,
-    plain_text,
-    quoted,
-)
+from kernelbook.raytrace._file_text import Integers, blocks, decoded, plain_text, quoted
 from kernelbook.raytrace._mesh import Mesh
 from kernelbook.raytrace._shapes import smooth_normals
 from kernelbook.runtime._warnings import warn
@@ -33,10 +24,11 @@ _WITHOUT_EFFECT = {b"o", b"g", b"mg", b"vp", b"lod", b"bevel", b"c_interp", b"d_
 _NOT_TRIANGLES = {b"l": "lines", b"p": "points", b"curv": "curves", b"surf": "free-form surfaces"}
 _MOST_NAMED = 8
 _ABSENT = -1
-_CORNER = re.compile(rb"[+-]?\d+(/[+-]?\d+){0,2}")
+_WORTH_SCANNING = 1 << 20
+"""The bytes that NumPy reads in about the time that it takes to load a kernel."""
+_SCANNED_TOGETHER = 16
 _OTHER_KEYWORD = re.compile(rb"(?!(?:v[tn]?|f)(?:\d|\Z))[a-z]\w*", re.IGNORECASE)
 """Skipping a misspelt vertex would renumber all the later ones."""
-_COMMENT = re.compile(rb"(?<!\.)#.*")  # Windows prints NaN as 1.#IND.
 _CONTINUED = re.compile(rb"(?m)^ *(?:f|v[tn]?|l|curv2?|surf|parm) (?:.*\\ *\n)+.*")
 
 
@@ -53,9 +45,9 @@ def read_obj(path: Path) -> ObjFile:
     text = plain_text(contents(path), path, "an OBJ file")
     if b"\\" in text and re.search(rb"\\ *\n", text):
         text = _CONTINUED.sub(_on_one_line, text)
-    reader = _Reader(path)
-    for block in blocks(text, path):
-        reader.read(block)
+    reader, scans = _Reader(path), len(text) >= _WORTH_SCANNING
+    for block in blocks(text, path, together=_SCANNED_TOGETHER if scans else 1):
+        reader.read(block, scans and len(block) < 2**31)
     return reader.finished()
 
 
@@ -63,46 +55,6 @@ def _on_one_line(continued: re.Match[bytes]) -> bytes:
     """Empty lines follow it, so that later ones keep their numbers."""
     line, count = re.subn(rb"\\ *\n", b" ", continued[0])
     return line + b"\n" * count
-
-
-class _Block:
-    def __init__(self, text: bytes, first_line: int, path: Path) -> None:
-        self._path, self.first_line = path, first_line
-        self._index(text)
-        if (self._heads[0] == SPACE).any():
-            self._index(re.sub(rb"\n +", b"\n", text.lstrip(b" ")))
-        self.is_unread = (self._heads[0] != NEWLINE) & (self._heads[0] != ord("#"))
-
-    def _index(self, text: bytes) -> None:
-        self._text = text
-        self._characters = np.frombuffer(text + b"\n\n", np.uint8).copy()
-        self._ends = np.flatnonzero(self._characters[:-2] == NEWLINE) + 1
-        self._starts = np.concatenate([[0], self._ends[:-1]])
-        self._heads = [self._characters[offset:][self._starts] for offset in range(3)]
-
-    def line(self, row: int) -> bytes:
-        return self._text[self._starts[row] : self._ends[row]]
-
-    def take(self, keyword: bytes) -> Words | None:
-        """What follows the keyword, in the lines that start with it."""
-        is_taken = self._heads[len(keyword)] <= SPACE
-        for head, letter in zip(self._heads, keyword, strict=False):
-            is_taken &= head == letter
-        rows = np.flatnonzero(is_taken)
-        if not len(rows):
-            return None
-        self.is_unread &= ~is_taken
-        for offset in range(len(keyword)):
-            self._characters[offset:][self._starts[rows]] = SPACE
-        if rows[-1] - rows[0] == len(rows) - 1:
-            text = self._characters[self._starts[rows[0]] : self._ends[rows[-1]]].tobytes()
-        else:
-            text = self._characters[:-2][np.repeat(is_taken, self._ends - self._starts)].tobytes()
-        if b"#" in text:
-            text = _COMMENT.sub(b"", text)
-        if keyword == b"f" and b"/" in text:
-            text = text.replace(b"//", b"/0/").replace(b"/ ", b" ").replace(b"/\n", b"\n")
-        return Words(text, rows + self.first_line, self._path)
 
 
 class _Reader:
@@ -120,31 +72,32 @@ class _Reader:
         self._smoothing: list[tuple[int, bytes]] = [(0, b"0")]
         self._skipped: dict[bytes, int] = {}
 
-    def read(self, text: bytes) -> None:
-        block = _Block(text, self._line, self._path)
+    def read(self, text: bytes, scans: bool) -> None:
+        scanned = ScannedBlock(text, self._line, self._path) if scans else None
+        block = scanned if scanned and scanned.is_plain else Block(text, self._line, self._path)
         lists = {keyword: block.take(keyword) for keyword in _LISTS}
         if (faces := block.take(b"f")) is not None:
             self._read_faces(faces, lists)
-        for keyword, words in lists.items():
-            if words is not None:
-                self._read_list(keyword, words)
+        for keyword, lines in lists.items():
+            if lines is not None:
+                self._read_list(keyword, lines)
         for row in np.flatnonzero(block.is_unread).tolist():
             self._read_statement(block.line(row), self._line + row)
         self._line += len(block.is_unread)
 
-    def _require(self, words: Words, least: int, what: str) -> None:
-        if words.counts.min() < least:
-            row = np.argmax(words.counts < least)
-            problem = f"{what}, but this has {words.counts[row]}; the file is cut off or damaged"
-            raise BadFile(self._path, problem, words.lines[row])
+    def _require(self, lines: Lines, least: int, what: str) -> None:
+        if lines.counts.min() < least:
+            row = np.argmax(lines.counts < least)
+            problem = f"{what}, but this has {lines.counts[row]}; the file is cut off or damaged"
+            raise BadFile(self._path, problem, lines.numbers[row])
 
-    def _read_list(self, keyword: bytes, words: Words) -> None:
-        numbers, counts = words.reals(), words.counts
+    def _read_list(self, keyword: bytes, lines: Lines) -> None:
+        numbers, counts = lines.values, lines.counts
         least = 1 if keyword == b"vt" else 3
-        self._require(words, least, f"a {_LISTS[keyword]} needs {max(least, 2)} numbers")
+        self._require(lines, least, f"a {_LISTS[keyword]} needs {max(least, 2)} numbers")
         width = int(counts.max())
         if width > 7:
-            line = words.lines[np.argmax(counts)]
+            line = lines.numbers[np.argmax(counts)]
             raise BadFile(self._path, f"{width} numbers are too many for a {_LISTS[keyword]}", line)
         if width > 1 and len(numbers) == width * len(counts):
             table = numbers.reshape(-1, width)
@@ -152,49 +105,31 @@ class _Reader:
             table = np.zeros((len(counts), max(width, 2)))
             table[np.arange(table.shape[1]) < counts[:, None]] = numbers
         if keyword == b"v":
-            meshes.check_points(table[:, :3], self._path, words.lines.__getitem__)
+            meshes.check_points(table[:, :3], self._path, lines.numbers.__getitem__)
             colors = np.where(counts[:, None] >= 6, table[:, 3:6], np.inf) if width >= 6 else None
             self._colors.append(colors)
         self._tables[keyword].append(table[:, : 2 if keyword == b"vt" else 3])
         self._totals[keyword] += len(table)
 
-    def _read_faces(self, words: Words, lists: dict[bytes, Words | None]) -> None:
-        columns = self._slashed(words) if b"/" in words.text else [words.integers()]
-        self._require(words, 3, "a face needs 3 corners")
+    def _read_faces(self, lines: Lines, lists: dict[bytes, Lines | None]) -> None:
+        columns = lines.values.T
+        self._require(lines, 3, "a face needs 3 corners")
         if not columns[0].all():
-            raise words.error(int(np.argmin(columns[0] != 0)), "is no vertex, as they count from 1")
+            raise lines.error(int(np.argmin(columns[0] != 0)), "is no vertex, as they count from 1")
         corners = []
         for column, (keyword, added) in zip(columns, lists.items(), strict=False):
             numbers = column - 1
             if column.min() < 0:  # These count back from the face's own line.
-                here = np.searchsorted([] if added is None else added.lines, words.lines)
-                earlier = np.repeat(self._totals[keyword] + here, words.counts)
+                here = np.searchsorted([] if added is None else added.numbers, lines.numbers)
+                earlier = np.repeat(self._totals[keyword] + here, lines.counts)
                 numbers = np.where(column < 0, earlier + column, numbers)
                 if (is_wrong := (column < 0) & (numbers < 0)).any():
                     problem = f"counts back past the first {_LISTS[keyword]}"
-                    raise words.error(int(np.argmax(is_wrong)), problem)
+                    raise lines.error(int(np.argmax(is_wrong)), problem)
             corners.append(numbers)
         self._corners.append(corners)
-        self._sizes.append(words.counts)
-        self._face_lines.append(words.lines)
-
-    def _slashed(self, words: Words) -> list[Integers]:
-        slashes = np.flatnonzero(words.characters == ord("/"))
-        fields = np.diff(np.searchsorted(slashes, words.ends), prepend=0) + 1
-        numbers = parsed(words.text.replace(b"/", b" "), np.int64, int(fields.sum()))
-        width = int(fields.max())
-        if numbers is None or width > 3:
-            problem = "is not a face's corner, such as 7, 7/2, 7//3 or 7/2/3"
-            raise words.error(words.first_unlike(_CORNER), problem)
-        table = np.zeros((len(fields), width), np.int64)
-        table[np.arange(width) < fields[:, None]] = numbers
-        # Such a face is what is left of a file's last line.
-        is_odd = np.diff(fields, prepend=0) != 0
-        is_odd[(np.cumsum(words.counts) - words.counts)[words.counts > 0]] = False
-        if is_odd.any():
-            problem = "has not the form of the corner before it; the file is cut off or damaged"
-            raise words.error(int(np.argmax(is_odd)), problem)
-        return list(table.T)
+        self._sizes.append(lines.counts)
+        self._face_lines.append(lines.numbers)
 
     def _read_statement(self, text: bytes, line: int) -> None:
         keyword, _, rest = text.strip().partition(b" ")

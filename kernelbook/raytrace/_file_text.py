@@ -54,12 +54,12 @@ def quoted(text: bytes) -> str:
     return repr(decoded(text[:60]) + "…" * (len(text) > 60))
 
 
-def blocks(text: bytes, path: Path, ending: bytes = b"\n") -> Iterator[bytes]:
+def blocks(text: bytes, path: Path, ending: bytes = b"\n", together: int = 1) -> Iterator[bytes]:
     """Pieces that stop after `ending`. Between them, progress shows and an interrupt gets in."""
     start = 0
     with progress_bar(len(text), path.name, "B") as bar:
         while start < len(text):
-            found = text.find(ending, start + _BLOCK)
+            found = text.find(ending, start + together * _BLOCK)
             end = len(text) if found < 0 else found + len(ending)
             yield text[start:end]
             bar.advance(end - start)

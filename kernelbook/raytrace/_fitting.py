@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from kernelbook.raytrace._fitting_kernels import fit_boxes, partial_bounds
 from kernelbook.raytrace._layout import NODE_ROWS
-from kernelbook.raytrace._quiet import quietly_on
 from kernelbook.raytrace._topology import Topology
+from kernelbook.runtime._scope import entered, own_scope
 
 _BOUNDS_THREADS, _FEWEST_THREADS = 4096, 256
 
@@ -36,6 +36,6 @@ def fitted(topology: Topology, leaves: NDArray[np.float32]) -> NDArray[np.float3
 def device_bounds(vertices: Any) -> NDArray[np.float32]:
     """They are huge if a vertex is not finite. It waits, and raises an earlier launch's fault."""
     parts = np.empty((2, _BOUNDS_THREADS, 3), np.float32)
-    with quietly_on(vertices.device):
+    with entered(own_scope(vertices.device)):
         partial_bounds[_BOUNDS_THREADS](vertices, parts)
     return np.array([parts[0].T.copy().min(axis=1), parts[1].T.copy().max(axis=1)])

@@ -18,10 +18,11 @@ from kernelbook.raytrace._accel import Instance
 from kernelbook.raytrace._fitting import fit, fitted
 from kernelbook.raytrace._mesh import Mesh
 from kernelbook.raytrace._panels import MOST_TRIANGLES, choose_panels, doubtful_slope, panel_rows
-from kernelbook.raytrace._quiet import check_whole, quietly_on
+from kernelbook.raytrace._resets import check_whole
 from kernelbook.raytrace._topology import Topology, tree_over_boxes, tree_over_triangles
 from kernelbook.raytrace._transforms import Matrix, transformed_bounds
 from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._scope import entered, own_scope
 
 _FIRST_INSTANCE = layout.FIRST_PANEL + MOST_TRIANGLES * layout.PANEL_ROWS
 _FEWEST_INSTANCES = 16
@@ -65,7 +66,7 @@ def updated(old: Replica | None, instances: dict[int, Instance], connection: Con
     needs_tree = dict.fromkeys((each.mesh for each in listed), False)
     needs_tree |= dict.fromkeys((listed[slot].mesh for slot in in_trees), True)
     old = old if old and old.connection is connection else None
-    with quietly_on(connection.device):
+    with entered(own_scope(connection.device)):
         fits = old and old.takes(needs_tree, len(listed))
         replica = old if old and fits else Replica(connection, needs_tree, len(listed), old)
         replica.update(instances, matrices, _padded(boxes, matrices, bounds), panels, in_trees)

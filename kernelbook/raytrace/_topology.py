@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from kernelbook.arrays._creation import array, empty, zeros
 from kernelbook.lang._types import ivec3
 from kernelbook.raytrace import _clustering as kernels
-from kernelbook.raytrace._quiet import check_whole, quietly_on
+from kernelbook.raytrace._resets import check_whole
 from kernelbook.runtime._scope import device as find_device
+from kernelbook.runtime._scope import entered, own_scope
 
 _MOST_PARTS = 128
 _WORTH_SHARING = 1 << 12
@@ -43,7 +44,8 @@ def tree_over_triangles(
     count = len(faces)
     if count <= 2:
         return Topology(np.array([(~0, ~1)][: count - 1], np.int32).reshape(-1, 2), [0, count - 1])
-    with quietly_on(find_device("cpu")) as cpu:
+    cpu = find_device("cpu")
+    with entered(own_scope(cpu)):
         connection = cpu._connection
         boxes = [zeros((6, count + 2 * kernels.REACH)) for _ in range(2)]
         roots = [empty((2, count), np.int32) for _ in range(2)]

@@ -9,7 +9,7 @@ import pytest
 import trimesh
 
 import kernelbook as kb
-from kernelbook.raytrace import _file_access, _file_meshes, _file_text
+from kernelbook.raytrace import _file_access, _file_meshes, _file_obj, _file_text
 from tests.raytrace.file_samples import GltfBuilder, written
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -105,8 +105,9 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("block", [5, 1000])
-def test_errors_name_the_file_the_line_and_the_cause(tmp_path, monkeypatch, block):
+@pytest.mark.parametrize(("block", "scanned_from"), [(5, 1000), (1000, 1000), (1, 0), (1000, 0)])
+def test_errors_name_the_file_the_line_and_the_cause(tmp_path, monkeypatch, block, scanned_from):
+    monkeypatch.setattr(_file_obj, "_WORTH_SCANNING", scanned_from)
     monkeypatch.setattr(_file_text, "_BLOCK", block)
     for name, content, line, cause in CASES:
         path = written(tmp_path, name, content)
@@ -173,3 +174,23 @@ def test_any_damage_loads_or_is_explained(tmp_path):
             assert name in str(error), bytes(data)
             refused += 1
     assert 450 < refused < 900
+
+
+def test_the_kernel_reads_damaged_files_as_numpy_does(tmp_path, monkeypatch):
+    def outcome(path, scanned_from):
+        monkeypatch.setattr(_file_obj, "_WORTH_SCANNING", scanned_from)
+        try:
+            mesh = kb.Mesh.load(path)
+        except (ValueError, UserWarning) as error:
+            return str(error)
+        tables = mesh.vertices, mesh.faces, mesh.uvs, mesh.normals, mesh.colors
+        return [np.asarray(table).tolist() for table in tables]
+
+    rng, letters = np.random.default_rng(0), [*" \n\f#+-./09Eefntv", "", "//", "1" * 50]
+    lists = "v 0.5 -1e-2 3.\n v 1 0 0 1 0.5 0\nv .1 1 0 # a\nvt 0 1\nvn 0 0 1\ns 1\n"
+    for faces in ["f 1 2 3\nf 3 2 1 -1\n", "f 1/1/1 2/1/1 -1/1/1\n", "f 1//1 2//1 3//1\n"] * 200:
+        text = list(lists + faces)
+        at = rng.integers(len(text))
+        text[at : at + rng.integers(2)] = rng.choice(letters)
+        path = written(tmp_path, "a.obj", "".join(text))
+        assert outcome(path, 0) == outcome(path, 1000), "".join(text)

@@ -11,7 +11,7 @@ import pytest
 import trimesh
 
 import kernelbook as kb
-from kernelbook.raytrace import _file_text, _progress
+from kernelbook.raytrace import _file_obj, _file_obj_lines, _file_text, _progress
 from tests.raytrace.file_samples import (
     ASSETS,
     TRIANGLE,
@@ -23,6 +23,14 @@ from tests.raytrace.file_samples import (
 
 pytestmark = pytest.mark.filterwarnings("error")
 POINTS = "v 0 0 0\nv 1 0 0\nv 0 1 0\n"
+
+
+@pytest.fixture(params=["NumPy", "kernel"])
+def reader(request, monkeypatch):
+    if request.param == "kernel":
+        monkeypatch.setattr(_file_obj, "_WORTH_SCANNING", 0)
+        monkeypatch.setattr(_file_obj, "_SCANNED_TOGETHER", 1)
+    return request.param
 
 
 @needs_assets
@@ -83,15 +91,18 @@ def test_obj_and_ply_do_not_import_trimesh(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["{:.6f}", "{:.1f}", "{:+.11f}", "{!r}", "{:E}", "{:.0f}."])
-def test_numbers_are_read_as_python_reads_them(tmp_path, form):
-    words = [form.format(x) for x in np.random.default_rng(0).normal(0, 30, 600).tolist()]
+def test_numbers_are_read_as_python_reads_them(tmp_path, monkeypatch, reader, form):
+    if reader == "kernel":
+        monkeypatch.delattr(_file_obj_lines, "Words")  # None of these is left to NumPy.
+    numbers = np.random.default_rng(0).normal(0, 30, 600) * np.logspace(-20, 8, 600)
+    words = [form.format(x) for x in numbers.tolist()]
     text = "".join(f"v {' '.join(words[at : at + 3])}\n" for at in range(0, 600, 3))
     mesh = kb.Mesh.load(written(tmp_path, "a.obj", text + "f 1 2 3"))
     assert (mesh.vertices.ravel() == np.float32([float(word) for word in words])).all()
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_any_mixture_of_obj_statements(tmp_path, monkeypatch, seed):
+def test_any_mixture_of_obj_statements(tmp_path, monkeypatch, reader, seed):
     monkeypatch.setattr(_file_text, "_BLOCK", 10 + 100 * seed)
     rng = np.random.default_rng(seed)
     lists, lines, expected = {"v": [], "vt": [], "vn": []}, [], []
@@ -117,6 +128,21 @@ def test_any_mixture_of_obj_statements(tmp_path, monkeypatch, seed):
         assert (mesh.vertices[corner] == point).all()
         assert not form.startswith("{}/{}") or (mesh.uvs[corner] == (u, 1 - v)).all()
         assert form not in ("{0}//{2}", "{}/{}/{}") or (mesh.normals[corner] == normal).all()
+
+
+@pytest.mark.parametrize("corner", ["{}", "{0}/{0}", "{0}//{0}", "{0}/{0}/{0}"])
+def test_polygons_of_every_length(tmp_path, monkeypatch, reader, corner):
+    monkeypatch.setattr(_file_text, "_BLOCK", 100)
+    ring = [(np.cos(n / 5), np.sin(n / 5), 0) for n in range(30)]
+    text = "".join(f"v {x} {y} 0\nvt {x} {y}\nvn {y} 0 {x}\n" for x, y, _ in ring)
+    for size in range(3, 31):
+        text += "f " + " ".join(corner.format(n + 1) for n in range(size)) + "\n"
+    mesh = kb.Mesh.load(written(tmp_path, "a.obj", text))
+    fans = [[0, n, n + 1] for size in range(3, 31) for n in range(1, size - 1)]
+    assert mesh.faces.tolist() == fans
+    np.testing.assert_allclose(mesh.vertices, ring, atol=1e-7)
+    assert (mesh.uvs is not None) == corner.startswith("{0}/{0}")
+    assert (mesh.normals is not None) == (corner.count("/") == 2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
