@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kernelbook.raytrace._file_access import BadFile
 from kernelbook.raytrace._file_text import line_at, quoted
 from kernelbook.raytrace._progress import progress_bar
-from kernelbook.render._texture import _MOST_SIDE
+from kernelbook.render._texture import MOST_SIDE
 
 _RESOLUTION = re.compile(rb"([+-])([XY]) +(\d{1,9}) +([+-])(?!\2)[XY] +(\d{1,9}) *\r?\n")
 _PFM_HEADER = re.compile(
@@ -21,8 +21,8 @@ _REPEAT = b"\1\1\1"
 
 
 def check_size(width: int, height: int, path: object) -> None:
-    if not (0 < width <= _MOST_SIDE and 0 < height <= _MOST_SIDE):
-        problem = f"a picture has 1 to {_MOST_SIDE:,} pixels a side, not {width} × {height}"
+    if not (0 < width <= MOST_SIDE and 0 < height <= MOST_SIDE):
+        problem = f"a picture has 1 to {MOST_SIDE:,} pixels a side, not {width} × {height}"
         raise BadFile(path, problem)
 
 

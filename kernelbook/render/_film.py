@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from kernelbook._errors import CompileError
 from kernelbook.arrays._creation import zeros
-from kernelbook.display._renderer import check_size
 from kernelbook.lang import Image, index, vec4
 from kernelbook.lang._camera import Camera
 from kernelbook.raytrace._progress import progress_bar
 from kernelbook.render._optics import PIXEL_FILTERS, optics
 from kernelbook.render._own_materials import explained, maker_of
+from kernelbook.render._pace import Pace
 from kernelbook.render._path_tracer import Batch, Lens, trace_first_surfaces, trace_paths
 from kernelbook.render._tables import Tables
+from kernelbook.render._texture import MOST_SIDE
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import integers_of
 from kernelbook.runtime._python_kernel import kernel
@@ -29,12 +30,11 @@ if TYPE_CHECKING:
     from kernelbook.render._scene import Scene
 
 OUTPUTS = ("radiance", "albedo", "normal", "depth")
-MOST_DEPTH, MOST_SAMPLES = 1024, 1 << 24
+MOST_DEPTH, MOST_SAMPLES, _MOST_PIXELS = 1024, 1 << 24, 1 << 25
 SAMPLES_IN_F32 = 4096
 """Beyond these, a sum's rounding would begin to show."""
 _LAUNCH_SECONDS = 0.1
 """Short for an interrupt and a GPU's watchdog, and long beside a launch's ragged end."""
-_FIRST_PATHS, _FASTEST_GROWTH, SAMPLES_IN_A_BAND = 2.0**18, 64, 128
 _TRIPS_A_SEGMENT = 1000
 """A generous guess at a path's loops, for a driver that cuts them short."""
 
@@ -56,8 +56,13 @@ def picture_size(given: Any) -> tuple[int, int]:
     sides = integers_of(tuple(given)) if np.iterable(given) else None
     if sides is None or len(sides) != 2:
         raise TypeError(f"`size` must be two integers, (w, h), not {given!r}")
-    check_size((sides[0], sides[1]), "`size`")
-    return sides[0], sides[1]
+    width, height = sides
+    if not (min(sides) > 0 and max(sides) <= MOST_SIDE and width * height <= _MOST_PIXELS):
+        raise ValueError(
+            f"`size` is {width:,} × {height:,} pixels, but a picture has 1 to {MOST_SIDE:,} on "
+            f"each side and at most {_MOST_PIXELS:,} in all"
+        )
+    return width, height
 
 
 class Shot(NamedTuple):
@@ -131,41 +136,14 @@ def tables_of(scene: Scene, device: Device) -> Tables:
     return tables
 
 
-class _Pace:
-    """Cuts a picture into launches of about `_LAUNCH_SECONDS`.
-
-    A lane idles at the end of a launch, the less the more samples it has had. A GPU needs all the
-    pixels to be full, but a processor does not, so there the launches are bands of rows.
-    """
-
-    def __init__(self, film: Film) -> None:
-        self._width = film.size[0]
-        self._in_bands = film.device._driver.cores > 0
-        self._paths = _FIRST_PATHS
-
-    def samples(self, rows: range) -> int:
-        fitting = int(self._paths / (self._width * len(rows)))
-        return max(fitting, SAMPLES_IN_A_BAND if self._in_bands else 1)
-
-    def bands(self, rows: range, samples: int) -> Iterator[range]:
-        """It times what is done with each."""
-        while rows:
-            # A power of two, as each height has a launch of its own to be prepared.
-            fitting = 1 << int(self._paths / (self._width * samples) / 2).bit_length()
-            band = rows[:fitting] if self._in_bands else rows
-            began = time.perf_counter()
-            yield band
-            seconds, paths = time.perf_counter() - began, len(band) * self._width * samples
-            self._paths = min(paths * _LAUNCH_SECONDS / seconds, _FASTEST_GROWTH * paths)
-            rows = rows[len(band) :]
-
-
 class LongExposure:
     """Takes any number of samples on the current device, in short launches."""
 
     def __init__(self, size: tuple[int, int]) -> None:
         self.film = Film(size, current_device())
-        self._pace = _Pace(self.film)
+        # A GPU needs all the pixels to be full, but a processor does not.
+        self._in_bands = self.film.device._driver.cores > 0
+        self._pace = Pace(_LAUNCH_SECONDS, in_bands=self._in_bands)
         self._on_film = np.zeros(size[1], int)
         """The samples of each row since the film's were moved to `_earlier`."""
         self._earlier: NDArray[np.float64] | None = None
@@ -180,14 +158,25 @@ class LongExposure:
             if on_film.max() == SAMPLES_IN_F32:
                 self._earlier, self._on_film[:] = self.sums().astype(np.float64), 0
                 film.clear()
-            some = samples[: min(self._pace.samples(rows), SAMPLES_IN_F32 - on_film.max())]
-            for band in self._pace.bands(rows, len(some)):
+            fitting = self._pace.samples(film.size[0] * len(rows))
+            some = samples[: min(fitting, SAMPLES_IN_F32 - on_film.max())]
+            for band in self._bands(rows, len(some)):
+                began, paths = time.perf_counter(), len(some) * len(band) * film.size[0]
                 film.expose(scene, shot, Block(band, some))
                 film.device.synchronize()
+                self._pace.note(paths, time.perf_counter() - began)
                 if advance:
-                    advance(len(some) * len(band) * film.size[0])
+                    advance(paths)
             on_film += len(some)
             samples = samples[len(some) :]
+
+    def _bands(self, rows: range, samples: int) -> Iterator[range]:
+        while rows:
+            # A power of two, as each height has a launch of its own to be prepared.
+            height = 1 << self._pace.rows(self.film.size[0], samples).bit_length() - 1
+            band = rows[:height] if self._in_bands else rows
+            yield band
+            rows = rows[len(band) :]
 
     def sums(self) -> NDArray[Any]:
         sums = self.film.sums.numpy()

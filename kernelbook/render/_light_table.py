@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbook.raytrace._accel import Instance
-from kernelbook.raytrace._transforms import transformed
 from kernelbook.render import _records as at
 from kernelbook.render._appearance import Appearance
 from kernelbook.render._lights import DistantLight, Environment, PointLight
@@ -41,11 +40,37 @@ class _Group(NamedTuple):
     """The row of a colour that is to be divided by the chance."""
 
 
+class Areas:
+    """Those of emitters' triangles. A change to a scene leaves most as they were."""
+
+    def __init__(self) -> None:
+        self._earlier: dict[Hashable, NDArray[np.float64]] = {}
+        self._used: dict[Hashable, NDArray[np.float64]] = {}
+
+    def of(self, instance: Instance) -> NDArray[np.float64]:
+        mesh, linear = instance.mesh, instance.world_from_object[:3, :3]
+        key = mesh, mesh._edition, linear.tobytes()
+        areas = self._used.get(key, self._earlier.get(key))
+        if areas is None:
+            a, b, c = (mesh.vertices @ linear.T)[mesh.faces.T]
+            areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
+        self._used[key] = areas
+        return areas
+
+    def forget_unused(self) -> None:
+        self._earlier, self._used = self._used, {}
+
+
 def add_lights(
-    rows: Rows, emitters: Sequence[Emitter], lights: Sequence[Any], sky: Environment | None
+    rows: Rows,
+    emitters: Sequence[Emitter],
+    areas: Areas,
+    lights: Sequence[Any],
+    sky: Environment | None,
 ) -> tuple[NDArray[np.int32], tuple[int, ...]]:
     """Finishes the table, and gives it with the kinds of light that it has."""
-    groups = [_emitter(rows, each) for each in emitters] + [_light(rows, each) for each in lights]
+    groups = [_emitter(rows, each, areas) for each in emitters]
+    groups += [_light(rows, each) for each in lights]
     if sky is not None and sky._pixels.shape[:2] != (1, 1) and sky._mean > 0:
         groups.append(_sky(rows, sky))
     elif sky is not None:
@@ -81,22 +106,23 @@ def _chances_per_power(groups: Sequence[_Group]) -> NDArray[np.float64]:
     return chances
 
 
-def _emitter(rows: Rows, emitter: Emitter) -> _Group:
-    (mesh, world_from_object), looks, shape, row, first_face = emitter
+def _emitter(rows: Rows, emitter: Emitter, areas: Areas) -> _Group:
+    instance, looks, shape, row, first_face = emitter
     emission, density_row = looks.emission, shape + at.SHAPE_EMISSION
     is_plain = not isinstance(emission, Texture) and looks.alpha == 1
-    mean = emission._mean if isinstance(emission, Texture) else float(np.mean(emission or 0))
+    mean = emission._mean if isinstance(emission, Texture) else sum(emission or ()) / 3
     by_area = math.pi * mean * (1 + looks.two_sided)
-    stretches = np.linalg.svd(world_from_object[:3, :3], compute_uv=False)
-    if looks.sphere_placing is not None and is_plain and np.ptp(stretches) < 1e-5 * stretches[0]:
-        rows.head[shape + at.SHAPE_FACTS, 3] |= at.IS_SPHERE_LIGHT
-        rows.head[shape + at.SHAPE_SPHERE] = float_rows([*world_from_object[:3, 3], stretches[0]])
-        power = by_area * 4 * math.pi * stretches[0] ** 2
-        return _Group(at.SPHERE_LIGHT, np.array([power]), row, chance_at=(density_row, power))
-    a, b, c = transformed(world_from_object, mesh.vertices)[mesh.faces.T]
-    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
-    faces = np.flatnonzero(areas)
-    powers = by_area * areas[faces]
+    if looks.sphere_placing is not None and is_plain:
+        matrix = instance.world_from_object
+        radius, _, least = np.linalg.svd(matrix[:3, :3], compute_uv=False).tolist()
+        if radius - least < 1e-5 * radius:
+            rows.head[shape + at.SHAPE_FACTS, 3] |= at.IS_SPHERE_LIGHT
+            rows.head_floats[shape + at.SHAPE_SPHERE] = *matrix[:3, 3], radius
+            power = by_area * 4 * math.pi * radius**2
+            return _Group(at.SPHERE_LIGHT, np.array([power]), row, chance_at=(density_row, power))
+    each = areas.of(instance)
+    faces = np.flatnonzero(each)
+    powers = by_area * each[faces]
     return _Group(at.TRIANGLE_LIGHT, powers, row, first_face + faces, (density_row, by_area))
 
 

@@ -49,6 +49,7 @@ class Pool:
 class Rows:
     def __init__(self, head_rows: int) -> None:
         self.head = np.zeros((head_rows, 4), np.int32)
+        self.head_floats = self.head.view(np.float32)
         self.texels = Pool()
         self._parts, self._length = [self.head], head_rows
         self._textures: dict[tuple[Texture, str], int] = {}

@@ -18,9 +18,9 @@ from kernelbook.raytrace._replica import Replica, instance_row
 from kernelbook.raytrace._shapes import smooth_normals
 from kernelbook.render import _records as at
 from kernelbook.render._appearance import Appearance, appearance
-from kernelbook.render._light_table import Emitter, add_lights
+from kernelbook.render._light_table import Areas, Emitter, add_lights
 from kernelbook.render._own_materials import is_own, newest
-from kernelbook.render._rows import Pool, Rows, float_rows
+from kernelbook.render._rows import Pool, Rows
 from kernelbook.render._texture import Texture
 from kernelbook.runtime._device import Device
 
@@ -38,6 +38,7 @@ class Tables:
         self._made_from: Any = None
         self._features: at.Features | None = None
         self._pools: dict[str, tuple[Pool, Array]] = {}
+        self._areas = Areas()
 
     @property
     def features(self) -> at.Features:
@@ -54,7 +55,8 @@ class Tables:
             self._made_from = made_from
 
     def _lay_out(self, scene: Scene, replica: Replica) -> None:
-        looks = [scene._appearances.get(number) or appearance() for number in replica.instances]
+        plain = appearance()
+        looks = [scene._appearances.get(number, plain) for number in replica.instances]
         rows, attributes = Rows(at.FIRST_SHAPE + len(looks) * at.SHAPE_ROWS), Pool()
         materials, emitters = _Materials(rows, looks), []
         for slot, (instance, each) in enumerate(
@@ -63,13 +65,15 @@ class Tables:
             shape, place = at.FIRST_SHAPE + slot * at.SHAPE_ROWS, replica.places[instance.mesh]
             first, flags = _attributes_of(instance.mesh, each, attributes)
             flags |= at.IS_TWO_SIDED * each.two_sided
-            facts = *materials.place_of(each.material), first - 2 * place.first_vertex, flags
+            facts = *materials.places[id(each.material)], first - 2 * place.first_vertex, flags
             _write_shape(rows, shape, facts, each)
             if each.emission is not None:
                 emitters.append(
                     Emitter(instance, each, shape, instance_row(slot), place.first_face)
                 )
-        table, lights = add_lights(rows, emitters, list(scene.lights), scene.environment)
+        others = list(scene.lights), scene.environment
+        table, lights = add_lights(rows, emitters, self._areas, *others)
+        self._areas.forget_unused()
         self.records = at.Records(  # type: ignore[call-arg]
             array(table, ivec4, self.connection.device),
             self._uploaded("attributes", attributes, np.zeros((1, 4), np.int32), ivec4),
@@ -106,44 +110,46 @@ def newest_kind(kind: at.Kind) -> at.Kind:
 
 class _Materials:
     def __init__(self, rows: Rows, looks: list[Appearance]) -> None:
-        self._rows = rows
-        self._places: dict[int, tuple[int, int]] = {}
-        distinct = {id(each.material): each.material for each in looks}
-        self._kinds: dict[int, Any] = {key: kind_of(each) for key, each in distinct.items()}
+        distinct = list({id(each.material): each.material for each in looks}.values())
+        makers = [each if isinstance(each, FunctionType) else type(each) for each in distinct]
+        examples = dict(zip(makers, distinct, strict=True))
         # In one order, so that scenes with the same kinds share their code.
-        self.kinds = sorted(
-            dict.fromkeys(self._kinds.values()), key=lambda kind: kind.make.__name__
-        )
+        self.kinds = sorted(map(kind_of, examples.values()), key=lambda kind: kind.make.__name__)
         self.textured = [False] * max((len(kind.widths or ()) for kind in self.kinds), default=0)
-
-    def place_of(self, material: Any) -> tuple[int, int]:
-        """The number of its kind, and its row."""
-        if id(material) not in self._places:
-            kind, fields = self._kinds[id(material)], np.zeros((len(self.textured), 4), np.int32)
-            names = struct_type(kind.make).fields if kind.widths else ()
-            for number, (name, _) in enumerate(names):
-                value, is_number = getattr(material, name), kind.widths[number] == 1
-                if isinstance(value, Texture):
-                    fields[number, 3] = self._rows.texture(
-                        value, "number" if is_number else "colour"
-                    )
-                    self.textured[number] = True
+        known = {kind.make: (number, _fields_of(kind)) for number, kind in enumerate(self.kinds)}
+        words = np.zeros((len(distinct) * len(self.textured), 4), np.int32)
+        first, floats = rows.add(words), words.view(np.float32)[:, :3]
+        self.places: dict[int, tuple[int, int]] = {}
+        """By a material's id, the number of its kind, and its row."""
+        for place, (material, maker) in enumerate(zip(distinct, makers, strict=True)):
+            (number, fields), row = known[maker], place * len(self.textured)
+            self.places[id(material)] = number, first + row
+            for field, (name, use) in enumerate(fields):
+                if isinstance(value := getattr(material, name), Texture):
+                    words[row + field, 3], self.textured[field] = rows.texture(value, use), True
                 else:
-                    fields[number] = float_rows(np.broadcast_to(value, 3))
-            self._places[id(material)] = self.kinds.index(kind), self._rows.add(fields)
-        return self._places[id(material)]
+                    floats[row + field] = value
+
+
+def _fields_of(kind: at.Kind) -> list[tuple[str, str]]:
+    """The name of each, and the use of a texture there."""
+    if not kind.widths:
+        return []
+    named = zip(struct_type(kind.make).fields, kind.widths, strict=True)
+    return [(name, "number" if width == 1 else "colour") for (name, _), width in named]
 
 
 def _write_shape(rows: Rows, shape: int, facts: tuple[int, ...], looks: Appearance) -> None:
     rows.head[shape + at.SHAPE_FACTS] = facts
     if isinstance(looks.emission, tuple):
-        rows.head[shape + at.SHAPE_EMISSION] = float_rows(looks.emission)
-    rows.head[shape + at.SHAPE_TEXTURES] = (
+        rows.head_floats[shape + at.SHAPE_EMISSION, :3] = looks.emission
+    rows.head[shape + at.SHAPE_TEXTURES, :3] = (
         rows.texture(looks.emission, "colour"),
         rows.texture(looks.normal_map, "vector"),
         rows.texture(looks.alpha, "number"),
-        0 if isinstance(looks.alpha, Texture) else np.float32(looks.alpha).view(np.int32),
     )
+    if not isinstance(looks.alpha, Texture):
+        rows.head_floats[shape + at.SHAPE_TEXTURES, 3] = looks.alpha
 
 
 def _attributes_of(mesh: Mesh, looks: Appearance, pool: Pool) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from kernelbook.raytrace._transforms import triple
 
 WRAPS = ("repeat", "clamp", "mirror")
 CHANNELS = ("r", "g", "b", "a")
-_MOST_SIDE = 16384
+MOST_SIDE = 16384
 
 
 class Texture:
@@ -76,8 +76,8 @@ def texels(image: Any) -> NDArray[Any]:
             f"{given.dtype} of shape {given.shape}"
         )
     height, width, channels = pixels.shape
-    if not (0 < height <= _MOST_SIDE and 0 < width <= _MOST_SIDE):
-        raise ValueError(f"a picture has 1 to {_MOST_SIDE:,} pixels a side, not {width} × {height}")
+    if not (0 < height <= MOST_SIDE and 0 < width <= MOST_SIDE):
+        raise ValueError(f"a picture has 1 to {MOST_SIDE:,} pixels a side, not {width} × {height}")
     is_bytes = pixels.dtype == np.uint8
     result = np.full(
         (height, width, 4), 255 if is_bytes else 1, np.uint8 if is_bytes else np.float32

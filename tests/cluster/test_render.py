@@ -16,6 +16,7 @@ import kernelbook as kb
 from kernelbook import Image, vec4
 from kernelbook.lang import index
 from kernelbook.raytrace import _progress
+from kernelbook.render import _pace
 from kernelbook.render._film import Block
 from kernelbook.render._live_pace import Pace
 from kernelbook.render.ranks import _team
@@ -111,7 +112,7 @@ def test_any_number_of_samples_is_shared(cluster, size, spp):
 
 
 def test_a_long_render_takes_rounds_and_shows_them(cluster, updates, monkeypatch, capsys):
-    monkeypatch.setattr(_team, "_FIRST_PATHS_A_RANK", 1)
+    monkeypatch.setattr(_pace, "_FIRST_PATHS", 1)
     monkeypatch.setattr(_team, "_ROUND_SECONDS", 1e-9)
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
     scene = kb.Scene.cornell_box()

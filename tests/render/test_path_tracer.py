@@ -10,7 +10,7 @@ import kernelbook as kb
 from kernelbook import Array, u32, vec2
 from kernelbook.lang import index
 from kernelbook.lang._private import reverse_bits
-from kernelbook.render import _film
+from kernelbook.render import _film, _pace
 from kernelbook.render._sampler import Sampler
 
 pytestmark = pytest.mark.large
@@ -228,7 +228,7 @@ def test_a_seed_gives_one_picture_however_the_launches_are_cut(backend, monkeypa
     scene = kb.Scene.cornell_box()
     picture = scene.render((12, 10), 20, seed=3)
     monkeypatch.setattr(_film, "_LAUNCH_SECONDS", 1e-9)
-    monkeypatch.setattr(_film, "_FIRST_PATHS", 1)
+    monkeypatch.setattr(_pace, "_FIRST_PATHS", 1)
     assert_array_equal(scene.render((12, 10), 20, seed=3), picture)
     assert not np.array_equal(scene.render((12, 10), 20, seed=4), picture)
     monkeypatch.setattr(_film, "SAMPLES_IN_F32", 8)

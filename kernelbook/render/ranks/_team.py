@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from kernelbook._errors import RankError
 from kernelbook.cluster._cluster import Cluster
 from kernelbook.cluster._turns import Turns
-from kernelbook.render._film import SAMPLES_IN_A_BAND, Block, Shot
+from kernelbook.render._film import Block, Shot
+from kernelbook.render._pace import Pace
 from kernelbook.render.ranks._mirror import Mirror
 from kernelbook.render.ranks._on_rank import Picture, Report, Round, forget, take_round
 from kernelbook.render.ranks._shares import Shares, rows_in
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 _ROUND_SECONDS = 1.0
 """Short for a progress bar and a view that waits its turn, and long beside the cost of a job."""
-_FIRST_PATHS_A_RANK, _FASTEST_GROWTH = 2.0**18, 64
 
 
 class _Ranks:
@@ -48,23 +48,22 @@ class Team:
 
     def render(self, shot: Shot, spp: int, advance: Callable[[int], None]) -> NDArray[Any]:
         """The sums of each pixel's samples. `advance` is told the paths of each round."""
-        (width, height), ranks = shot.size, self._cluster.size
+        (width, height), pace = shot.size, Pace(_ROUND_SECONDS, self._cluster.size)
         picture = Picture(uuid.uuid4().hex, shot, spp)
-        paths, rows, samples = _FIRST_PATHS_A_RANK * ranks, range(0), range(0)
+        rows = samples = range(0)
         try:
             while True:
                 if not rows:
-                    # Rather fewer rows than few samples of each, which would leave lanes idle.
-                    count = max(int(paths / (width * height)), SAMPLES_IN_A_BAND * ranks)
+                    count = pace.samples(width * height)
                     rows, samples = range(height), _first_of(range(samples.stop, spp), count)
-                block = Block(_first_of(rows, int(paths / (width * len(samples)))), samples)
+                block = Block(_first_of(rows, pace.rows(width, len(samples))), samples)
                 is_first, rows = rows.start == samples.start == 0, rows[len(block.rows) :]
                 is_last = not rows and samples.stop == spp
                 seconds, sums = self._take_round(picture, block, is_first, is_last)
                 advance(taken := rows_in([block]) * width)
                 if sums is not None:
                     return sums
-                paths = min(taken * _ROUND_SECONDS / seconds, _FASTEST_GROWTH * taken)
+                pace.note(taken, seconds)
         except BaseException:
             self._cluster._session.chores.append(partial(forget, picture.name))
             raise
@@ -106,5 +105,5 @@ class Team:
 
 
 def _first_of(numbers: range, count: int) -> range:
-    """About as many, at least one, and never so many that only a few are left."""
-    return numbers if 1.5 * count >= len(numbers) else numbers[: max(count, 1)]
+    """About as many, but never so many that only a few are left."""
+    return numbers if 1.5 * count >= len(numbers) else numbers[:count]
