@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import Quirks, Wgsl, can_fault
 from kernelbook.codegen._wgsl_fxc import body_for_fxc
@@ -26,6 +28,12 @@ def emit_stages(
     `echoes_depth`: a second colour is the depth at the first of four samples.
     """
     return _Stages(stages, locations(smooth, flat), quirks, echoes_depth).module()
+
+
+def fragments_read_arguments(source: str) -> bool:
+    """Whether anything in a module does but its vertex stage."""
+    before, rest = source.split("fn kb_vertex(")
+    return "kb_arguments." in before + rest.partition("fn kb_fragment(")[2]
 
 
 def locations(smooth: int, flat: int) -> list[tuple[str, range]]:
@@ -74,11 +82,15 @@ class _Stages(Wgsl):
         self._uses.clear()
         self._inlined.clear()
         self._define_inputs()
+        definitions = self.take_lines().splitlines()
         if stage.polls:
             self.line(f"var kb_fuel = {self.name(self.block.loop_budget)};")
         self.function_body(body_for_fxc(stage) if self._quirks.fxc else stage.body, stage.label)
         parameters = ", ".join(f"{self.name(each)}: i32" for each in stage.inputs.thread)
-        return f"fn {name}({parameters}) {{\n{self.take_lines()}\n}}"
+        body = self.take_lines()
+        words = set(re.findall(r"\w+", body))
+        needed = (line for line in definitions if line.split()[1] in words)
+        return "\n".join([f"fn {name}({parameters}) {{", *needed, body, "}"])
 
     def _define_inputs(self) -> None:
         for value in self.block.offsets:

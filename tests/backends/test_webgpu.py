@@ -28,7 +28,7 @@ def test_a_small_download_is_never_early_and_may_look_blank(backend, count):
 
 
 def test_an_interrupted_download_spoils_no_later_one(backend, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     a, b = kb.full(4, 1, u32), kb.full(4, 2, u32)

@@ -15,7 +15,7 @@ from kernelbook.backends.webgpu._receipts import Receipts
 MOST_BYTES = 4096
 BLANK = b"\x6b\x93\xd7\xff"
 """Words may arrive in any order, so each has this until it does. It is a NaN that nothing makes."""
-_PATIENCE_SECONDS = 0.002
+_PATIENCE_SECONDS, _PATIENCE_ON_CORES = 0.002, 0.0002
 
 
 class Hatch:
@@ -32,9 +32,9 @@ class Hatch:
         _native.copying(buffer, 0, self._staging, size)(encoder)
         _native.copying(self._counter, 0, self._staging, 4, size)(encoder)
 
-    def fills_soon(self, size: int) -> bool:
+    def fills_soon(self, size: int, *, shares_cores: bool) -> bool:
         """Contents that look blank never do, which only costs time."""
-        deadline = perf_counter() + _PATIENCE_SECONDS
+        deadline = perf_counter() + (_PATIENCE_ON_CORES if shares_cores else _PATIENCE_SECONDS)
         while BLANK in self._memory[: size + 4]:
             if perf_counter() > deadline:
                 return False

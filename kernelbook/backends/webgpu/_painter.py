@@ -22,7 +22,7 @@ from kernelbook.backends.webgpu._studio import Studio, Style
 from kernelbook.backends.webgpu._watches import Uses
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._wgsl import bindings
-from kernelbook.codegen._wgsl_stages import locations
+from kernelbook.codegen._wgsl_stages import fragments_read_arguments, locations
 from kernelbook.ir._nodes import Buffer
 from kernelbook.ir._stages import StagePair
 
@@ -207,7 +207,10 @@ class WgpuPainter(Painter):
         vertex, fragment = wgpu.ShaderStage.VERTEX, wgpu.ShaderStage.FRAGMENT
         seen_by = {vertex: dict(bindings(stages.vertex)), fragment: dict(bindings(stages.fragment))}
         ring = {"type": "uniform", "has_dynamic_offset": True}
-        kinds = [{"buffer": ring, "visibility": vertex | fragment}]
+        source = self._generator.source_of_draw(stages, pipeline)
+        # A driver may set up the fragment stage anew whenever what it can see has changed.
+        readers = vertex | fragment * fragments_read_arguments(source)
+        kinds = [{"buffer": ring, "visibility": readers}]
         kinds += [
             {
                 "buffer": {"type": "storage" if writes else "read-only-storage"},
@@ -215,7 +218,6 @@ class WgpuPainter(Painter):
             }
             for buffer, writes in bindings(program)
         ]
-        source = self._generator.source_of_draw(stages, pipeline)
         test, blend = (pipeline.depth or "always").replace("_", "-"), _BLENDS[pipeline.blend]
         style = Style(True, blend, test, pipeline.depth_write, pipeline.cull or "none")
         try:

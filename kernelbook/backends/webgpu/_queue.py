@@ -256,7 +256,7 @@ class Queue:
         if self._batch:
             self._batch.append(hatch.last_step)
         self.flush(partial(hatch.encode, buffer, size))
-        if hatch.fills_soon(size):
+        if hatch.fills_soon(size, shares_cores=self._submit_blocks):
             self.lifeline.note_idle()
             self._is_reaped, self._busy, self._passes_done = False, False, self.submitter.passes
         self._drain()
