@@ -5,6 +5,7 @@ As with launches, it only repeats what the general path has done, and leaves all
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -27,10 +28,11 @@ from kernelbook.runtime._fast_path import UNFAMILIAR, constant_in, unchanged
 from kernelbook.runtime._host_data import numbers_of, type_of_value
 from kernelbook.runtime._recording import PACKAGE, hooks
 from kernelbook.runtime._scope import state
+from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._specialisation import Plan, remember
 
-_MOST_IN_FLIGHT = 4096
-"""More than of launches, as many draws share a pass. A wait would leave the device idle."""
+_FEW_CORNERS, _MOST_SMALL_IN_FLIGHT = 1 << 14, 4096
+"""A wait after every few frames of small draws would leave the device idle."""
 _MOST_REPEATS = 4096
 
 _TEMPLATE = """
@@ -41,14 +43,14 @@ def key_of(target, arrays, faces, instances, uniforms):
 def repeat(target, arrays, faces, instances, uniforms):
     try:
         {prelude}
-        launched, loop_budget, send, notes, claim = repeats[{key}]
+        launched, loop_budget, most, send, notes, claim = repeats[{key}]
         if hooks or not (len(uniforms) == {count} and loop_budget == on.loop_budget{tests}):
             return False
         try:
             on.lock.acquire()
             if claim not in notes:
                 return False
-            if len(pending := session.pending) >= {most_in_flight}:
+            if len(pending := session.pending) >= most:
                 on.collect(is_full=True)
             numbers = pack(len(pending) + 1, {numbers})
             caller = frame(2)
@@ -136,7 +138,6 @@ class FastDraws:
             tests="".join(f" and {test}" for test in self._tests)
             + "".join(unchanged(each, self._constant) for each in _of_the_user(dependencies)),
             numbers=", ".join(self._numbers),
-            most_in_flight=_MOST_IN_FLIGHT,
         )
         exec(compile(text, "<kernelbook draw>", "exec"), self._names)
         self.repeat: Callable[..., bool] = self._names["repeat"]
@@ -151,7 +152,9 @@ class FastDraws:
                 send = cast(DrawRun, plan.run).bound(
                     [plan.connection.session.mailbox.handle, *handles]
                 )
-                repeat = plan.launched, plan.loop_budget, send, *trust
+                is_small = math.prod(plan.launched.grid) <= _FEW_CORNERS
+                most = _MOST_SMALL_IN_FLIGHT if is_small else MOST_IN_FLIGHT
+                repeat = plan.launched, plan.loop_budget, most, send, *trust
                 remember(self._repeats, key, repeat, _MOST_REPEATS)
 
     def _take_array(self, array: str) -> None:
