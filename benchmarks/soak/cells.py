@@ -119,6 +119,7 @@ for _ in range(ROUNDS):
     a = kb.map(scramble, a)
 check(a, scramble)
 assert (a * 2 + 1).sum() == (a.numpy() * 2 + 1).sum()
+assert kb.reduce(lambda x, y: x ^ y, a) == np.bitwise_xor.reduce(a.numpy())
 assert kb.sort(a).tolist() == sorted(a.tolist())
 """
     ],

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from statistics import linear_regression, median
+from statistics import median
 from string import Template
 from time import perf_counter
 from typing import NamedTuple
@@ -22,6 +22,8 @@ _SEED = 1
 _READINGS, _WARMING_SHARE = 50, 0.4
 """Bounded caches fill during the first part, which no slope includes."""
 _LOST_AFTER_SECONDS = 20
+_WAITING = "Waiting for an interrupted kernel"
+"""What a busy machine may hear of a device that cannot be stopped."""
 _VIEW_NAMES = "left", "right"
 _STOPPABLE = "cpu", "cuda", "hip", "debug"
 
@@ -130,7 +132,8 @@ class _Day:
 
     def _run(self, template: str, cell: str, **values: object) -> Reply:
         reply = self._page.run(text := self._text(template, **values), cell)
-        self._require(not reply.stderr, f"this cell said {reply.stderr!r}:\n{text}")
+        is_quiet = not reply.stderr or reply.stderr.startswith(_WAITING)
+        self._require(is_quiet, f"this cell said {reply.stderr!r}:\n{text}")
         return reply
 
     def _require(self, is_so: object, problem: str) -> None:
@@ -229,10 +232,10 @@ def _control(history: Sequence[str | int]) -> list[Reading]:
 
 
 def _slope(readings: Sequence[Reading], gauge: str) -> float:
-    """For 1,000 edits."""
+    """For 1,000 edits. It is the median over all pairs of readings, which ignores brief peaks."""
     warm = readings[int(len(readings) * _WARMING_SHARE) :]
-    edits, values = zip(*((n, gauges.get(gauge, 0)) for n, gauges in warm), strict=True)
-    return 1000 * linear_regression(edits, values).slope
+    pairs = itertools.combinations(warm, 2)
+    return 1000 * median((b[gauge] - a[gauge]) / (n - m) for (m, a), (n, b) in pairs if n > m)
 
 
 def _growth(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelbook.arrays._unloading import unloaded_later
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Type
 from kernelbook.runtime._binding import MOST_EXTENT
@@ -48,6 +49,7 @@ class Formula(NamedTuple):
     """What else it mentions. Such a formula may fault, and is not kept on disk."""
     is_own: bool = False
     """A copy, which a cell's flags and its choice of device do not concern."""
+    is_users: bool = False
 
 
 def outer_shape(layout: Layout) -> Shape:
@@ -196,4 +198,4 @@ def _kernel(
     exec(compile(text, path, "exec", dont_inherit=True), namespace)
     function: Any = namespace["sweep"]
     function.__name__, function.__qualname__ = formula.name, f"{'<' * bool(formula.names)}{label}"
-    return kernel(function)
+    return unloaded_later(kernel(function)) if formula.is_users else kernel(function)

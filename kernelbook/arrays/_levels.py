@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._rules import Rule
+from kernelbook.arrays._unloading import unloaded_later
 from kernelbook.arrays.kernels import _folds as folds
 from kernelbook.arrays.kernels import _tiles as tiles
 from kernelbook.arrays.kernels._tiles import GROUP, RAKE, SUMS
@@ -28,7 +29,7 @@ from kernelbook.runtime._transfers import clear
 Steps = Callable[[tuple[Array, ...], Any, Any], None]
 _RUN_ON_CORES, _RUN = 32, 128
 """What a thread takes by itself. On a processor, lanes that lie close read almost in order."""
-_LANES, _BLOCK = 16, 2048
+_BLOCK = 2048
 _SHARE, _SCAN_SHARE, _SHORT_SHARE = 15, 11, 5
 """A thread's share of a tile: as a rule, in a scan by levels, and in a short row.
 
@@ -94,18 +95,21 @@ def _cut(connection: Connection, rule: Rule, extent: Extent, wanted: int) -> _Cu
 
 
 @lru_cache(maxsize=256)
-def _kernel(function: FunctionType, init: Type | None, _: Hashable) -> Kernel:
+def _kernel(function: FunctionType, rule: Rule, has_init: bool, _: Hashable) -> Kernel:
     """One for each specialisation, as only a kernel's latest has the fast path."""
     twin = FunctionType(function.__code__, function.__globals__)
-    twin.__annotations__ = function.__annotations__ | {"init": Any if init is None else init.dtype}
-    return kernel(twin, group=GROUP if function.__module__ == tiles.__name__ else None)
+    twin.__annotations__ = function.__annotations__ | {
+        "init": rule.result.dtype if has_init else Any
+    }
+    made = kernel(twin, group=GROUP if function.__module__ == tiles.__name__ else None)
+    return unloaded_later(made) if rule.is_users else made
 
 
 def _kernel_for(
     function: Any, rule: Rule, layouts: Sequence[Layout], has_init: bool, *more: Hashable
 ) -> Kernel:
     forms = tuple((each.element, bool(each.view), each.view[1:] == (1,)) for each in layouts)
-    return _kernel(function, rule.result if has_init else None, (rule, forms, more))
+    return _kernel(function, rule, has_init, (forms, more))
 
 
 def reduction(
@@ -145,7 +149,7 @@ def _level(
 
 
 def _side_by_side(rule: Rule, layouts: Sequence[Layout], n: int) -> tuple[_Cut, Steps]:
-    grid, rule = (n // _BLOCK, _LANES), rule.but(share=_BLOCK // _LANES)
+    grid, rule = (n // _BLOCK, folds.LANES), rule.but(share=_BLOCK // folds.LANES)
     fold = _kernel_for(folds.fold_lanes, rule, layouts, False)
     cut = _Cut(grid, Extent(1, math.prod(grid), 1), rule.share)
     return cut, lambda arrays, _, out: fold[grid](rule, arrays, out, n)

@@ -116,4 +116,4 @@ def _formula(function: Any, types: tuple[Type, ...]) -> tuple[Formula, Result]:
     text = f"unchanged(function({arguments}), expected)"
     text += "[0]" * (isinstance(result, tuple) and len(result) == 1)
     names = ("function", function), ("unchanged", unchanged), ("expected", lambda: result)
-    return Formula(name_of(function), text, names), result
+    return Formula(name_of(function), text, names, is_users=True), result

@@ -68,6 +68,12 @@ class Rule:
             self.type, Struct
         )
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it has a function that may be edited."""
+        modules = (each.__module__ for each in (self.op, self.f) if isinstance(each, FunctionType))
+        return any(not str(module).startswith("kernelbook.") for module in modules)
+
     @cached_property
     def partial(self) -> Rule:
         """For a level whose totals go on to another."""

@@ -32,7 +32,7 @@ class Guest(NamedTuple):
 class _GuestTypes(dict[type, bool]):
     def __missing__(self, kind: type) -> bool:
         speaks = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
-        if len(self) > 1000:  # Each run of a cell may define classes.
+        if len(self) > 64:  # Each run of a cell may define classes, which this keeps alive.
             self.clear()
         # In newer NumPy, scalars speak DLPack too, but they are passed by value.
         is_known = issubclass(kind, np.ndarray | np.generic | Resident)

@@ -141,6 +141,10 @@ class Kernel(ABC):
                 compiled = self._compilations = self._start(compiled)
             return compiled
 
+    def _unload(self) -> None:
+        with self._lock:
+            self._compilations, self._fast_path, self._launcher = None, None, self._first_launch
+
     def _values(
         self, compiled: Compilations, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Sequence[Any]:

@@ -1,6 +1,9 @@
 """Operators, ufuncs and `kb.map` against NumPy."""
 
+import gc
 import operator
+import weakref
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernelbook as kb
 from kernelbook import f32, f64, i32, i64, u8, vec3
+from kernelbook.arrays import _unloading
 from kernelbook.lang import length
 from tests.conformance.launching import require
 
@@ -252,6 +256,19 @@ def test_map_follows_closures_and_redefinitions(run_source):
         same(kb.map(scaled, a), np.array([2, 4], i32))
     run_source("K = 0.5")
     same(kb.map(scaled, a), np.array([0.5, 1], f32))
+
+
+def test_the_code_of_old_functions_is_unloaded_and_comes_back(run_source, monkeypatch):
+    monkeypatch.setattr(_unloading, "_MOST_NEW", 1)
+    monkeypatch.setattr(_unloading, "_newest", deque())
+    a = kb.array([1, 2], device="cpu")
+    names = run_source("def twice(x): return 2 * x\ndef either(x, y): return x | y")
+    assert kb.map(names["twice"], a).tolist() == [2, 4]
+    code = weakref.ref(_unloading._newest[0]()._compilations)
+    assert kb.reduce(names["either"], a) == 3
+    gc.collect()
+    assert code() is None
+    assert kb.map(names["twice"], a).tolist() == [2, 4]
 
 
 def test_map_explains_mistakes():

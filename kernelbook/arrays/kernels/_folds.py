@@ -14,6 +14,7 @@ from kernelbook.lang._private import as_type, elements_at, four_at, zero_of
 from kernelbook.lang._types import Const
 
 __trusted__ = True
+LANES = 16
 
 
 def lifted(rule, value):
@@ -62,6 +63,11 @@ def fold_runs(rule: Const, arrays, init: Any, out, n, whole):
             if 4 * k < done:
                 value = _four(rule, four_at(arrays, start + 4 * k), first + 4 * k)
                 total = joined(rule, total, value)
+    elif len(index()) == 3 and count == run:
+        total, done = _four_apart(rule, arrays, start, inner, first), run
+        for k in range(4, run, 4):
+            value = _four_apart(rule, arrays, start + k * inner, inner, first + k)
+            total = joined(rule, total, value)
     else:
         total, done = entered(rule, elements_at(arrays, start), first), 1
     for k in range(max(done, 1), count):  # `max` shows the proof that this loop is short.
@@ -72,11 +78,11 @@ def fold_runs(rule: Const, arrays, init: Any, out, n, whole):
 
 def fold_lanes(rule: Const, arrays, out, n):
     """Out of order, so a processor's lanes read side by side. The last block takes the rest."""
-    (block, lane), (blocks, lanes), run = index(), grid_shape(), rule.share
+    (block, lane), blocks, lanes, run = index(), grid_shape()[0], LANES, rule.share
     start = block * run * lanes
-    total = _four_apart(rule, arrays, start + lane, lanes)
-    for k in range(4, run, 4):
-        total = joined(rule, total, _four_apart(rule, arrays, start + k * lanes + lane, lanes))
+    total = _two_apart(rule, arrays, start + lane, lanes)
+    for k in range(2, run, 2):  # With more loads, their prefetches would run out of registers.
+        total = joined(rule, total, _two_apart(rule, arrays, start + k * lanes + lane, lanes))
     if block == blocks - 1:
         for p in range(start + run * lanes, n, lanes):
             if lane < n - p:
@@ -84,10 +90,15 @@ def fold_lanes(rule: Const, arrays, out, n):
     out[block * lanes + lane] = total
 
 
-def _four_apart(rule, arrays, position, step):
+def _two_apart(rule, arrays, position, step):
+    a, b = elements_at(arrays, position), elements_at(arrays, position + step)
+    return joined(rule, entered(rule, a, 0), entered(rule, b, 0))
+
+
+def _four_apart(rule, arrays, position, step, j):
     a, b = elements_at(arrays, position), elements_at(arrays, position + step)
     c, d = elements_at(arrays, position + 2 * step), elements_at(arrays, position + 3 * step)
-    return _four(rule, (a, b, c, d), 0)
+    return _four(rule, (a, b, c, d), j)
 
 
 def _four(rule, items, j):
