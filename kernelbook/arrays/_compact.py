@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from kernelbook.arrays._array import Array
-from kernelbook.arrays._folding import flat, grid_of, host_view, launching, to_host
+from kernelbook.arrays._elementwise import outer_shape
+from kernelbook.arrays._folding import flat, host_view, launching, to_host
 from kernelbook.arrays._levels import Extent, Steps, flat_layout, scanning
 from kernelbook.arrays._reduce import together
 from kernelbook.arrays._repetition import repeatable
@@ -45,7 +46,7 @@ def compact(a: Any, mask: Any) -> Array:
             f"{layout.shape}"
         )
     connection, row = layout.connection, layout.shape[axes:]
-    element = layout.element if len(grid_of(layout)) >= axes else type_of_dtype(layout.dtype)
+    element = layout.element if len(outer_shape(layout)) >= axes else type_of_dtype(layout.dtype)
     if (host := host_view(a)) is not None:
         return _by_numpy(host, mask, element)
     refuse_if_huge(layout.size, "kb.compact")

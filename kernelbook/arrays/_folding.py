@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook.arrays._array import Array
+from kernelbook.arrays._elementwise import outer_shape
 from kernelbook.arrays._levels import Extent, Steps, flat_layout, reduction, scanning
 from kernelbook.arrays._rules import Rule, refuse_if_huge
 from kernelbook.backends._contract import Shape
@@ -24,11 +25,6 @@ Arrays = tuple[Array, ...]
 Layouts = tuple[Layout, ...]
 PIECE = 1 << 30
 """Of an array that is too long for a kernel's indices."""
-
-
-def grid_of(layout: Layout) -> Shape:
-    """Its shape without the axes of its element."""
-    return layout.shape[: len(layout.shape) - layout.element.dtype.ndim]
 
 
 def whole_axis(axis: Any) -> int:
@@ -49,7 +45,7 @@ def axis_in(axis: Any, ndim: int) -> int:
 def flat(a: Array) -> Array:
     """With one axis. Only a view of several is copied."""
     layout = a._layout
-    if len(shape := grid_of(layout)) == 1:
+    if len(shape := outer_shape(layout)) == 1:
         return a
     return a._regarded_as((math.prod(shape), *layout.element.dtype.shape), layout.element)
 
@@ -68,7 +64,7 @@ def host_view(a: Array) -> np.ndarray[Any, Any] | None:
 
 def launching(steps: Steps, layouts: Layouts) -> Steps:
     """In the library's own scope, on arrays of any shape."""
-    device, is_flat = layouts[0].connection.device, len(grid_of(layouts[0])) == 1
+    device, is_flat = layouts[0].connection.device, len(outer_shape(layouts[0])) == 1
 
     def run(arrays: Arrays, init: Any, out: Any) -> None:
         outer, state.scope = state.scope, own_scope(device)
@@ -81,7 +77,7 @@ def launching(steps: Steps, layouts: Layouts) -> Steps:
 
 
 def _flat_layouts(layouts: Layouts) -> Layouts:
-    shape = grid_of(layouts[0])
+    shape = outer_shape(layouts[0])
     if len(shape) == 1:
         return layouts
     return tuple(flat_layout(each.connection, each.element, math.prod(shape)) for each in layouts)
@@ -106,7 +102,7 @@ def _in_pieces(rule: Rule, layouts: Layouts, count: int, has_init: bool) -> Step
 @lru_cache(maxsize=256)
 def to_host(rule: Rule, layouts: Layouts, has_init: bool) -> Callable[[Arrays, Any], Any]:
     """Reduces all of arrays that are not empty. Their number is not known to `rule.put`."""
-    connection, count = layouts[0].connection, math.prod(grid_of(layouts[0]))
+    connection, count = layouts[0].connection, math.prod(outer_shape(layouts[0]))
     if count >= 2 * PIECE:
         steps = _in_pieces(rule, layouts, count, has_init)
     else:
@@ -148,7 +144,7 @@ def to_array(
     rule: Rule, layouts: Layouts, has_init: bool, axis: int | None, shape: Shape, scans: bool
 ) -> Callable[[Arrays, Any], Array]:
     """Reduces or scans arrays that are not empty, into one of `shape` elements."""
-    connection, extent = layouts[0].connection, Extent.along(grid_of(layouts[0]), axis)
+    connection, extent = layouts[0].connection, Extent.along(outer_shape(layouts[0]), axis)
     refuse_if_huge(math.prod(extent), "a scan" if scans else "a reduction along an axis")
     steps = (scanning if scans else reduction)(rule, _flat_layouts(layouts), extent, has_init)
     run, line = launching(steps, layouts), flat_layout(connection, rule.result, math.prod(shape))

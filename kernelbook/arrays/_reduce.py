@@ -11,11 +11,11 @@ import numpy as np
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._assignment import check_together
 from kernelbook.arrays._creation import as_array
+from kernelbook.arrays._elementwise import outer_shape
 from kernelbook.arrays._folding import (
     Arrays,
     Layouts,
     axis_in,
-    grid_of,
     to_array,
     to_host,
     whole_axis,
@@ -89,7 +89,7 @@ def _reduce(user: str, f: Any, op: Any, given: tuple[Any, ...], init: Any, axis:
 
 def _prepared(user: str, f: Any, op: Any, layouts: Layouts, init: Any, axis: int | None) -> _Run:
     key = f, op, init.__class__, axis, *layouts
-    if len(shapes := {grid_of(layout) for layout in layouts}) != 1:
+    if len(shapes := {outer_shape(layout) for layout in layouts}) != 1:
         given = " and ".join(str(layout.shape) for layout in layouts) or "an empty tuple"
         raise ValueError(f"{user} needs arrays of one shape, not {given}")
     f = f if user == "kb.reduce" else function_for(f, user)

@@ -12,7 +12,8 @@ import numpy as np
 
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._creation import as_array
-from kernelbook.arrays._folding import Arrays, axis_in, grid_of, to_array
+from kernelbook.arrays._elementwise import outer_shape
+from kernelbook.arrays._folding import Arrays, axis_in, to_array
 from kernelbook.arrays._functions import Retyped
 from kernelbook.arrays._reduce import function_for
 from kernelbook.arrays._repetition import repeatable
@@ -49,7 +50,7 @@ def scan(
             )
         init = np.zeros(components, int) if (components := layout.element.dtype.shape) else 0
     op = op if op is None else function_for(op, "kb.scan")
-    axis = axis if axis is None else axis_in(axis, len(grid_of(layout)))
+    axis = axis if axis is None else axis_in(axis, len(outer_shape(layout)))
     rule, run = _prepared(layout, op, bool(exclusive), init.__class__, axis)
     if init is not None:
         numbers_of(init, rule.result, "`init` of kb.scan")
@@ -77,7 +78,7 @@ def _prepared(
 
 
 def _by_rule(rule: Rule, layout: Layout, has_init: bool, axis: int | None) -> _Scan:
-    shape = (math.prod(grid_of(layout)),) if axis is None else grid_of(layout)
+    shape = (math.prod(outer_shape(layout)),) if axis is None else outer_shape(layout)
     if layout.size:
         return to_array(rule, (layout,), has_init, axis, shape, True)
     return lambda *_: Array(layout.connection, (*shape, *rule.result.dtype.shape), rule.result)

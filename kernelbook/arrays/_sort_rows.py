@@ -76,7 +76,7 @@ def _depth(keys: Layout, length: int, gives_indices: bool) -> int:
     """Deep tiles write longer stretches, for as long as the compiler keeps them in registers."""
     if length <= 2048 or keys.shape[0] < 1 << 17:
         return 4
-    if keys.element == PAIR or keys.connection.driver.generator.language != "cuda":
+    if keys.element == PAIR or not keys.connection.driver.has_many_registers:
         return 16
     return 20 if gives_indices else 24
 

@@ -27,6 +27,7 @@ from kernelbook.ir._types import F16, F64, I64, U64, Scalar
 from kernelbook.runtime._layout import Layout, layout_of
 
 Summary = Callable[[Array], Any]
+_WORTH_SHARING = 1 << 19
 
 
 @repeatable("{}")
@@ -112,9 +113,11 @@ def _of_axis(
         return of_nothing
     fold = to_array(rule, (layout,), False, axis, shape, False)
     # NumPy is quick on long rows only, adds f16 up as f16, and copies to search across rows.
+    # Across rows a kernel equals it on one core.
     is_across = axis not in (None, len(layout.shape) - 1)
     suits_numpy = rule.type is not WIDE and layout.shape[-1:] > (64,) and rule.result is not F16
-    suits_numpy &= not (rule.is_numbered and is_across)
+    is_worth_sharing = connection.driver.cores > 1 and layout.size >= _WORTH_SHARING
+    suits_numpy &= not (is_across and (rule.is_numbered or (is_worth_sharing and not layout.view)))
     result, is_kept = layout_of(connection, rule.result, shape), len(shape) == len(layout.shape)
 
     def summary(a: Array) -> Array:

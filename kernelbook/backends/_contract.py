@@ -206,8 +206,10 @@ class Driver(CudaCompiler, ABC):
     """It rasterises by itself."""
     calls_native_code = False
     """Its kernels can call C functions of this process."""
-    has_pipelines = False
-    """It has a rasteriser of its own."""
+    shares_host_memory = False
+    """Then an allocation succeeds whatever its size, and fails only when it is used."""
+    has_many_registers = False
+    """Its compiler keeps a thread's array of 24 words in registers."""
     uploads_wait = False
     """An upload first waits for earlier work."""
     native_stream: int | None = None

@@ -62,6 +62,7 @@ class _InPlace(Readback):
 
 class HostDriver(Driver):
     features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups", "pinned", "unified"})
+    shares_host_memory = True
 
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> Memory:
         return self.borrow(aligned_bytes(nbytes, zeroed=zeroed))

@@ -16,7 +16,6 @@ from kernelbook.runtime._transfers import clear, clear_now
 
 if TYPE_CHECKING:
     from kernelbook.runtime._connection import Connection
-    from kernelbook.runtime._device import Device
 
 _LARGE = 1 << 24
 
@@ -25,16 +24,10 @@ class ArrayTooLarge(Unsupported, MemoryError):
     pass
 
 
-def _shares_host_memory(device: Device) -> bool:
-    """Then an allocation succeeds whatever its size, and fails only when it is used."""
-    on_host = device.kind in ("cpu", "software", "interpreter")
-    return on_host or (device.backend, device.kind) == ("metal", "integrated")
-
-
-def most_spare(device: Device) -> int:
+def most_spare(driver: Driver) -> int:
     """A tenth of the memory, as far as that is known."""
-    most = device._driver.limits.array_bytes
-    if _shares_host_memory(device):
+    most = driver.limits.array_bytes
+    if driver.shares_host_memory:
         return min(physical_memory(), 1 << 36) // 10
     return max(most // 10, min(most, 1 << 31))
 
@@ -73,7 +66,7 @@ def _new_memory(
         )
 
     def attempt() -> Memory:
-        if nbytes >= _LARGE and (_shares_host_memory(pool.device) or kind == "pinned"):
+        if nbytes >= _LARGE and (driver.shares_host_memory or kind == "pinned"):
             held = sum(
                 each.memory.nbytes for each in pool.blocks.copy() if each.memory.kind == kind
             )

@@ -40,7 +40,7 @@ class Connection:
         self.sessions = Sessions(device)
         self.local = self.sessions.local
         """For the fast path, which saves a look-up by it."""
-        self.pool = Pool(device, most_spare(device))
+        self.pool = Pool(device, most_spare(self.driver))
         self.log: deque[Any] = deque(maxlen=_LOG_LENGTH)
         self.timer = self.driver.timer()
         self.traffic = Traffic(self.driver, self.timer)

@@ -111,6 +111,14 @@ def test_summaries_of_floats(backend):
     assert kb.array([np.inf, -np.inf]).min() == -np.inf
 
 
+def test_tall_columns_are_reduced_in_order(backend):
+    host = floats(299, 5 if backend.backend == "debug" else 1801)
+    host[[131, 133, 290], 2] = host.max()
+    a = kb.array(host)
+    assert_allclose(a.sum(axis=0).numpy(), host.sum(0, float), atol=1e-4)
+    assert_array_equal(a.argmax(axis=0).numpy(), host.argmax(axis=0))
+
+
 def test_integers_do_not_wrap(backend):
     host = np.random.default_rng(2).integers(-(2**30), 2**31, (3, 40), dtype=i32)
     a = kb.array(host)

@@ -52,7 +52,7 @@ class UnifiedMemory(Memory):
 
 class StreamDriver(Driver):
     features = frozenset({"f16", "f64", "i64", "atomics64", "subgroups", "pinned", "unified"})
-    uploads_wait = True
+    uploads_wait = has_many_registers = True
     _bytes_kept = 0
     _takes_blocks: bool
     _most_threads_along_x: int

@@ -57,6 +57,8 @@ class WgpuDriver(Driver):
         self._device = device = open_device(adapter, wanted)
         is_software = info["adapter_type"] == "CPU"
         faults, ration = faults_of(info), ration_of(info)
+        is_integrated = info["adapter_type"] != "DiscreteGPU"
+        self.shares_host_memory = is_software or (faults.is_metal and is_integrated)
         self._queue = queue = Queue(
             device,
             ration.statements,
