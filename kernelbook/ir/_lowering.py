@@ -14,7 +14,8 @@ from kernelbook.ir._program import Program, Routine
 from kernelbook.ir._ranges import RangeAnalysis
 from kernelbook.ir._types import I8, I16, I32, Scalar
 from kernelbook.ir._validate import validate
-from kernelbook.ir.passes._arithmetic import lower_arithmetic
+from kernelbook.ir.passes._arithmetic import lower_arithmetic, wrapped_once
+from kernelbook.ir.passes._load_ahead import load_ahead
 from kernelbook.ir.passes._long_loops import Effort, LoopCosts, detect_cut_loops, insert_polls
 from kernelbook.ir.passes._reports import lower_reports, needless_checks
 from kernelbook.ir.passes._rewrite import rewrite
@@ -45,6 +46,8 @@ class Target:
     """For sm_90, NVRTC 13.0 makes one wrong instruction of `max(min(x, n), 0) == n`."""
     assumes_finite: bool = False
     """Its compiler may make anything of a comparison with NaN or infinity."""
+    loads_ahead: bool = False
+    """A thread waits long for each load, unless it has asked for several at once."""
     checks_stop: bool = True
     """A thread that faults ends there."""
     interprets: bool = False
@@ -59,6 +62,7 @@ class Variant:
     polled: frozenset[Label] = frozenset()
     may_be_cut: bool = False
     long_launch: bool = False
+    wrapping_once: frozenset[Statement] = frozenset()
 
 
 def is_long_launch(effort: Effort, grid: Sequence[int]) -> bool:
@@ -95,7 +99,8 @@ class Lowering:
         may_be_cut = limit is not None and not (
             effort.bounded and effort.iterations < limit // _RETRIES
         )
-        return Variant(proof.proven, polled, may_be_cut, is_long_launch(effort, grid)), effort
+        is_long = is_long_launch(effort, grid)
+        return Variant(proof.proven, polled, may_be_cut, is_long, proof.wrapping_once), effort
 
     def lower(self, target: Target, variant: Variant) -> Program:
         program = replace(self.program, long_launch=variant.long_launch)
@@ -107,6 +112,8 @@ class Lowering:
         def rule(build: Builder, statement: Statement, old: Statement) -> Sequence[Value] | None:
             if old in needless:
                 return ()
+            if old in variant.wrapping_once:
+                return [wrapped_once(build, *statement.operands)]
             proven = old in variant.proven
             results = lower_arithmetic(
                 build, statement, proven, target.saturating_casts, target.assumes_finite
@@ -122,6 +129,7 @@ class Lowering:
             program = detect_cut_loops(program, target.cuts_loops_after)
         program = lower_reports(program)
         body = simplify(program.body, program.label)
+        body = load_ahead(body) if target.loads_ahead else body
         program = replace(program, body=body, routines=self._routines(body, target))
         validate(program)
         return program

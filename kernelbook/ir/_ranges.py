@@ -55,6 +55,8 @@ class Proof:
     their first arm."""
     trips: Mapping[Label, int]
     """The most iterations of each loop that is known to end."""
+    wrapping_once: frozenset[Statement]
+    """Remainders that lie at most one divisor from their dividend."""
 
 
 class RangeAnalysis:
@@ -84,7 +86,7 @@ class RangeAnalysis:
             run = _Run(self, inputs, wrong_guesses, checks_stop)
             run.body(self._body)
             if len(wrong_guesses) == before:
-                return Proof(frozenset(run.proven), run.trips)
+                return Proof(frozenset(run.proven), run.trips, frozenset(run.wrapping_once))
 
     def step_of(self, statement: Set) -> Let | None:
         """The operation, if this is `slot = slot <op> something`."""
@@ -187,6 +189,7 @@ class _Run:
     ) -> None:
         self._checks_stop = checks_stop
         self.proven: set[Statement] = set()
+        self.wrapping_once: set[Statement] = set()
         self.trips: dict[Label, int] = {}
         self._analysis = analysis
         self._wrong_guesses = wrong_guesses
@@ -239,6 +242,9 @@ class _Run:
         if result is None or not within(result, whole(let.result.type)):
             return
         self._known[let.result] = result
+        has_to_divide = let.op == "mod" and not isinstance(let.args[1], Const)
+        if has_to_divide and within(args[0], (-args[1][0], 2 * args[1][0] - 1)):
+            self.wrapping_once.add(let)
         if let.op in ("floordiv", "mod"):
             proven = args[0][0] >= 0
         elif let.op == "add_overflows":

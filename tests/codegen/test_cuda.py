@@ -1,6 +1,7 @@
 """NVIDIA's own compiler accepts the generated CUDA C++. It needs no GPU."""
 
 import os
+import re
 from unittest.mock import Mock
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import kernelbook as kb
 from kernelbook.backends._contract import Absent
 from tests.codegen.samples import KERNELS, saxpy, waves
+from tests.conformance.test_ragged_rows import hashed
 
 ELF_MAGIC = b"\x7fELF"
 
@@ -93,3 +95,9 @@ def test_a_gpu_without_nvrtc_gives_a_remedy(why_absent, monkeypatch):
     missing = Mock(side_effect=RuntimeError("libnvrtc.so.13 was not found"))
     monkeypatch.setattr("kernelbook.backends.cuda._nvrtc.version", missing)
     assert "NVRTC is missing" in (why := why_absent()) and "setup cuda" in why
+
+
+def test_a_checked_loop_asks_for_several_elements_before_it_needs_one(compile_cuda):
+    source = kb.kernel(hashed).source("cuda")
+    assert re.search(r"(    const int \w+ = columns_\d+\[\w+\];\n *){4}", source)
+    assert compile_cuda(source, 90, fast_math=False).startswith(ELF_MAGIC)

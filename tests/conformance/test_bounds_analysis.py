@@ -28,6 +28,10 @@ CASES = {
     "mirrored": ("r = x[len(x) - 1 - i]", SIZES),
     "remainder": ("r = x[i % 8]", SIZES),
     "remainder by an argument": ("r = x[(i + 9) % n]", [(8, 8), (8, 9), (8, -3), (8, -1)]),
+    "remainder near the edges": (
+        "r = x[(i + n) % len(x) + 1 - (n > -23)]",
+        [(20, n) for n in (-21, -20, -1, 0, 20, 21, -23)],
+    ),
     "floor division": ("r = x[(i + n) // 4]", [*AMOUNTS, (5, 0), (5, 1)]),
     "negative divisor": ("r = x[i // n + 4]", [(24, 1), (23, 1), (24, -5), (24, -4)]),
     "mask": ("r = x[(i - 5) & n]", AMOUNTS),

@@ -21,7 +21,12 @@ _USUAL_ARCHITECTURE = 90
 
 
 class CudaGenerator(Generator):
-    target = Target(saturating_casts=True, misjudges_wrapping_counters=True, misfuses_clamps=True)
+    target = Target(
+        saturating_casts=True,
+        misjudges_wrapping_counters=True,
+        misfuses_clamps=True,
+        loads_ahead=True,
+    )
     language = "cuda"
 
     def unit(self, program: Program, grid: Shape) -> Shape:

@@ -80,6 +80,12 @@ def _integer_division(build: Builder, op: str, a: Value, b: Value, proven: bool)
     return build.select(minus_one, build.op("neg", a), floored)
 
 
+def wrapped_once(build: Builder, a: Value, b: Value) -> Value:
+    """`a % b` for `-b <= a < 2 * b`, as at the edges of a periodic grid."""
+    below = build.select(build.op("lt", a, 0), build.op("add", a, b), a)
+    return build.select(build.op("lt", a, b), below, build.op("sub", a, b))
+
+
 def _float_division(build: Builder, op: str, a: Value, b: Value) -> Value:
     if op == "mod" and isinstance(b, Const) and b.value == 1:
         return build.op("sub", a, build.op("floor", a))
