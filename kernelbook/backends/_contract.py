@@ -114,6 +114,8 @@ class Work:
     effort: Effort
     loop_budget: int
     threads: int | None
+    buffer_bytes: Sequence[int] = ()
+    """Of the first buffers, or all: enough to hold whatever the geometry reaches."""
 
 
 class Readback(ABC):

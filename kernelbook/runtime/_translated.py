@@ -168,7 +168,8 @@ class Translated(Specialisation):
             began, self._seconds = began - self._seconds, 0
             note("compile", program.name, connection.device, began, place=caller, detail=occasion)
         prepare, sites, polls = compiled.variants[variant, unit]
-        run = prepare(Work(grid, geometry, effort, budget, threads)) if all(grid) else do_nothing
+        work = Work(grid, geometry, effort, budget, threads, buffer_bytes)
+        run = prepare(work) if all(grid) else do_nothing
         launched = Launched(self.name, given, sites, self.program.x_first, polls)
         assess = partial(self._cost_of, self.program, grid, unit, known, buffer_bytes)
         source, language = self.program.span.source, self.program.language
@@ -218,4 +219,4 @@ class Translated(Specialisation):
         return self._text(generator, self._lowering.lower(generator.target, variant), grid)
 
     def _text(self, generator: Generator, program: Program, grid: Shape) -> str:
-        return generator.source(program, generator.unit(program, grid))
+        return generator.source(program, self._unit(generator, grid))

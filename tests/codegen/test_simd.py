@@ -10,7 +10,10 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
+import kernelbook as kb
+from kernelbook import Array, f32, i32
 from kernelbook.backends import _jit
+from kernelbook.lang import cos, exp, index, sin
 from tests.codegen.samples import collatz, saxpy, waves
 
 
@@ -66,3 +69,16 @@ def test_an_older_instruction_set_matches_numpy(simd, feature, lanes):
 
 def test_an_unknown_instruction_set_is_explained():
     assert "KERNELBOOK_SIMD is 'mmx'" in run_checks("mmx").stderr
+
+
+def test_rows_of_uneven_length_are_read_in_order_unless_arithmetic_dominates():
+    def sums(term):
+        @kb.kernel
+        def rows(starts: Array[i32], x: Array[f32], out: Array[f32]):
+            for k in range(starts[index()], starts[index() + 1]):
+                out[index()] += term(x[k])
+
+        return rows.source("cpu")
+
+    assert "gather" not in sums(abs)
+    assert "gather" in sums(lambda x: exp(sin(x) * cos(x)))

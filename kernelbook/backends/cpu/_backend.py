@@ -26,30 +26,23 @@ from kernelbook.backends._dlpack_devices import HOST
 from kernelbook.backends._host import HostDriver, aligned_bytes, physical_memory
 from kernelbook.backends._jit import Library, processor
 from kernelbook.backends._stages import staged
-from kernelbook.backends.cpu._pool import JOB, MOST_THREADS, pool, usable_cores
+from kernelbook.backends.cpu._copies import Copies
+from kernelbook.backends.cpu._pool import MOST_THREADS, Jobs, Share, pool, usable_cores
+from kernelbook.backends.cpu._width import lanes_for
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen.llvm._machine import Machine
 from kernelbook.codegen.llvm._module import emit_llvm, works_in_groups
+from kernelbook.codegen.llvm._sums import summed_buffers
 from kernelbook.ir._lowering import Target
-from kernelbook.ir._nodes import Loop
 from kernelbook.ir._program import Program
 from kernelbook.ir._types import F32, F64
 
 # In statements on whole vectors, each of which takes a fraction of a nanosecond.
 _WORTH_SHARING = 1 << 15
 _CHUNK = 1 << 17
-_SHORT_KERNEL = 120
-_LONG_AXIS = 128
-
-
-def _is_tight_loop(program: Program) -> bool:
-    """Such a kernel waits on its own results, and gains from two registers for each value."""
-    statements = program.statements
-    return (
-        len(statements) <= _SHORT_KERNEL
-        and any(isinstance(statement, Loop) for statement in statements)
-        and not (program.has_subgroups or program.nbytes("local"))
-    )
+_POLLED_CHUNKS = 256
+"""For each thread, so that all end at nearly the same time."""
+_LONGEST_POLLED_CHUNK = 256
 
 
 class _Generator(Generator):
@@ -69,8 +62,7 @@ class _Generator(Generator):
         long_axes = [axis for axis, extent in enumerate(grid) if extent > 4]
         along = long_axes[-1] if long_axes else len(grid) - 1
         machine = self._given or processor().machine
-        doubles = machine.mask_registers and grid[along] >= _LONG_AXIS and _is_tight_loop(program)
-        lanes = machine.lanes * (1 + doubles)
+        lanes = lanes_for(program, machine, along, grid[along])
         return tuple(lanes if axis == along else 1 for axis in range(len(grid)))
 
     def source(self, program: Program, unit: Shape) -> str:
@@ -93,57 +85,59 @@ class _Driver(HostDriver):
         self._pool = pool()
         self.cores, self.lanes = min(usable_cores(), MOST_THREADS), processor().machine.lanes
         self._scratch = aligned_bytes(0)
+        self._copies = Copies()
 
     def compile(self, program: Program, unit: Shape) -> Callable[[Work], Run]:
         block = ArgumentBlock(program, with_pointers=True)
         machine = self.generator.machine(program, unit)
         emit = partial(emit_llvm, program, unit, block, machine)
         module = staged(program.key, (unit, machine), emit)
-        library = Library(module.text)
+        library, sums = Library(module.text), summed_buffers(program)
 
         def prepare(work: Work) -> Run:
-            units = math.prod(
-                -(-extent // size) for extent, size in zip(work.grid, unit, strict=True)
-            )
-            each = (work.effort.statements + 4) * -(-math.prod(unit) // machine.lanes)
-            threads = min(work.threads or self.cores, MOST_THREADS, units)
-            threads = max(1, min(threads, units * each // _WORTH_SHARING))
-            chunk = max(1, min(_CHUNK // each, units // (4 * threads) if threads > 1 else units))
+            share = self._share(program, unit, machine.lanes, work)
+            threads = share.threads
             self._pool.grow(threads)
             if len(self._scratch) < threads * module.scratch_bytes:
                 self._scratch = aligned_bytes(threads * module.scratch_bytes, zeroed=True)
-            job = ctypes.create_string_buffer(JOB.size + block.size)
-            address = ctypes.addressof(job)
-            JOB.pack_into(
-                job, 0, self._pool.address, library.address("kernel"), address + JOB.size,
-                units, chunk, threads, self._scratch.ctypes.data, module.scratch_bytes,
-            )  # fmt: skip
+            shares, copies = self._copies.around(share, program.buffers, sums, work)
             fixed = block.fixed_part([0] * len(unit), 0, work.grid, work.geometry)
-            job[JOB.size + block.changing.size :] = fixed  # type: ignore[call-overload]
-            pack = partial(block.changing.pack_into, memoryview(job).cast("B"), JOB.size)
-            launch, pointer = self._pool.launch, ctypes.byref(job)
+            arguments = bytes(block.changing.size) + fixed + copies
+            scratch = self._scratch.ctypes.data, module.scratch_bytes
+            new_jobs = partial(Jobs, self._pool, library, shares, arguments, scratch)
+            jobs = new_jobs()
+            pack, launch = partial(block.changing.pack_into, jobs.arguments, 0), jobs.launch
 
             def run(*values: object) -> None:
                 pack(*values)
-                launch(pointer)
+                launch()
 
-            def job_for(*values: object) -> ctypes.Array[ctypes.c_char]:
-                pack(*values)
-                own = type(job).from_buffer_copy(job)
-                pool, kernel, _, *rest = JOB.unpack_from(own)
-                JOB.pack_into(own, 0, pool, kernel, ctypes.addressof(own) + JOB.size, *rest)
+            def jobs_for(*values: object) -> Jobs:
+                own = new_jobs()
+                block.changing.pack_into(own.arguments, 0, *values)
                 return own
 
-            vars(run).update(keeps_alive=(library, self._scratch), job_for=job_for)
+            vars(run).update(keeps_alive=(jobs, self._scratch), jobs_for=jobs_for)
             return run
 
         return prepare
 
+    def _share(self, program: Program, unit: Shape, lanes: int, work: Work) -> Share:
+        units = math.prod(-(-extent // size) for extent, size in zip(work.grid, unit, strict=True))
+        each = (work.effort.statements + 4) * -(-math.prod(unit) // lanes)
+        threads = min(work.threads or self.cores, MOST_THREADS, units)
+        threads = max(1, min(threads, units * each // _WORTH_SHARING))
+        chunk = min(_CHUNK // each, units // (4 * threads) if threads > 1 else units)
+        if program.polls:
+            # Its loops may be far shorter than their bounds, and look for interrupts themselves.
+            chunk = max(chunk, min(units // (_POLLED_CHUNKS * threads), _LONGEST_POLLED_CHUNK))
+        return Share("kernel", units, max(1, chunk), threads)
+
     def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
         parts: list[Step] = []
-        for are_launches, some in groupby(steps, lambda step: hasattr(step[0], "job_for")):
+        for are_launches, some in groupby(steps, lambda step: hasattr(step[0], "jobs_for")):
             if are_launches:
-                jobs = [vars(run)["job_for"](*values) for run, values in some]
+                jobs = [vars(run)["jobs_for"](*values) for run, values in some]
                 parts.append((self._pool.list_of(jobs), ()))
             else:
                 parts += some

@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 from kernelbook.backends._host import aligned_bytes
 from kernelbook.backends._jit import Library, lend_function, processor
 from kernelbook.ir._mailbox import STOP
 
 MOST_THREADS = 1024
-JOB = struct.Struct("PPPqqqPq")
+_JOB = struct.Struct("PPPqqqPq")
 _LINE = 128
 _FIRST_WORKER = 8 * _LINE
 _SPINS = 2000
@@ -76,8 +77,7 @@ class Pool:
         self._library = Library(pool_text(processor().triple))
         self._state = aligned_bytes(_FIRST_WORKER + MOST_THREADS * _LINE, zeroed=True)
         self.address = self._state.ctypes.data
-        self.launch: Callable[..., None] = ctypes.PYFUNCTYPE(None)(self._library.address("launch"))
-        self._launch_all = ctypes.PYFUNCTYPE(None)(self._library.address("launch_all"))
+        self._launch = ctypes.PYFUNCTYPE(None)(self._library.address("launch"))
         self._workers = 0
         self.grow(1)
         # Workers never end, so their code and state must outlive the interpreter's clean-up.
@@ -85,11 +85,13 @@ class Pool:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
 
-    def list_of(self, jobs: Sequence[ctypes.Array[ctypes.c_char]]) -> Callable[[], None]:
-        """What runs these one after another, without a return to Python."""
-        addresses = (ctypes.c_void_p * (len(jobs) + 1))(*map(ctypes.addressof, jobs))
-        launch = partial(self._launch_all, addresses)
-        vars(launch)["keeps_alive"] = jobs
+    def starter(self, jobs: Sequence[int]) -> Callable[[], None]:
+        """What runs the jobs at these addresses one after another, without a return to Python."""
+        return partial(self._launch, ctypes.byref((ctypes.c_void_p * (len(jobs) + 1))(*jobs)))
+
+    def list_of(self, launches: Sequence[Jobs]) -> Callable[[], None]:
+        launch = self.starter([address for jobs in launches for address in jobs.addresses])
+        vars(launch)["keeps_alive"] = launches
         return launch
 
     def grow(self, threads: int) -> None:
@@ -117,3 +119,36 @@ class Pool:
 
 
 pool = cache(Pool)
+
+
+class Share(NamedTuple):
+    """How the calls of a function are shared out."""
+
+    function: str
+    units: int
+    chunk: int
+    threads: int
+
+
+class Jobs:
+    """The steps of one launch, and the arguments that they have in common."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        library: Library,
+        shares: Sequence[Share],
+        arguments: bytes,
+        scratch: tuple[int, int],
+    ) -> None:
+        """`scratch` is an address, and the bytes there for each worker."""
+        end = len(shares) * _JOB.size
+        self._library = library
+        self._memory = ctypes.create_string_buffer(bytes(end) + arguments)
+        self.arguments = memoryview(self._memory).cast("B")[end:]
+        start = ctypes.addressof(self._memory)
+        self.addresses = range(start, start + end, _JOB.size)
+        for address, (function, *sizes) in zip(self.addresses, shares, strict=True):
+            fields = pool.address, library.address(function), start + end, *sizes, *scratch
+            _JOB.pack_into(self._memory, address - start, *fields)
+        self.launch = pool.starter(self.addresses)

@@ -48,7 +48,7 @@ look:
   %raised = icmp ne i32 %signalled, 0
   br i1 %raised, label %interrupt, label %answer
 interrupt:
-  ; The exception stays set, and ctypes raises it when @launch_all returns.
+  ; The exception stays set, and ctypes raises it when @launch returns.
   store i64 1, ptr %interrupted.p
   store atomic i32 1, ptr %stop.p monotonic, align 4
   br label %answer
@@ -166,7 +166,7 @@ done:
 }
 
 ; Runs the jobs of a list that a null ends, unless it is interrupted or its mailbox says to stop.
-define void @launch_all(ptr %jobs) {
+define void @launch(ptr %jobs) {
 entry:
   %first = load ptr, ptr %jobs
   %pool = load ptr, ptr %first
@@ -196,14 +196,6 @@ ask:
   br i1 %stopped, label %done, label %run
 done:
   call void @$PyEval_RestoreThread(ptr %state)
-  ret void
-}
-
-define void @launch(ptr %job) {
-  %jobs = alloca [2 x ptr]
-  %list = insertvalue [2 x ptr] zeroinitializer, ptr %job, 0
-  store [2 x ptr] %list, ptr %jobs
-  call void @launch_all(ptr %jobs)
   ret void
 }
 

@@ -29,6 +29,8 @@ class Memory:
         self._w = lanes.w
         self._bases = bases
         self.loop_depth = 0
+        self.is_private: dict[Buffer, Register] = {}
+        """For buffers that are only added to: whether no other worker has the same base."""
 
     def _pointer(self, at: Address, index: Register, offset: int, scalar: Scalar) -> Register:
         w = self._w
@@ -125,6 +127,7 @@ class Memory:
         at, lanes = load.at, self._lanes
         return (
             at.buffer.space != "local"
+            and self._w.lanes >= 4
             and lanes.stride(at.index) != 0
             and at.offsets == tuple(range(at.offsets[0], at.offsets[0] + 16, 4))
             and all(value.type is load.values[0].type for value in load.values)
@@ -275,9 +278,17 @@ class Memory:
             op = "f" + op
         elif op in ("min", "max") and not scalar.is_signed:
             op = "u" + op
-        if atomic.at.buffer.space == "shared" and op in ("add", "fadd"):
-            # One worker runs the whole group.
+
+        def plainly() -> list[Register]:
             old = w.load(value.type, pointer)
             w.store(w.binary(op, old, value), pointer)
-            return old
-        return w.emit(value.type, f"atomicrmw {op} {pointer}, {value} monotonic")
+            return [old]
+
+        def atomically() -> list[Register]:
+            return [w.emit(value.type, f"atomicrmw {op} {pointer}, {value} monotonic")]
+
+        if atomic.at.buffer in self.is_private:
+            return w.either(self.is_private[atomic.at.buffer], plainly, atomically)[0]
+        # One worker runs the whole group.
+        is_alone = atomic.at.buffer.space == "shared" and op in ("add", "fadd")
+        return (plainly if is_alone else atomically)()[0]

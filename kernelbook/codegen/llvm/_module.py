@@ -17,6 +17,7 @@ from kernelbook.codegen.llvm._body import Body
 from kernelbook.codegen.llvm._lanes import Lanes
 from kernelbook.codegen.llvm._machine import Machine
 from kernelbook.codegen.llvm._operations import EXACT, FAST, STRICT
+from kernelbook.codegen.llvm._sums import add_copies, clear_copies, read_sums, summed_buffers
 from kernelbook.codegen.llvm._writer import Register, Writer, i32, type_of
 from kernelbook.ir import _mailbox as mailbox
 from kernelbook.ir._divergence import Divergence, Stride
@@ -62,6 +63,9 @@ def emit_llvm(
     for routine in program.routines.values():
         functions.append(_routine(Writer(machine, declarations), routine, inline))
     functions += [_report(Writer(machine, declarations), n) for n in sorted(kernel.report_sizes)]
+    if summed_buffers(program):
+        for write in (clear_copies, add_copies):
+            functions.append(write(Writer(machine, declarations), program, block))
     return Module(
         "\n\n".join([*functions, "\n".join(sorted(declarations)), ""]), kernel.scratch_bytes
     )
@@ -164,6 +168,9 @@ class _Kernel(Body):
                 self._bases[buffers[value]] = w.load("ptr", field)
             else:
                 self.lanes.registers[value] = w.load(type_of(value.type), field)
+        for each in read_sums(w, self._program, block):
+            self._bases[each.buffer] = each.of_this_worker(w)
+            self._memory.is_private[each.buffer] = each.is_private(w)
         for buffer in self._program.accessed:
             if buffer.space == "shared":
                 self._bases[buffer] = self._reserve(buffer.nbytes)

@@ -118,6 +118,21 @@ class Writer:
         yield
         self.start(after)
 
+    @contextmanager
+    def counting(self, start: Register, stop: Register, step: int = 1) -> Iterator[Register]:
+        counter, head, after = (
+            self.variable(start.type, start),
+            self.label("for"),
+            self.label("end"),
+        )
+        self.start(head)
+        number = self.get(counter)
+        self.jump_if(self.compare("icmp sge", number, stop), after)
+        yield number
+        self.set(counter, self.binary("add", number, step))
+        self.jump(head)
+        self.start(after)
+
     def either(
         self,
         test: Register,
