@@ -251,7 +251,7 @@ def test_the_framebuffer_is_an_array_like_any_other(backend, samples):
 def test_a_face_index_out_of_range_is_an_error(backend, bad):
     with pytest.raises(IndexError, match=rf"faces\[1, 2\] is {bad}"):
         drawn(COUNTING, SCREEN, faces=[(0, 1, 2), (0, 1, bad)])
-    with pytest.raises(IndexError, match=r"(?s)face index.*for 3 vertices.*test_drawing\.py"):
+    with pytest.raises(IndexError, match=r"(?s)^the face index.*for 3 vertices.*test_drawing\.py"):
         drawn(COUNTING, SCREEN, faces=kb.array([(0, 1, 2), (0, 1, bad)]))
     assert_array_equal(drawn(COUNTING, SCREEN), 1)
 
