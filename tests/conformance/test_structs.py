@@ -344,3 +344,55 @@ def test_redefinitions_reach_the_next_launch(backend, run_source):
             names["read"][1](out)
             names["argument"][1](names["Inner"](), out)
             assert_array_equal(out.numpy(), [want] * 3)
+
+
+def halved(p: Particle):
+    p.mass /= 2
+    return p
+
+
+def is_slowed(p):
+    p.push(vec3(-1))
+    return p.position.x < 0
+
+
+def mirrored_length(v):
+    v.x = abs(v.x)
+    return v.x + v.y
+
+
+@pytest.mark.parametrize(
+    ("call", "element"),
+    [
+        ("reweigh(x[0])", "x[0]"),
+        ("halved(p=x[1])", "x[1]"),
+        ("x[1].hits = is_slowed(x[0])", "x[0]"),
+        ("mirrored_length(x[0].position)", "x[0].position"),
+    ],
+)
+def test_a_change_to_an_elements_copy_that_would_be_lost_is_refused(run_source, call, element):
+    names = run_source(
+        f"from {__name__} import Particle, halved, is_slowed, mirrored_length, reweigh\n"
+        f"@kb.kernel\ndef lose(x: Array[Particle]):\n    {call}\n"
+    )
+    with pytest.raises(kb.CompileError) as caught:
+        names["lose"].source("ir")
+    assert f"a copy of `{element}`" in str(caught.value)
+    assert f"`{element} = " in str(caught.value)
+
+
+def test_a_function_may_change_an_elements_copy_for_its_result(backend):
+    @kb.kernel
+    def apply(x: Array[Particle], out: Array[Particle]):
+        i = index()
+        out[i] = halved(x[i])
+        out[i].position.z = mirrored_length(x[i].position)
+        mirrored_length(vec3(x[i].position))
+
+    x, out = particles(5), np.zeros(5, Particle.dtype)
+    x["position"] *= -1
+    before = x.copy()
+    apply[5](x, out)
+    assert_array_equal(x, before)
+    assert_array_equal(out["mass"], x["mass"] / 2)
+    assert_array_equal(out["position"][:, 2], abs(x["position"][:, 0]) + x["position"][:, 1])

@@ -16,6 +16,7 @@ from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._dependencies import MISSING
 from kernelbook.frontends.python._inlining import call_function
 from kernelbook.frontends.python._intrinsics import handler_of
+from kernelbook.frontends.python._lost_changes import plain
 from kernelbook.frontends.python._memory import load, member, part
 from kernelbook.frontends.python._names import from_python, static_attribute
 from kernelbook.frontends.python._stage_builtins import NOT_IN_STAGES
@@ -64,8 +65,8 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], kwargs: Mapping[str, 
     package = str(getattr(target, "__module__", "")).partition(".")[0]
     if handler is None and isinstance(target, FunctionType) and package not in _PACKAGES_OF_PYTHON:
         return call_function(ctx, target, args, kwargs)
-    values = [load(ctx, arg) for arg in args]
-    keywords = {name: load(ctx, arg) for name, arg in kwargs.items()}
+    values = [plain(load(ctx, arg)) for arg in args]
+    keywords = {name: plain(load(ctx, arg)) for name, arg in kwargs.items()}
     if handler is not None:
         try:
             _signature(handler).bind(ctx, *values, **keywords)

@@ -33,6 +33,8 @@ class Definition:
     """How often each name is bound in the body, not counting `x += …`."""
     updated: frozenset[str]
     """The names that `x += …` changes."""
+    unused: frozenset[ast.expr]
+    """The expressions that are statements."""
 
     def span(self, node: ast.AST) -> Span:
         line = getattr(node, "lineno", self.node.lineno)
@@ -81,7 +83,8 @@ def _find(function: FunctionType) -> Definition:
     bindings = Counter(name.id for name in stored if name not in targets)
     bindings.update(n.name for n in nodes if isinstance(n, ast.MatchAs) and n.name)
     updated = frozenset(name.id for name in stored if name in targets)
-    return Definition(code, node, body, source, bindings, updated)
+    unused = frozenset(inner.value for inner in nodes if isinstance(inner, ast.Expr))
+    return Definition(code, node, body, source, bindings, updated, unused)
 
 
 @lru_cache(maxsize=32)

@@ -10,6 +10,7 @@ from typing import Any
 from kernelbook.frontends.python._calls import attribute, call
 from kernelbook.frontends.python._construction import items_of
 from kernelbook.frontends.python._context import Context
+from kernelbook.frontends.python._lost_changes import Copy
 from kernelbook.frontends.python._memory import FromTheEnd, load, store, subscript
 from kernelbook.frontends.python._names import from_python, look_up
 from kernelbook.frontends.python._nested import nested_function
@@ -254,7 +255,8 @@ def _call(ctx: Context, node: ast.Call) -> Term:
             callee = look_up(ctx, node.func.id, called=True)
     else:
         callee = locate(ctx, node.func)
-    args = _spread(ctx, node.args, _argument)
+    argument = partial(_argument, result_is_unused=node in ctx.frame.definition.unused)
+    args = _spread(ctx, node.args, argument)
     if (
         isinstance(callee, Static)
         and id(callee.value) in ATOMICS
@@ -265,11 +267,11 @@ def _call(ctx: Context, node: ast.Call) -> Term:
     for keyword in node.keywords:
         if keyword.arg is None:
             ctx.fail("kernels have no `**` in calls", "Name each argument.")
-        kwargs[keyword.arg] = _argument(ctx, keyword.value)
+        kwargs[keyword.arg] = argument(ctx, keyword.value)
     return call(ctx, callee, args, kwargs)
 
 
-def _argument(ctx: Context, node: ast.expr) -> Term:
+def _argument(ctx: Context, node: ast.expr, result_is_unused: bool) -> Term:
     """A vector, matrix or struct variable is passed by reference, and all else by value."""
     with ctx.at(node):
         term = _locate(ctx, node)
@@ -278,7 +280,13 @@ def _argument(ctx: Context, node: ast.expr) -> Term:
         if not isinstance(term, Place) or isinstance(term.type, Scalar):
             return load(ctx, term)
         # A name for an element is already a reference: it is a method's `self`.
-        return term if isinstance(node, ast.Name) or not _in_memory(term) else load(ctx, term)
+        if isinstance(node, ast.Name) or not _in_memory(term):
+            return term
+        value = load(ctx, term)
+        assert isinstance(value, Data)
+        if ctx.frame.is_library:
+            return value
+        return Copy(value.type, value.leaves, ast.unparse(node), result_is_unused)
 
 
 def _in_memory(place: Place) -> bool:

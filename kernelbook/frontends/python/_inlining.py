@@ -10,6 +10,7 @@ from typing import Any
 from kernelbook._errors import CompileError
 from kernelbook.frontends.python._context import Context, Frame
 from kernelbook.frontends.python._definitions import Definition, definition_of
+from kernelbook.frontends.python._lost_changes import Copy, plain, refuse_lost_change
 from kernelbook.frontends.python._memory import load
 from kernelbook.frontends.python._names import annotation_of, from_python
 from kernelbook.frontends.python._numbers import convert
@@ -21,6 +22,7 @@ from kernelbook.frontends.python._terms import (
     Static,
     Term,
     Tuple,
+    Variable,
     constant_of,
     describe,
 )
@@ -61,7 +63,7 @@ def call_function(
         if parameter.kind is parameter.VAR_KEYWORD:
             ctx.fail(f"`{name}` takes **{key}, which kernels lack", "Name each parameter.")
         if parameter.kind is parameter.VAR_POSITIONAL:
-            arguments[key] = load(ctx, Tuple(given.get(key, ())))
+            arguments[key] = load(ctx, Tuple(tuple(map(plain, given.get(key, ())))))
             continue
         term = given[key] if key in given else from_python(ctx, parameter.default, key)
         wanted = _annotated(ctx, function, definition, key)
@@ -106,7 +108,7 @@ def conform(ctx: Context, term: Term, wanted: Declared | Const | None, target: s
         owner = term.owner if isinstance(term, Tuple) else None
         if getattr(owner, "_stands_for", owner) is wanted.owner:
             return term
-    elif isinstance(term, Place) and term.type == wanted:
+    elif isinstance(term, Place | Copy) and term.type == wanted:
         return term
     else:
         return convert(ctx, load(ctx, term), wanted, target)
@@ -150,7 +152,13 @@ def inline(
     with build.into(frame.body):
         for name, term in arguments.items():
             _bind(ctx, name, term, declared.get(name))
+        bound, start = dict(frame.flow or {}), len(frame.body)
         ctx.execute(ctx, definition.body)
+    for name, term in arguments.items():
+        if isinstance(term, Copy) and not (definition.bindings[name] or frame.is_library):
+            variable = bound[name]
+            assert isinstance(variable, Variable)
+            refuse_lost_change(ctx, name, term, variable, frame.body[start:])
     returns_a_value = any(RESULT in flow for flow in frame.returns)
     if not frame.returns:
         build.body += frame.body
