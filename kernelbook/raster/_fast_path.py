@@ -34,6 +34,7 @@ from kernelbook.runtime._specialisation import Plan, remember
 _FEW_CORNERS, _MOST_SMALL_IN_FLIGHT = 1 << 14, 4096
 """A wait after every few frames of small draws would leave the device idle."""
 _MOST_REPEATS = 4096
+_are_plain = frozenset((int, float)).issuperset
 
 _TEMPLATE = """
 def key_of(target, arrays, faces, instances, uniforms):
@@ -112,7 +113,8 @@ class FastDraws:
         self._repeats: dict[Hashable, tuple[Any, ...]] = {}
         self._names: dict[str, Any] = {
             "repeats": self._repeats, "state": state, "hooks": hooks, "frame": sys._getframe,
-            "unfamiliar": UNFAMILIAR, "numbers_of": numbers_of, "__tracebackhide__": True,
+            "unfamiliar": UNFAMILIAR, "numbers_of": numbers_of, "plain": _are_plain,
+            "__tracebackhide__": True,
         }  # fmt: skip
         self._constant = partial(constant_in, self._names)
         arrays = [f"a{n}" for n in range(len(call.arrays))]
@@ -180,12 +182,8 @@ class FastDraws:
         if convert is None and type(given) in (float, int):
             self._numbers.append(name)
             self._key += [name] * len(watched)
-        elif not watched and _has_the_bytes_of(given, value):
-            dtype = self._constant(given.dtype)
-            self._tests += [f"{name}.dtype is {dtype}", f"{name}.shape == {given.shape}"]
-            self._numbers.append(f"{name}.tobytes()")
-            whole = f"{self._formats[first][:-1]}{given.nbytes}s"
-            self._formats[first : self._count] = [whole] + [""] * (given.size - 1)
+        elif isinstance(value, Composite) and _is_of_floats(given, value):
+            self._take_floats(name, given, first)
         else:
             if convert is not None:
                 name = self._let(f"{self._constant(convert)}({name}, target)")
@@ -193,6 +191,19 @@ class FastDraws:
             numbers = self._let(f"numbers_of({name}, {self._constant(kind)}, '')")
             self._numbers.append(f"*{numbers}")
             self._key += [f"{numbers}[{n}]" for n in watched]
+
+    def _take_floats(self, name: str, given: Any, first: int) -> None:
+        """A vector or a matrix. Packing refuses what is too large, as the general path does."""
+        if type(given) is tuple:
+            self._tests += [f"len({name}) == {len(given)}", f"plain(map(type, {name}))"]
+            return self._numbers.append(f"*{name}")
+        self._tests.append(f"{name}.dtype is {self._constant(given.dtype)}")
+        self._tests.append(f"{name}.shape == {given.shape}")
+        if given.dtype != np.float32:
+            return self._numbers.append(f"*{name}.ravel().tolist()")
+        self._numbers.append(f"{name}.tobytes()")
+        whole = f"{self._formats[first][:-1]}{given.nbytes}s"
+        self._formats[first : self._count] = [whole] + [""] * (given.size - 1)
 
 
 def _of_the_user(dependencies: Sequence[Dependency]) -> Iterable[Dependency]:
@@ -206,7 +217,10 @@ def _of_the_user(dependencies: Sequence[Dependency]) -> Iterable[Dependency]:
     return {(id(each.owner), each.name, id(each.value)): each for each in theirs}.values()
 
 
-def _has_the_bytes_of(given: Any, value: Any) -> bool:
-    if not (isinstance(value, Composite) and type(given) in (np.ndarray, type(value))):
+def _is_of_floats(given: Any, value: Composite) -> bool:
+    """Whether it has floats, and they were given as plain numbers."""
+    if value.ir_type.dtype.base != np.float32:
         return False
-    return bool((given.dtype, given.shape) == value.ir_type.dtype.subdtype)
+    if type(given) is tuple:
+        return _are_plain(map(type, given))
+    return type(given) in (np.ndarray, type(value)) and given.dtype in (np.float32, np.float64)

@@ -112,7 +112,7 @@ class Preparation:
     def learn(self, call: Call, draw: Draw, launched: Launched) -> list[Callable[..., bool]]:
         """Prepares the fast path for the next call like this one. Gives all, the newest first."""
         recipe = self._recipes.get(_key_of(call.target, call.arrays, call.faces, call.uniforms))
-        kinds = [x.dtype if type(x) is np.ndarray else type(x) for x in call.uniforms.values()]
+        kinds = [(type(x), isinstance(x, np.ndarray) and x.dtype) for x in call.uniforms.values()]
         key = launched.path, self._dependencies.edition, call.faces is None, *call.uniforms, *kinds
         if recipe and key not in self._fast_paths:
             dependencies = self._dependencies.all + launched.dependencies.all
@@ -181,12 +181,8 @@ def _uniforms(call: Call, recipe: _Recipe, draw: Draw) -> list[Uniform]:
         ]
 
     _, own, *of_quads = draw.inputs
-    size = [Uniform("target._size", (), _as_vector, each) for each in of_quads[1:]]
+    size = [Uniform("target._size", call.target.size, None, each) for each in of_quads[1:]]
     return of(recipe.of_vertex, own) + size + of(recipe.of_fragment, draw.uniforms)
-
-
-def _as_vector(size: tuple[int, int], _: Framebuffer) -> Any:
-    return _size_of(*size)
 
 
 def _converted(

@@ -181,8 +181,8 @@ class Session:
 
     def _error(self, record: list[int]) -> KernelError:
         ticket, site, problem = self._decode(record)
-        if site.kind == "index" and site.span is None:  # No code is to blame, as for draws' faces.
-            return KernelIndexError(f"{problem}\n{ticket.place.excerpt()}")
+        if site.kind == "index" and site.span is None:  # Of a draw's faces, and not of any code.
+            return KernelIndexError(f"{problem}\n  drawn from {ticket.place}")
         grid = ticket.launched.grid
         thread = tuple(record[mailbox.THREAD :][: len(grid)])
         thread = thread[::-1] if ticket.launched.x_first else thread

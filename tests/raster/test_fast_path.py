@@ -42,7 +42,12 @@ def test_every_kind_of_uniform_arrives(general):
     corners, faces = kb.array(SCREEN * (0.1, 0.5, 1, 1)), kb.array([(0, 1, 2)], i32)
     tables, expected = [kb.array([1, 2], f32), kb.array([3, 0], f32)], np.zeros((4, 4))
     for k in range(400):
-        matrix, pixel, n, second = np.eye(4, dtype=f32), k % 4, k // 200, k % 150 == 0
+        matrix, pixel, n, second = (
+            np.eye(4, dtype=f32 if k % 8 < 4 else float),
+            k % 4,
+            k // 200,
+            k % 150 == 0,
+        )
         matrix[0, 3] = pixel / 2 - 0.75
         uniforms = {"paint": Paint(k % 3, (9, 2)), "shade": k % 5 / 2, "tint": (1, 9, k % 2)}
         uniforms |= {"table": tables[second], "n": n, "matrix": np.asfortranarray(matrix)}
@@ -55,7 +60,7 @@ def test_every_kind_of_uniform_arrives(general):
 def test_what_has_changed_is_noticed(general, monkeypatch):
     target, rasterizer = kb.Framebuffer((2, 2)), kb.Rasterizer(moved, painted, None)
     corners, table = kb.array(SCREEN), kb.array([1, 2], f32)
-    usual = {"matrix": mat4(1), "paint": Paint(0, 0 * vec2()), "shade": 0.5, "tint": vec3(1)}
+    usual = {"matrix": mat4(1), "paint": Paint(0, 0 * vec2()), "shade": 0.5, "tint": (1, 1, 1)}
     usual |= {"table": table, "n": 1}
 
     def draw(*arrays, **changes):
@@ -75,6 +80,8 @@ def test_what_has_changed_is_noticed(general, monkeypatch):
         ({"n": 2}, IndexError, r"(?s)table\[n\].*test_fast_path.py"),
         ({"n": 1 << 40}, OverflowError, "does not fit"),
         ({"matrix": mat4(1).reshape(2, 8)}, TypeError, "shape"),
+        ({"tint": (1, 1e39, 1)}, OverflowError, "does not fit"),
+        ({"tint": (1, 1)}, TypeError, "shape"),
         ({"instance_count": 1.0}, TypeError, "is an integer"),
         ({"colour": 1}, TypeError, "colour"),
         ({"faces": kb.array([(0, 1, 3)], i32)}, IndexError, "out of range for 3 vertices"),
