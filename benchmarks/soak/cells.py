@@ -37,6 +37,10 @@ def add(a: Array[i32], amount: i32):
     a[index()] += amount
 
 @kb.kernel
+def paint(image: Image):
+    image[index()] = vec4(1)
+
+@kb.kernel
 def spin(a: Array[i32]):
     while atomic_add(a, 0, 0) >= 0:
         pass
@@ -243,5 +247,7 @@ ENDLESS = {
     "host arrays": _endless("", "add[SIZE](start.copy(), 1)"),
     "replays": _endless("with kb.graph() as graph:\n    add[a](a, 1)", "graph.replay()"),
     "streams": _endless("", "with kb.stream(): add[a](a, 1)"),
+    "profiles": _endless("", "with kb.profile(): add[a](a, 1)"),
+    "snapshots": _endless("", "with kb.live(paint, size=(4, 4)) as view: view.snapshot()"),
 }
 """By what the interrupt meets."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +39,8 @@ class Exposure:
         self.nan_pixels = self.infinite_pixels = 0
 
     def __del__(self) -> None:
-        self._spare.append(self._plate)
+        with suppress(AttributeError):  # An interrupt ended `__init__`.
+            self._spare.append(self._plate)
 
     def pixels(self) -> NDArray[np.uint8]:
         """`(h, w, 4)`, for as long as this exposure is kept. Any thread may wait for it."""

@@ -43,11 +43,13 @@ class Playback:
 
     def __init__(self, renderer: Renderer, legacy: Legacy | None) -> None:
         self._renderer: Renderer | None = renderer
-        self._changed = threading.Condition()
-        """Guards the state. It is never held during a frame, or a call to a screen."""
+        self._guard = threading.RLock()
+        """Of the state. It is never held during a frame, or a call to a screen."""
+        self._changed = threading.Condition(self._guard)
+        """Never entered: its `with` is Python code, in which an interrupt would strand the lock."""
         self._turn = threading.RLock()
         """Held while the renderer is in use."""
-        self._queued_callers = 0
+        self._queued_callers: set[object] = set()
         self._is_rendering = False
         self.is_closed = False
         self.description = renderer.description
@@ -84,7 +86,7 @@ class Playback:
     def _adopt_source(self) -> None:
         source = self._open().source
         orbit = Orbit(source.camera) if source.camera else None
-        with self._changed:
+        with self._guard:
             self._settings = Settings(source.controls, self._settings)
             if not (orbit and self._orbit and orbit.home == self._orbit.home):
                 self._orbit = orbit
@@ -117,13 +119,13 @@ class Playback:
         """The status has changed; with `controls`, the description or their values too."""
 
     def _wake(self, *, stale: bool = False) -> None:
-        with self._changed:
+        with self._guard:
             self._is_stale |= stale
             self._changed.notify_all()
 
     @contextmanager
     def _changing(self, *, stale: bool = False) -> Iterator[None]:
-        with self._changed:
+        with self._guard:
             yield
             self._wake(stale=stale)
 
@@ -160,13 +162,13 @@ class Playback:
         self.set_controls({name: value})
 
     def set_controls(self, values: dict[str, Any]) -> None:
-        with self._changed:
+        with self._guard:
             if changes := self._settings.changes(values):
                 self._settings.values.update(changes)
                 self._wake(stale=True)
 
     def move_mouse(self, x: float, y: float, down: bool) -> None:
-        with self._changed:
+        with self._guard:
             matters = self._clock.is_running or down or self._pointer.is_down
             with self._changing(stale=matters and self.description.takes_mouse):
                 self._pointer.move(x, y, down)
@@ -195,7 +197,7 @@ class Playback:
     @property
     def camera(self) -> Camera | None:
         width, height = self.description.size
-        with self._changed:
+        with self._guard:
             return self._orbit.camera(width / height) if self._orbit else None
 
     def place_camera(self, camera: Camera) -> None:
@@ -233,7 +235,7 @@ class Playback:
         return renderer.moves or (exposed and renderer.source.watches_arrays)
 
     def _take_inputs(self, renderer: Renderer, allows_draft: bool) -> Inputs:
-        with self._changed:
+        with self._guard:
             if self._restarts or (self._is_stale and renderer.accumulates):
                 renderer.frame = 0
             if self._restarts:
@@ -282,7 +284,7 @@ class Playback:
         for device in renderer.devices:
             device._dependants.add(self)
         description = renderer.description
-        with self._changed:
+        with self._guard:
             if self._renderer is None:
                 return
             self._latest, self._shown = exposure, (renderer.frame - 1, seconds, renderer.seconds)
@@ -296,7 +298,7 @@ class Playback:
 
     def _fail(self, error: BaseException) -> None:
         text = explained(error)
-        with self._changed:
+        with self._guard:
             self._error, self._steps = text, 0
             self._stop_clock()
         self.announce()
@@ -306,15 +308,15 @@ class Playback:
         """Takes the renderer, ahead of a stream that would never let go of it."""
         self._open()
         wait_for_launches()  # The caller's own fault is not the view's.
-        with self._changed:
-            self._queued_callers += 1
+        caller = object()
         try:
+            self._queued_callers.add(caller)
             with self._turn:
                 self.take_up_redefinitions()
                 yield
         finally:
-            with self._changing():
-                self._queued_callers -= 1
+            self._queued_callers.discard(caller)
+            self._wake()
 
     def start(self, observer: Any) -> None:
         for other in list(self.everyone):

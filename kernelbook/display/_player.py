@@ -23,6 +23,7 @@ from kernelbook.display._renderer import Renderer
 from kernelbook.display._screen import Picture, Screen
 from kernelbook.display._show import Still, still_of
 from kernelbook.display._workers import Encoders, RenderThread
+from kernelbook.runtime._locking import try_holding
 from kernelbook.runtime._recording import Origin, here
 from kernelbook.runtime._session import background
 
@@ -66,7 +67,7 @@ class Player(Playback):
         self._owes_probe = False
 
     def attach(self, screen: Screen) -> None:
-        with self._changed:
+        with self._guard:
             self._open()
             self._screen = screen
         self.announce(controls=True)
@@ -120,10 +121,9 @@ class Player(Playback):
             self._workers[0].interrupt(if_busy_for=if_busy_for)
 
     def finish_frame(self, *, end_if_stuck: bool = False) -> None:
-        while not self._turn.acquire(timeout=0.1):
+        while not try_holding(self._turn, lambda: True, 0.1):
             if end_if_stuck:
                 self._interrupt(_STUCK_SECONDS)
-        self._turn.release()
 
     def still(self) -> Still:
         sharp = self._sharp if self._latest is self._offered and not self._encoding else None
@@ -150,7 +150,7 @@ class Player(Playback):
             if self._screen is not None:
                 self._screen.close()
         finally:
-            with self._changed:
+            with self._guard:
                 self._open().close()
                 self._renderer = self._latest = self._offered = self._sharp = None
                 self._screen = self._workers = None
@@ -170,7 +170,7 @@ class Player(Playback):
         if not self.cell_is_running:
             with suppress(Exception):  # The frame will meet the same error, and show it.
                 self.take_up_redefinitions()
-        with self._changed:
+        with self._guard:
             while not self.is_closed:
                 if not self.is_visible or self._queued_callers:
                     self._changed.wait()
@@ -227,20 +227,20 @@ class Player(Playback):
             self._offered = self._latest
 
     def _send(self, make: Callable[[], Exposure | None]) -> None:
-        with self._changed:
+        with self._guard:
             number, self._began_at = next(self._numbers), time.monotonic()
             self._link.began(number, self._began_at)
         try:
             exposure = make()
             self._read_probe()
-            with self._changed:
+            with self._guard:
                 assert exposure is not None and self._workers is not None
                 before = None if self._resends else self._offered
                 self._offered, self._resends = exposure, False
                 self._encoding += 1
                 self._workers[1].submit(partial(self._encode, number, exposure, before))
         except BaseException:
-            with self._changed:
+            with self._guard:
                 self._link.dropped(number)
             raise
 
@@ -276,7 +276,7 @@ class Player(Playback):
                 self.announce()  # The news of a pause may have been overtaken.
 
     def _send_lossless(self) -> None:
-        with self._changed:
+        with self._guard:
             was_requested, self._wants_lossless = self._wants_lossless, False
             self._has_lossless = True
         try:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from kernelbook._errors import KernelError
 from kernelbook.backends._contract import DeviceLost, DeviceTaken, Driver, Memory
 from kernelbook.runtime._allocation import most_spare
+from kernelbook.runtime._locking import try_holding
 from kernelbook.runtime._pool import Pool
 from kernelbook.runtime._recording import Place, here, note, refuse_wait, taps, users_place
 from kernelbook.runtime._session import Session, Ticket, background
@@ -157,16 +158,15 @@ class Connection:
 
     def report_times(self, *, wait: bool) -> None:
         """Without `wait`, only if the device is idle. A broken or runaway one has none."""
-        is_due = self.timer.backlog and not self.sessions.running_on
-        if not (is_due and self.lock.acquire(blocking=wait)):
-            return
-        try:
+
+        def report() -> None:
             with suppress(KernelError):
                 if self.is_open and (wait or self.driver.is_idle()):
                     self.driver.finish()
                     self._report_times()
-        finally:
-            self.lock.release()
+
+        if self.timer.backlog and not self.sessions.running_on:
+            try_holding(self.lock, report, -1 if wait else 0)
 
     def collect(self, *, is_full: bool = False) -> None:
         if not is_full:
@@ -218,14 +218,15 @@ class Connection:
 
     def trim(self, keep: int = 0) -> None:
         """Gives back spare memory, unless another thread is using the device."""
-        if self.pool.spare_bytes > keep and self.lock.acquire(blocking=False):
-            try:
-                self.pool.trim(keep)
-                with suppress(KernelError):
-                    if self.is_open and not self.driver.loss and self.driver.is_idle():
-                        self.driver.trim()
-            finally:
-                self.lock.release()
+
+        def give_back() -> None:
+            self.pool.trim(keep)
+            with suppress(KernelError):
+                if self.is_open and not self.driver.loss and self.driver.is_idle():
+                    self.driver.trim()
+
+        if self.pool.spare_bytes > keep:
+            try_holding(self.lock, give_back)
 
     def close(self) -> None:
         self.is_open = False

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from kernelbook.runtime._connection import Connection
+from kernelbook.runtime._locking import try_holding
 from kernelbook.runtime._sessions import PATIENCE_SECONDS
 
 
@@ -31,7 +33,6 @@ class _FailsAtLast:
 
 def report_at_exit(connections: Iterable[Connection]) -> None:
     for connection in connections:
-        if connection.sessions.have_work and connection.lock.acquire(timeout=PATIENCE_SECONDS):
-            if connection.report_abandoned(lambda _: True):
-                sys.stderr = _FailsAtLast(sys.stderr)
-            connection.lock.release()
+        report = partial(connection.report_abandoned, lambda _: True)
+        if connection.sessions.have_work and try_holding(connection.lock, report, PATIENCE_SECONDS):
+            sys.stderr = _FailsAtLast(sys.stderr)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from kernelbook._errors import KernelError
 from kernelbook.backends._contract import DeviceLost
+from kernelbook.runtime._locking import try_holding
 from kernelbook.runtime._recording import refuse_in_graph
 from kernelbook.runtime._session import Session
 from kernelbook.runtime._unstoppable import still_running
@@ -83,14 +84,11 @@ class Sessions:
     def _is_idle_soon(self) -> bool:
         deadline = perf_counter() + _GRACE_SECONDS
         while perf_counter() < deadline:
-            if self._lock.acquire(blocking=False):
-                try:
-                    if self._driver.is_idle():
-                        return True
-                except DeviceLost:
-                    return True  # The next use of the device tells of that.
-                finally:
-                    self._lock.release()
+            try:
+                if try_holding(self._lock, self._driver.is_idle):
+                    return True
+            except DeviceLost:
+                return True  # The next use of the device tells of that.
             sleep(_GRACE_SECONDS / 50)
         return False
 

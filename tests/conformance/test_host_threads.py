@@ -121,3 +121,18 @@ def test_lines_and_faults_reach_the_thread_that_launched(backend, monkeypatch):
         assert transcripts.by_thread[threading.get_ident()] == want
 
     together(work)
+
+
+def test_an_interrupt_just_as_a_device_is_taken_leaves_it_free():
+    def interrupt(_frame, event, function):
+        if event == "c_return" and function.__name__ == "acquire":
+            raise KeyboardInterrupt
+
+    device = kb.device("cpu")
+    kb.zeros(1234, device=device)  # Which leaves something to trim.
+    earlier = sys.getprofile()
+    with pytest.raises(KeyboardInterrupt):
+        sys.setprofile(interrupt)
+        device._connection.trim()
+    sys.setprofile(earlier)
+    assert not device._lock._is_owned()
