@@ -1,5 +1,5 @@
-"""How long a user waits: for an import, and for the result of an edited cell."""
+"""How long a user waits: for an import, for the result of an edited cell, for a large kernel."""
 
-from benchmarks.startup import edit, imports
+from benchmarks.startup import edit, growth, imports
 
-MEASUREMENTS = {"edit": edit.measure, "import": imports.measure}
+MEASUREMENTS = {"edit": edit.measure, "import": imports.measure, "growth": growth.measure}

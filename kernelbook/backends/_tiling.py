@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from kernelbook.backends._contract import Shape
 from kernelbook.codegen._printer import GROUP_THREADS
-from kernelbook.ir._nodes import Loop
+from kernelbook.ir._divergence import Divergence
+from kernelbook.ir._nodes import Access, Loop, walk
 from kernelbook.ir._program import Program
 
 _ROW = 32
+_PATCH_ROW = 8
 _POINTS = 4
 _SHORT_KERNEL = 200
 _LONG_ROW = 1 << 16
@@ -28,13 +30,24 @@ def gpu_group(program: Program, grid: Shape) -> Shape:
         return program.group
     if len(grid) == 2 and grid[0] < _ROW and grid[1] >= _LONG_ROW:
         return 1, *_coarsened(program, (math.prod(grid),), (GROUP_THREADS,))
+    row = _PATCH_ROW if len(grid) > 1 and _diverges_without_memory(program) else _ROW
     sizes, left = [], GROUP_THREADS
     for axis in reversed(range(1, len(grid))):
-        most = min(left, _ROW) if axis == len(grid) - 1 and max(grid[:axis]) > 4 else left
+        most = min(left, row) if axis == len(grid) - 1 and max(grid[:axis]) > 4 else left
         size = most if grid[axis] > 4 else min(most, 4)
         sizes.append(size)
         left //= size
     return _coarsened(program, grid, (left, *reversed(sizes)))
+
+
+def _diverges_without_memory(program: Program) -> bool:
+    """As a fractal or a ray marcher does, whose neighbours in a patch leave its loops together."""
+    loops = [statement for statement in program.statements if isinstance(statement, Loop)]
+    inside = (statement for loop in loops for statement in walk(loop.body))
+    if not loops or any(isinstance(s, Access) and s.at.buffer.space == "global" for s in inside):
+        return False
+    parted = Divergence(program.body, program.label, dict.fromkeys(program.inputs.thread)).parted
+    return any(loop.label in parted for loop in loops)
 
 
 def _coarsened(program: Program, grid: Shape, group: Shape) -> Shape:

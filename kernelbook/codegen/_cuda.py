@@ -6,9 +6,8 @@ import math
 import struct
 from collections.abc import Sequence
 from functools import cached_property
-from string import Template
-from typing import NamedTuple
 
+from kernelbook.codegen import _cuda_functions as functions
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._names import plain
 from kernelbook.codegen._printer import INFIX, Printer, scaled, threads_in
@@ -18,12 +17,14 @@ from kernelbook.ir._nodes import (
     Address,
     Atomic,
     Buffer,
+    Check,
     Const,
     Let,
     Load,
     Loop,
     Poll,
     Slot,
+    Statement,
     Store,
     Subgroup,
     Value,
@@ -45,102 +46,12 @@ _ATOMICS = {
 }  # fmt: skip
 _MOST_UNROLLED = 32
 """In a kernel with more loops, unrolling costs more compile time than it is worth."""
+_MOST_CHECKS_APART = 64
+"""With more, each one's own code to report a fault would take most of the compile time."""
 _RESIDENT_WHILE_WALKING = 768
 """Threads on a multiprocessor. Each step in a tree waits for memory, which is worth some spills."""
 _FIRST_POLL = 32
 """Early, so that the threads of a large grid that have yet to start end quickly too."""
-
-_BITS = """
-template <class To, class From> __device__ __forceinline__ To kb_bits(From from) {
-    To to;
-    memcpy(&to, &from, sizeof to);
-    return to;
-}"""
-_HALF = """
-__device__ __forceinline__ float kb_from_half(unsigned short h) {
-    float f;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h));
-    return f;
-}
-__device__ __forceinline__ unsigned short kb_to_half(float f) {
-    unsigned short h;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f));
-    return h;
-}"""
-# In assembly, so that nothing is narrowed to 16-bit instructions, where -(-32768) is 32768.
-_SIGNED = """
-template <int Bits> __device__ __forceinline__ int kb_signed(unsigned bits) {
-    int value;
-    asm("bfe.s32 %0, %1, 0, %2;" : "=r"(value) : "r"(bits), "n"(Bits));
-    return value;
-}"""
-_CLAIM = f"""
-__device__ __forceinline__ bool kb_claim(
-    unsigned* mailbox, unsigned ticket, unsigned site, int i, int j, int k
-) {{
-    volatile unsigned* words = mailbox;
-    if (words[{mailbox.ABANDONED}] == ticket) return false;
-    words[{mailbox.ABANDONED}] = ticket;
-    if (atomicExch(mailbox + {mailbox.FAULTED}, 1u)) return false;
-    words += {mailbox.FAULT};
-    words[0] = ticket, words[1] = site, words[2] = i, words[3] = j, words[4] = k;
-    return true;
-}}"""
-# With `||`, the time that NVRTC takes grows with the cube of the number of loops.
-_STOPPED = f"""
-__device__ __forceinline__ bool kb_stopped(volatile unsigned* mailbox, unsigned ticket) {{
-    return (mailbox[{mailbox.STOP}] != 0) | (mailbox[{mailbox.ABANDONED}] == ticket);
-}}"""
-_UPDATE = """
-template <class Bits, class T, class F> __device__ T kb_update(T* place, F change) {
-    Bits seen = *(volatile Bits*)place, expected;
-    do {
-        expected = seen;
-        seen = atomicCAS((Bits*)place, expected, kb_bits<Bits>(change(kb_bits<T>(expected))));
-    } while (seen != expected);
-    return kb_bits<T>(seen);
-}"""
-_LANES = Template("""
-__device__ __forceinline__ int kb_lane() { return threadIdx.x & $last_lane; }
-template <class T, class F>
-__device__ __forceinline__ T kb_reduce($Mask active, T v, F combine) {
-    if (active == $all) {
-        for (int step = $half; step; step >>= 1) v = combine(v, ${_}shfl_xor_sync($all, v, step));
-        return v;
-    }
-    T total = ${_}shfl_sync(active, v, $ffs(active) - 1);
-    for ($Mask rest = active & (active - 1); rest; rest &= rest - 1)
-        total = combine(total, ${_}shfl_sync(active, v, $ffs(rest) - 1));
-    return total;
-}
-template <class T> __device__ __forceinline__ T kb_scan($Mask active, T v) {
-    if (active == $all) {
-        for (int step = 1; step < $size; step <<= 1) {
-            T before = ${_}shfl_up_sync($all, v, step);
-            if (kb_lane() >= step) v += before;
-        }
-        return v;
-    }
-    T total = 0;
-    for ($Mask rest = active; rest; rest &= rest - 1) {
-        T other = ${_}shfl_sync(active, v, $ffs(rest) - 1);
-        if ($ffs(rest) - 1 <= kb_lane()) total += other;
-    }
-    return total;
-}""")
-
-
-class Lanes(NamedTuple):
-    """How a dialect spells what `_LANES` needs."""
-
-    size: str = "32"
-    half: str = "16"
-    last_lane: str = "31"
-    Mask: str = "unsigned"
-    all: str = "~0u"
-    ffs: str = "__ffs"
-    prefix: str = "__"
-    """Of `activemask`, `shfl_sync` and their like."""
 
 
 def entry_name(program: Program) -> str:
@@ -155,8 +66,8 @@ class CudaPrinter(Printer):
     LOOP = "for (;;) {", "}"
     BLOCK = "do {", "} while (false);"
     BARRIER = "__syncthreads();"
-    BITS, HALF, SIGNED = _BITS, _HALF, _SIGNED
-    LANES = Lanes()
+    BITS, HALF, SIGNED = functions.BITS, functions.HALF, functions.SIGNED
+    LANES = functions.Lanes()
 
     def module(self) -> str:
         program = self.program
@@ -179,7 +90,7 @@ class CudaPrinter(Printer):
         threads = threads_in(program, self.group)
         if threads == math.prod(self.group):
             self.define(self.flat_local, "threadIdx.x")
-            self.function_body(self.thread_ids() + program.body, program.label)
+            self._point(self.thread_ids())
         else:
             self._several_points(threads)
         parameters = ",\n    ".join(self._parameters())
@@ -198,11 +109,33 @@ class CudaPrinter(Printer):
         self.helper(f"__device__ __align__(16) const unsigned kb_table_{name}[] = {{{words}}};")
         self.line(f"{pointer} {name} = ({pointer})kb_table_{name};")
 
+    @cached_property
+    def _record(self) -> list[str]:
+        """The variables in which all checks leave their report, if they share one way out."""
+        program = self.program
+        sizes = [len(s.values) for s in program.statements if isinstance(s, Check)]
+        # Threads may wait for each other on that way, while the rest of their group waits for them.
+        if len(sizes) <= _MOST_CHECKS_APART or program.has_barriers or program.has_subgroups:
+            return []
+        return [f"kb_word{number}" for number in range(mailbox.VALUES + max(sizes))]
+
+    def _point(self, thread_ids: list[Statement]) -> None:
+        body, record = thread_ids + self.program.body, self._record
+        if not record:
+            self.function_body(body, self.program.label)
+            return
+        self.line(f"unsigned {', '.join(f'{word} = 0' for word in record)};")
+        with self.braces("{"):
+            self.function_body(body, self.program.label)
+            self.line("return;")
+        self.line("kb_fault:")
+        self._report(record[: mailbox.VALUES], record[mailbox.VALUES :])
+
     def _several_points(self, threads: int) -> None:
-        program, whole = self.program, Value(BOOL, "whole")
+        whole = Value(BOOL, "whole")
         parameters = f"unsigned {self.name(self.flat_local)}, bool {self.name(whole)}"
         with self.braces(f"auto kb_point = [&]({parameters}) {{", "};"):
-            self.function_body(self.thread_ids(whole) + program.body, program.label)
+            self._point(self.thread_ids(whole))
         offsets = range(0, math.prod(self.group), threads)
         with self.braces(f"if ({self.tile_is_inside()}) {{"):
             for offset in offsets:
@@ -341,7 +274,7 @@ class CudaPrinter(Printer):
                 self.line(f"if (kb_tries % {POLL_INTERVAL}u == 0 && {self._stopped()}) return;")
         elif scalar.is_float and op in ("min", "max"):
             self.helper(self.BITS)
-            self.helper(_UPDATE)
+            self.helper(functions.UPDATE)
             change = f"[=]({spelled} old) {{ return f{op}(old, {args[0]}); }}"
             text = f"kb_update<{_TYPES[bits]}>({place}, {change})"
         elif scalar in (I32, U32, U64) or op in ("min", "max") or (scalar.is_float and op == "add"):
@@ -367,7 +300,7 @@ class CudaPrinter(Printer):
 
     def subgroup(self, statement: Subgroup, args: list[str]) -> str:
         op, scalar, lanes = statement.op, statement.result.type, self.LANES
-        self.helper(_LANES.substitute(lanes._asdict(), _=lanes.prefix))
+        self.helper(functions.LANES.substitute(lanes._asdict(), _=lanes.prefix))
         if op in ("size", "lane"):
             return lanes.size if op == "size" else "kb_lane()"
         if op == "shuffle" and statement not in self._partial_subgroups:
@@ -388,7 +321,7 @@ class CudaPrinter(Printer):
         return f"kb_reduce({active}, {args[0]}, {combine})"
 
     def _stopped(self) -> str:
-        self.helper(_STOPPED)
+        self.helper(functions.STOPPED)
         program = self.program
         return f"kb_stopped({self.name(program.mailbox)}, {self.text(program.inputs.ticket)})"
 
@@ -398,7 +331,15 @@ class CudaPrinter(Printer):
         )
 
     def fault(self, header: list[str], words: list[str]) -> None:
-        self.helper(_CLAIM)
+        if self._record:
+            pairs = zip(self._record, header + words, strict=False)
+            self.line(f"{', '.join(f'{name} = {word}' for name, word in pairs)};")
+            self.line("goto kb_fault;")
+        else:
+            self._report(header, words)
+
+    def _report(self, header: list[str], words: list[str]) -> None:
+        self.helper(functions.CLAIM)
         box = self.name(self.program.mailbox)
         with self.braces(f"if (kb_claim({box}, {', '.join(header)})) {{"):
             for number, word in enumerate(words, mailbox.FAULT + mailbox.VALUES):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelbook.codegen._arguments import ArgumentBlock
-from kernelbook.codegen._cuda import CudaPrinter, Lanes
+from kernelbook.codegen._cuda import CudaPrinter
+from kernelbook.codegen._cuda_functions import Lanes
 from kernelbook.ir._nodes import Subgroup
 from kernelbook.ir._program import Program
 

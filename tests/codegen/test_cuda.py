@@ -4,11 +4,15 @@ import os
 import re
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 import kernelbook as kb
+from kernelbook import Array, i32
 from kernelbook.backends._contract import Absent
+from kernelbook.lang import index
 from tests.codegen.samples import KERNELS, saxpy, waves
+from tests.conformance.test_faults import many_checks
 from tests.conformance.test_ragged_rows import hashed
 
 ELF_MAGIC = b"\x7fELF"
@@ -99,5 +103,29 @@ def test_a_gpu_without_nvrtc_gives_a_remedy(why_absent, monkeypatch):
 
 def test_a_checked_loop_asks_for_several_elements_before_it_needs_one(compile_cuda):
     source = kb.kernel(hashed).source("cuda")
-    assert re.search(r"(    const int \w+ = columns_\d+\[\w+\];\n *){4}", source)
+    assert re.search(r"(    const int \w+ = columns_\d+\[\w+\];\n *){8}", source)
     assert compile_cuda(source, 90, fast_math=False).startswith(ELF_MAGIC)
+
+
+def test_many_checks_share_the_code_that_reports(compile_cuda, run_source):
+    source = run_source(many_checks(70))["chase"].source("cuda")
+    assert source.count("if (kb_claim(") == 1
+    assert compile_cuda(source, 90, fast_math=False).startswith(ELF_MAGIC)
+
+
+def test_a_warp_is_a_patch_only_where_loops_diverge_away_from_memory():
+    def escape(out: Array[i32, 2]):
+        i, j = index()
+        while i < 1000:
+            i += j + 1
+        out[index()] = i
+
+    def search(out: Array[i32, 2]):
+        i, j = index()
+        while out[i, j] > 0:
+            i += 1
+        out[index()] = i
+
+    out = np.zeros((64, 64), i32)
+    for function, row in ((escape, 8), (search, 32)):
+        assert f"% {row}u" in kb.kernel(function).source("cuda", out, grid=out.shape)

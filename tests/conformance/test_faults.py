@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 import kernelbook as kb
 from kernelbook import Array, f32, i32
 from kernelbook.lang import index
+from tests.conformance.launching import is_wgpu
 from tests.conformance.support import I32_MAX, I32_MIN, assert_mentions, floats, ints, line_of, ramp
 
 
@@ -194,3 +195,25 @@ def test_one_fault_at_the_end_of_a_large_grid(backend):
     with pytest.raises(IndexError) as caught:
         innocent[3_000_001](floats(3_000_000))
     assert "3000000" in str(caught.value).replace(",", "")
+
+
+def many_checks(count):
+    steps = "    j = links[j]\n" * (count - 1)
+    return (
+        "@kb.kernel\ndef chase(links: Array[i32], out: Array[i32, 2]):\n"
+        f"    j = index()\n{steps}    out[index(), j] = 1\n"
+    )
+
+
+def test_each_of_many_checks_reports_its_own_fault(backend, run_source):
+    if is_wgpu(backend):
+        pytest.skip("lavapipe takes seconds over them, and WGSL treats many checks like few")
+    chase, links = run_source(many_checks(70))["chase"], np.arange(1, 100, dtype=np.int32)
+    out = ints(2, 71)
+    chase[2](links, out)
+    assert np.argwhere(out).tolist() == [[0, 69], [1, 70]]
+    with pytest.raises(IndexError, match=r"\(1, 70\).*`out`.*\(2, 70\)"):
+        chase[2](links, ints(2, 70))
+    links[40] = 1234
+    with pytest.raises(IndexError, match=r"1234.*`links`.*\(99,\)"):
+        chase[2](links, out)

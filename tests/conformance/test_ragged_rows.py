@@ -50,7 +50,7 @@ def test_every_length_gives_pythons_result(device):
 
 def test_the_first_fault_of_a_row_is_the_one_reported(device):
     kernel, out = kb.kernel(hashed), ints(len(ROWS), 2)
-    for k in ROWS[-1][:5]:
+    for k in ROWS[-1][:9]:
         columns = COLUMNS.copy()
         columns[k], columns[k + 1] = 10**9 + k, -(10**9)
         with pytest.raises(IndexError) as caught:

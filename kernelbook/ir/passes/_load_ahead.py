@@ -1,7 +1,7 @@
 """Lets a loop that only reads have the loads of several trips in flight at once.
 
 A GPU's compiler does that by unrolling, but moves no load above a check or a poll. So such a loop
-gets a second one before it, which makes a batch of trips at a time. A batch changes nothing until
+gets others before it, which make a batch of trips at a time. A batch changes nothing until
 all of its tests have passed, and at the first that fails it leaves the rest to the original loop.
 That one makes the last few trips, and reports any fault.
 """
@@ -28,9 +28,11 @@ from kernelbook.ir._nodes import (
     Value,
     walk,
 )
+from kernelbook.ir._work import bytes_of
 from kernelbook.ir.passes._rewrite import rewrite
 
-_TRIPS = 4
+_BATCHES = {4: (8, 2), 8: (4,), 16: (2,)}
+"""By the most words that a trip loads, each of which takes a register: the trips of each batch."""
 _LONGEST_TRIP = 64
 """A longer one has enough work of its own to hide its loads behind."""
 _MOST_LOOPS = 16
@@ -38,31 +40,31 @@ _MOST_LOOPS = 16
 
 def load_ahead(body: list[Statement]) -> list[Statement]:
     def rule(build: Builder, loop: Statement, _: Statement) -> Sequence[Value] | None:
-        if isinstance(loop, Loop) and _is_held_back(loop) and (batched := _batched(loop)):
-            build.add(batched)
+        for trips in _batches_for(loop) if isinstance(loop, Loop) else ():
+            if batched := _batched(loop.bodies[0], trips):
+                build.add(batched)
         return None
 
     loops = sum(isinstance(statement, Loop) for statement in walk(body))
     return rewrite(body, rule) if 0 < loops <= _MOST_LOOPS else body
 
 
-def _is_held_back(loop: Loop) -> bool:
-    return (
-        len(loop.body) <= _LONGEST_TRIP
-        and any(isinstance(s, Check | Poll) for s in loop.body)
-        and any(isinstance(s, Load) and s.at.buffer.space == "global" for s in loop.body)
-    )
+def _batches_for(loop: Loop) -> Sequence[int]:
+    if len(loop.body) > _LONGEST_TRIP or not any(isinstance(s, Check | Poll) for s in loop.body):
+        return ()
+    words = sum(bytes_of(s) for s in loop.body if isinstance(s, Load)) / 4
+    return next((batches for most, batches in _BATCHES.items() if 0 < words <= most), ())
 
 
-def _batched(loop: Loop) -> Loop | None:
+def _batched(body: Sequence[Statement], trips: int) -> Loop | None:
     """None if the loop does more than read, or if what it reads decides when it ends."""
     batch = _Batch()
-    if not all(batch.add(statement) for _ in range(_TRIPS) for statement in loop.body):
+    if not all(batch.add(statement) for _ in range(trips) for statement in body):
         return None
-    polls = [Poll(s.site, span=s.span) for s in loop.body if isinstance(s, Poll)]
+    polls = [Poll(s.site, span=s.span) for s in body if isinstance(s, Poll)]
     stages = [statement for _, stage in sorted(batch.stages.items()) for statement in stage]
-    sets = [Set(slot, value, span=loop.span) for slot, value in batch.held.items()]
-    return Loop(batch.label, [*polls, *stages, *sets], span=loop.span)
+    sets = [Set(slot, value) for slot, value in batch.held.items()]
+    return Loop(batch.label, [*polls, *stages, *sets])
 
 
 class _Batch:
@@ -82,8 +84,8 @@ class _Batch:
     def add(self, original: Statement) -> bool:
         statement = original.renamed(lambda value: self._copies.get(value, value))
         stage = max((self._ready.get(value, 0) for value in statement.operands), default=0)
-        span, build = statement.span, Builder()
-        build.span = span
+        build = Builder()
+        build.span = statement.span
         match statement:
             case Get(result, slot):
                 self._copies[result] = self.held[slot] = self.held.get(slot) or build.get(slot)
