@@ -17,7 +17,7 @@ from kernelbook.lang._annotations import owner_of
 from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._layout import layout_of
-from kernelbook.runtime._recording import refuse_in_graph
+from kernelbook.runtime._recording import hooks, refuse_in_graph
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import device as find_device
 
@@ -231,8 +231,13 @@ class Array(Operators, ArrayAnnotation):
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host. It waits for the launches before it, and raises their fault."""
         self._live()
-        self._layout.connection.wait()
-        return self._read()
+        connection = self._layout.connection
+        if hooks or not connection.driver.submits_in_batches:
+            connection.wait()
+            return self._read()
+        host = self._read()  # Before the wait, which would be a round trip of its own.
+        connection.wait()
+        return host
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:

@@ -212,6 +212,8 @@ class Driver(CudaCompiler, ABC):
     """Then an allocation succeeds whatever its size, and fails only when it is used."""
     has_many_registers = False
     """Its compiler keeps a thread's array of 24 words in registers."""
+    submits_in_batches = False
+    """A download goes to the device with the launches before it."""
     uploads_wait = False
     """An upload first waits for earlier work."""
     native_stream: int | None = None

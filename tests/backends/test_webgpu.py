@@ -62,3 +62,12 @@ def test_a_shader_that_has_to_be_judged_is_translated_once(backend, monkeypatch)
         @compute @workgroup_size(1) fn main() { var b = array(5u, 6u); a[0] = b[a[0] % 2]; }""")
     shader.main[1](a := np.full(1, 3, u32))
     assert (a[0], len(calls)) == (6, 1)
+
+
+def test_a_launch_and_its_download_share_a_submit(backend, monkeypatch):
+    a, submit, submits = kb.zeros(4, u32), _native.Submitter.submit, []
+    add[a](a, 1)
+    a.numpy()
+    monkeypatch.setattr(_native.Submitter, "submit", lambda *given: submits.append(submit(*given)))
+    add[a](a, 1)
+    assert (a.numpy().tolist(), len(submits)) == ([2] * 4, 1)

@@ -50,7 +50,7 @@ _ROW = 16
 class WgpuDriver(Driver):
     """A handle is a serial number, so nothing outside can use a buffer that is destroyed."""
 
-    has_pipelines = True
+    has_pipelines = submits_in_batches = True
 
     def __init__(self, adapter: Any, generator: Callable[..., Generator]) -> None:
         wanted, info = abilities.wanted_of(adapter), adapter.info

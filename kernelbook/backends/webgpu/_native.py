@@ -30,6 +30,7 @@ Encode = Callable[[Any], int | None]
 Entry = tuple[Any, int, Any]
 """A `Dispatch` or a `Drawing`, the offset of its arguments, and a label if it is to be timed."""
 _NO_QUERY = 0xFFFFFFFF
+_PASS, _OFFSET = ffi.typeof("WGPUComputePassDescriptor *"), ffi.typeof("uint32_t[1]")
 
 
 class Stamps(NamedTuple):
@@ -63,8 +64,11 @@ def group_layout(device: Any, kinds: dict[int, dict[str, Any]]) -> Any:
 
 
 def bind_group(device: Any, layout: Any, resources: Sequence[Any]) -> Any:
+    """It knows its `buffers`."""
     entries = [{"binding": n, "resource": resource} for n, resource in enumerate(resources)]
-    return device.create_bind_group(layout=layout, entries=entries)
+    group = device.create_bind_group(layout=layout, entries=entries)
+    group.buffers = [each["buffer"] for each in resources if type(each) is dict]
+    return group
 
 
 def pipeline(device: Any, layouts: list[Any], stage: dict[str, Any]) -> Any:
@@ -75,7 +79,7 @@ def pipeline(device: Any, layouts: list[Any], stage: dict[str, Any]) -> Any:
 class Submitter:
     def __init__(self, device: Any, lifeline: Lifeline, receipt: Entry | None) -> None:
         """`receipt` ends each pass."""
-        self._device, self._lifeline = device, lifeline
+        self._device, self._queue, self._lifeline = device, device.queue._internal, lifeline
         self._ending = [] if receipt is None else [receipt]
         self.passes = 0
         self.may_draw = False
@@ -91,17 +95,15 @@ class Submitter:
         self._lifeline.call(partial(self._submit, batch, stamps, more))
 
     def _submit(self, batch: list[Entry], stamps: Stamps | None, more: Encode | None) -> None:
-        queue = self._device.queue._internal
         encoder = lib.wgpuDeviceCreateCommandEncoder(self._device._internal, ffi.NULL)
         passes = self.encode(encoder, batch, stamps) if batch else 0
         if more is not None:
             passes += more(encoder) or 0
-        # Checked, as submitting an invalid command buffer aborts the process.
-        finished = libf.wgpuCommandEncoderFinish(encoder, ffi.NULL)
-        commands = ffi.new("WGPUCommandBuffer[1]", [finished])
+        # It raises the error of any command. Submitting those would abort the process.
+        commands = [libf.wgpuCommandEncoderFinish(encoder, ffi.NULL)]
         del batch[:]
         self.passes += passes
-        lib.wgpuQueueSubmit(queue, 1, commands)
+        lib.wgpuQueueSubmit(self._queue, 1, commands)
         lib.wgpuCommandBufferRelease(commands[0])
         lib.wgpuCommandEncoderRelease(encoder)
 
@@ -146,10 +148,9 @@ def passes_of(batch: list[Entry]) -> list[list[Entry]]:
 
 
 def _encode_pass(encoder: Any, batch: list[Entry], writes: Any, inside: Stamps | None) -> None:
-    descriptor = ffi.new("WGPUComputePassDescriptor *")
-    descriptor.timestampWrites = writes
+    descriptor = ffi.new(_PASS, {"timestampWrites": writes}) if writes else ffi.NULL
     handle, current = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor), None
-    offset = ffi.new("uint32_t[1]")
+    offset = ffi.new(_OFFSET)
     bind = lib.wgpuComputePassEncoderSetBindGroup
     dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
     stamp = lib.wgpuComputePassEncoderWriteTimestamp
@@ -172,12 +173,12 @@ def _encode_pass(encoder: Any, batch: list[Entry], writes: Any, inside: Stamps |
             stamp(handle, inside.query_set._internal, start)
         dispatch(handle, x, y, z)
         stamp(handle, inside.query_set._internal, written := end)
-    libf.wgpuComputePassEncoderEnd(handle)
+    lib.wgpuComputePassEncoderEnd(handle)
     lib.wgpuComputePassEncoderRelease(handle)
 
 
 def copying(source: Any, start: int, to: Any, size: int, at: int = 0) -> Encode:
-    copy = libf.wgpuCommandEncoderCopyBufferToBuffer
+    copy = lib.wgpuCommandEncoderCopyBufferToBuffer
     return lambda encoder: copy(encoder, source._internal, start, to._internal, at, size)
 
 

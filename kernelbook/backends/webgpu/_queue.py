@@ -77,7 +77,9 @@ class Queue:
         )
         self._arguments = bytearray()
         self._batch: list[_native.Entry] = []
-        self._room = _FIRST_BATCH
+        self._first_batch = _FIRST_BATCH if submit_blocks else max(_FIRST_BATCH, most_work >> 8)
+        """A large GPU is through with less before a second submit could reach it."""
+        self._room = self._first_batch
         self._holds_back = False
         self.label: Any = None
         """While it is set, dispatches are timed."""
@@ -230,7 +232,7 @@ class Queue:
     def _drain(self) -> None:
         self.flush()
         self._wait()
-        self._room = _FIRST_BATCH
+        self._room = self._first_batch
 
     def write(self, buffer: Any, host: Bytes) -> None:
         self.flush()
@@ -253,23 +255,23 @@ class Queue:
     def _read_by_hatch(self, buffer: Any, host: Bytes) -> None:
         # After an interrupt a copy may still be on its way, so it is kept only after a success.
         hatch, self._hatch, size = self._hatch or self._new_hatch(), None, padded(len(host))
-        if self._batch:
-            self._batch.append(hatch.last_step)
+        # Then a barrier holds the copy back until all earlier work is over.
+        comes_last = not self._batch or buffer in getattr(self._batch[-1][0][1], "buffers", ())
         self.flush(partial(hatch.encode, buffer, size))
-        if hatch.fills_soon(size, shares_cores=self._submit_blocks):
+        if comes_last and hatch.fills_soon(size, shares_cores=self._submit_blocks):
             self.lifeline.note_idle()
             self._is_reaped, self._busy, self._passes_done = False, False, self.submitter.passes
         self._drain()
-        host[:] = np.frombuffer(hatch.contents(size) or self.lifeline.lose(), np.uint8, len(host))
+        host.data[:] = hatch.memory[: len(host)]
         self._hatch = hatch
 
     def _new_hatch(self) -> _hatch.Hatch:
-        staging = self._device.create_buffer(size=_hatch.MOST_BYTES + 4, usage=_READABLE)
+        staging = self._device.create_buffer(size=_hatch.MOST_BYTES, usage=_READABLE)
         self._drain()
         self._completion.ask_to_map(staging, staging.size)
         memory = self._completion.mapped(staging, staging.size)
         _native.unmap(staging)
-        return _hatch.Hatch(self._device, staging, memory)
+        return _hatch.Hatch(staging, memory)
 
     def _read_part(self, buffer: Any, start: int, host: Bytes) -> None:
         # Submitting with a mapped buffer aborts the process, so it is kept only after a success.
