@@ -81,6 +81,28 @@ class Storage:
             f"atomicOr(&{place}, insertBits(0u, {bits}, {field}));",
         ]
 
+    def retrying(self, op: str, scalar: Scalar) -> str:
+        """An atomic that WGSL lacks, as a function around its weak compare-and-exchange."""
+        place, cell = f"&{self.name}[i]", self.cell
+        updates = {"add": "old + v", "min": "min(old, v)", "max": "max(old, v)"}
+        expected = f"expected: {scalar}, " * (op == "cas")
+        mismatch = f"        if (seen != bitcast<{cell}>(expected)) {{ return old; }}\n" * (
+            op == "cas"
+        )
+        return (
+            f"fn kb_{op}_{self.name}(i: i32, {expected}v: {scalar}) -> {scalar} {{\n"
+            f"    var seen = atomicLoad({place});\n"
+            "    loop {\n"
+            f"        let old = bitcast<{scalar}>(seen);\n{mismatch}"
+            f"        let wanted = bitcast<{cell}>({updates.get(op, 'v')});\n"
+            "        if (wanted == seen) { break; }\n"
+            f"        let attempt = atomicCompareExchangeWeak({place}, seen, wanted);\n"
+            "        if (attempt.exchanged) { break; }\n"
+            "        seen = attempt.old_value;\n"
+            "    }\n"
+            f"    return bitcast<{scalar}>(seen);\n}}"
+        )
+
 
 def _shift(at: Address, index: str, offset: int) -> str:
     if at.step % 4 == 0:

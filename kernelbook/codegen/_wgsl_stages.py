@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from kernelbook.codegen._arguments import ArgumentBlock
-from kernelbook.codegen._wgsl import Quirks, Wgsl, can_fault
+from kernelbook.codegen._wgsl import Wgsl, can_fault
+from kernelbook.codegen._wgsl_expressions import Quirks
 from kernelbook.codegen._wgsl_fxc import body_for_fxc
 from kernelbook.ir import _stages as port
 from kernelbook.ir._nodes import Load, Store

@@ -12,7 +12,6 @@ import wgpu
 from kernelbook.backends._contract import (
     Bytes,
     Driver,
-    Generator,
     Memory,
     Readback,
     Run,
@@ -23,6 +22,7 @@ from kernelbook.backends._contract import (
 )
 from kernelbook.backends.webgpu import _abilities as abilities
 from kernelbook.backends.webgpu import _native
+from kernelbook.backends.webgpu._generator import generator_for
 from kernelbook.backends.webgpu._graph import commands_of
 from kernelbook.backends.webgpu._instances import open_device
 from kernelbook.backends.webgpu._kernels import Kernels
@@ -52,7 +52,7 @@ class WgpuDriver(Driver):
 
     has_pipelines = submits_in_batches = True
 
-    def __init__(self, adapter: Any, generator: Callable[..., Generator]) -> None:
+    def __init__(self, adapter: Any) -> None:
         wanted, info = abilities.wanted_of(adapter), adapter.info
         self._device = device = open_device(adapter, wanted)
         is_software = info["adapter_type"] == "CPU"
@@ -76,10 +76,9 @@ class WgpuDriver(Driver):
         self.limits = abilities.limits_of(device.limits, is_software=is_software)
         if is_software:
             faults = faults._replace(cuts_loops_after=abilities.loop_limit(device, queue))
-        self.generator = generator(
-            abilities.FLOAT_ATOMICS in wanted,
-            faults.cuts_loops_after,
-            is_metal=faults.is_metal,
+        self.generator = generator_for(
+            faults,
+            float_atomics=abilities.FLOAT_ATOMICS in wanted,
             forces_early_depth=abilities.EARLY_DEPTH in wanted,
         )
         self._buffers: dict[int, Any] = {}
