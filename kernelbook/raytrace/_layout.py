@@ -5,7 +5,8 @@ its corners. `nodes` starts with a head, which the host writes whole after any c
 
     the header: how many panels there are, the top tree's root, and the row of the first instance
     the least and the greatest corner of the box around the top tree
-    two floats that say below which slope a ray needs more care with the panels
+    two floats that say below which slope a ray needs more care with the panels; then, if the top
+        tree is a single instance, the address of its mesh's tree in Embree
     the panels, the instances, and the top tree, whose leaves are instances
 
 The meshes' trees follow, whose leaves are faces. A reference to a node is its row, and one to a
@@ -21,7 +22,7 @@ from kernelbook.lang import bitcast, dot, vec3, vec4
 
 __trusted__ = True
 
-HEADER, TREE_BOX, PANEL_DOUBT, FIRST_PANEL = 0, 1, 3, 4
+HEADER, TREE_BOX, PANEL_DOUBT, LONE_TREE, FIRST_PANEL = 0, 1, 3, 3, 4
 
 NODE_ROWS = 4
 """The children's two boxes, as twelve floats; then their references."""

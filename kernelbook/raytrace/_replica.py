@@ -217,6 +217,10 @@ class Replica:
         around = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
         head[layout.TREE_BOX : layout.TREE_BOX + 2, :3] = around.view(np.int32)
         if self._embree:
+            if len(slots) == 1:
+                _, scene = self._scenes[list(self.instances.values())[slots[0]].mesh]
+                head[layout.HEADER, 1] = ~instance_row(slots[0])
+                head[layout.LONE_TREE].view(np.uint64)[1] = scene.handle
             return head
         topology = tree_over_boxes(boxes, layout.TALLEST_TOP)
         count = len(topology.children)
