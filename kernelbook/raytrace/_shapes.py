@@ -12,6 +12,7 @@ _CORNERS = np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
 _UVS = np.array([(0, 1), (1, 1), (1, 0), (0, 0)])
 _HALVES = np.array([(0, 1, 2), (0, 2, 3)])
 _MOST_RINGS = 2048
+_FACES_IN_CACHE = 4096
 
 
 def quad() -> dict[str, Any]:
@@ -54,12 +55,14 @@ def sphere(rings: int) -> dict[str, Any]:
 def smooth_normals(vertices: NDArray[Any], faces: NDArray[Any]) -> NDArray[np.float32]:
     """The mean of the triangles around each vertex, by area; zero where they cancel."""
     # By coordinate, which NumPy does several times as fast as by vertex.
-    corners = np.ascontiguousarray(faces.T, np.intp)
-    (ax, ay, az), (bx, by, bz) = edges = np.empty((2, 3, len(faces)))
-    for axis, column in enumerate(np.ascontiguousarray(vertices.T)):
-        first, *others = column.take(corners)
-        edges[:, axis] = others - first
-    areas = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
-    sums = np.array([sum(np.bincount(at, each, len(vertices)) for at in corners) for each in areas])
+    columns, sums = np.ascontiguousarray(vertices.T), np.zeros((3, len(vertices)))
+    for first in range(0, len(faces), _FACES_IN_CACHE):
+        corners = np.ascontiguousarray(faces[first : first + _FACES_IN_CACHE].T, np.intp)
+        points = columns.take(corners, axis=1)
+        (ax, bx), (ay, by), (az, bz) = (points[:, 1:] - points[:, :1]).astype(np.float64)
+        areas = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+        for total, area in zip(sums, areas, strict=True):
+            for vertex in corners:
+                np.add.at(total, vertex, area)
     lengths = np.sqrt((sums * sums).sum(axis=0))
     return np.ascontiguousarray((sums / np.where(lengths > 0, lengths, 1)).T, np.float32)

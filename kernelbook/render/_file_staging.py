@@ -97,11 +97,9 @@ def _studio() -> NDArray[np.float64]:
 
 def is_curved(mesh: Mesh) -> bool:
     """Whether hardly any of a sample of vertices is on a crease, as in a scan."""
-    step = 1 + len(mesh.vertices) // _SAMPLED_POINTS
-    is_sampled = np.zeros(len(mesh.vertices), bool)
-    is_sampled[::step] = True
-    corners = np.flatnonzero(is_sampled[mesh.faces.ravel()])
-    vertex = mesh.faces.ravel()[corners] // step
+    step, numbers = 1 + len(mesh.vertices) // _SAMPLED_POINTS, mesh.faces.ravel()
+    corners = np.flatnonzero(numbers // step * step == numbers)  # NumPy's `%` is far slower.
+    vertex = numbers[corners] // step
     a, b, c = mesh.vertices[mesh.faces[corners // 3].T].astype(np.float64)
     faces = np.cross(b - a, c - a)
     around = np.stack([np.bincount(vertex, axis)[vertex] for axis in faces.T], axis=1)

@@ -19,7 +19,7 @@ from kernelbook.raytrace._shapes import smooth_normals
 from kernelbook.render import _records as at
 from kernelbook.render._appearance import Appearance, appearance
 from kernelbook.render._light_table import Areas, Emitter, add_lights
-from kernelbook.render._own_materials import is_own, newest
+from kernelbook.render._own_materials import is_own, maker_of, newest
 from kernelbook.render._rows import Pool, Rows
 from kernelbook.render._texture import Texture
 from kernelbook.runtime._device import Device
@@ -111,7 +111,7 @@ def newest_kind(kind: at.Kind) -> at.Kind:
 class _Materials:
     def __init__(self, rows: Rows, looks: list[Appearance]) -> None:
         distinct = list({id(each.material): each.material for each in looks}.values())
-        makers = [each if isinstance(each, FunctionType) else type(each) for each in distinct]
+        makers = [maker_of(each) for each in distinct]
         examples = dict(zip(makers, distinct, strict=True))
         # In one order, so that scenes with the same kinds share their code.
         self.kinds = sorted(map(kind_of, examples.values()), key=lambda kind: kind.make.__name__)
