@@ -251,7 +251,7 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted([*__all__, "__version__", "lang", "map"])
 
 
 def load_ipython_extension(shell: _Any) -> None:
