@@ -1,4 +1,4 @@
-"""Goes through the day's steps in a seeded order, and judges what grew meanwhile."""
+"""Goes through the day's steps in a seeded order, and takes readings between them."""
 
 import io
 import itertools
@@ -15,12 +15,11 @@ from typing import NamedTuple
 from benchmarks.live.page import Canvas, Page, Reply, can_open_page, new_page
 from benchmarks.row import OURS, Figure, Row
 from benchmarks.soak import cells
-from benchmarks.soak.gauges import MEMORY, MOST_GROWTH
+from benchmarks.soak.growth import Reading, rows_of_growth
 from benchmarks.timing import QUICK, Effort
 
 _SEED = 1
-_READINGS, _WARMING_SHARE = 50, 0.4
-"""Bounded caches fill during the first part, which no slope includes."""
+_READINGS = 50
 _LOST_AFTER_SECONDS = 20
 _WAITING = "Waiting for an interrupted kernel"
 """What a busy machine may hear of a device that cannot be stopped."""
@@ -28,8 +27,6 @@ _VIEW_NAMES = "left", "right"
 _STOPPABLE = "cpu", "cuda", "hip", "debug"
 
 Step = Callable[[], None]
-Reading = tuple[int, dict[str, float]]
-"""The edits so far, and the gauges."""
 
 
 class Amounts(NamedTuple):
@@ -52,7 +49,7 @@ def measure(effort: Effort) -> Iterator[Row]:
             with new_page() as page:
                 day = _Day(page, row)
                 day.live_through(amounts)
-            rows += _growth(day.readings, _control(day.history), is_judged=amounts == _FULL)
+            rows += rows_of_growth(day.readings, _control(day.history), is_judged=amounts == _FULL)
     yield from rows
 
 
@@ -229,25 +226,3 @@ def _control(history: Sequence[str | int]) -> list[Reading]:
             else:
                 readings.append((entry, page.evaluate("read_gauges([])")))
     return readings
-
-
-def _slope(readings: Sequence[Reading], gauge: str) -> float:
-    """For 1,000 edits. It is the median over all pairs of readings, which ignores brief peaks."""
-    warm = readings[int(len(readings) * _WARMING_SHARE) :]
-    pairs = itertools.combinations(warm, 2)
-    return 1000 * median((b[gauge] - a[gauge]) / (n - m) for (m, a), (n, b) in pairs if n > m)
-
-
-def _growth(
-    readings: Sequence[Reading], control: Sequence[Reading], *, is_judged: bool
-) -> Iterator[Row]:
-    (_, first), (_, last) = readings[int(len(readings) * _WARMING_SHARE)], readings[-1]
-    for gauge in last:
-        most, unit = MOST_GROWTH[gauge]
-        row = Row("soak", gauge, "1,000 edits")
-        slope = _slope(readings, gauge)
-        row.figure = Figure(slope, f"{unit} more", at_most=most if is_judged else None)
-        row.notes.append(f"{round(first[gauge], 1):,} → {round(last[gauge], 1):,}")
-        if gauge in (MEMORY, "Python objects"):
-            row.notes.append(f"IPython alone {_slope(control, gauge):,.1f} more")
-        yield row
