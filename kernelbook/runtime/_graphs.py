@@ -19,6 +19,7 @@ from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._fast_path import quick_test_of
 from kernelbook.runtime._recording import here, hooks, taps, update_hook
 from kernelbook.runtime._session import MOST_IN_FLIGHT, Launched, Session, Ticket
+from kernelbook.runtime._traffic import key_of
 from kernelbook.runtime._workings import Errand
 
 _AGAIN = "Record the graph again, with `with kb.graph() as g:`."
@@ -60,8 +61,10 @@ class _Replayer:
             first_ticket=_tickets.take(len(tickets)),
         )
         self._prints = any(site.kind == "print" for site in self._launched.sites)
-        can_abandon = any(each.polls and each.sites for each in distinct)
-        self._zero = allocate(connection, 4, "a graph", zeroed=True) if can_abandon else None
+        self._zero = None
+        if any(each.polls and each.sites for each in distinct):
+            self._zero = allocate(connection, 4, "a graph", zeroed=True)
+            self._uses.append((key_of(self._zero), False))
         self._definitions = Dependencies()
         for compiled, kernel in capture.kernels.items():
             self._definitions.add_present(compiled.dependencies)
