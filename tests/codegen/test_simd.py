@@ -82,3 +82,19 @@ def test_rows_of_uneven_length_are_read_in_order_unless_arithmetic_dominates():
 
     assert "gather" not in sums(abs)
     assert "gather" in sums(lambda x: exp(sin(x) * cos(x)))
+
+
+def test_a_small_helper_with_two_returns_needs_no_jump():
+    def either(x):
+        if x > 1:
+            return x * 0.5
+        return x + 1
+
+    def branches(function):
+        @kb.kernel
+        def apply(x: Array[f32]):
+            x[index()] = function(x[index()])
+
+        return apply.source("cpu").count("br i1")
+
+    assert branches(either) == branches(abs)

@@ -42,7 +42,7 @@ def _without_idle_exits(body: Sequence[Statement], next_up: set[Label]) -> list[
         if isinstance(statement, Exit):
             return result if statement.label in next_up else [*result, statement]
         if isinstance(statement, Block):
-            inner = _without_idle_exits(statement.body, ends | {statement.label})
+            inner = _without_idle_exits(_last_exit_as_else(statement), ends | {statement.label})
             if any(isinstance(s, Exit) and s.label is statement.label for s in walk(inner)):
                 result.append(statement.with_bodies([inner]))
             else:
@@ -54,6 +54,18 @@ def _without_idle_exits(body: Sequence[Statement], next_up: set[Label]) -> list[
         else:
             result.append(statement)
     return result
+
+
+def _last_exit_as_else(block: Block) -> list[Statement]:
+    """`if c: return a` and then `return b` is a plain choice, which lanes make without a jump."""
+    body = block.body
+    for at in reversed(range(len(body))):
+        match body[at]:
+            case If(condition, [*_, Exit(label)] as then, []) if label is block.label:
+                return [*body[:at], If(condition, then, body[at + 1 :], span=body[at].span)]
+            case statement if statement.bodies:
+                break
+    return body
 
 
 def _leaves(body: Sequence[Statement]) -> bool:
