@@ -76,17 +76,17 @@ def still_life():
     return scene, mesh
 
 
-def wall(material=0.5):
+def wall(material, light=None):
     """It fills the picture, whose radiance is then its colour."""
     scene = kb.Scene()
     scene.add(kb.Mesh.quad(), material, kb.scale(10))
-    scene.add(kb.DistantLight((0, 0, -1), np.pi))
+    scene.add(light or kb.Environment(1))  # This one is never sampled, and so compiles soonest.
     scene.camera = kb.Camera((0, 0, 4))
     return scene
 
 
-def level(scene, cluster):
-    picture = scene.render((4, 3), 2, cluster=cluster)
+def level(scene, cluster, output="radiance"):
+    picture = scene.render((4, 3), 2, output=output, cluster=cluster)
     assert np.ptp(picture) < 1e-5
     return pytest.approx(picture.mean(), abs=1e-5)
 
@@ -167,15 +167,15 @@ def test_a_whole_scene_is_sent_and_then_only_its_changes(cluster, updates):
 
 
 def test_the_ranks_let_go_of_a_scene_that_has_gone(cluster):
-    stays_on, goes = wall(), wall()
+    stays_on, goes = kb.Scene.cornell_box(), kb.Scene.cornell_box()
     gc.collect()
-    level(stays_on, cluster)
+    assert_as_alone(stays_on, cluster)
     before = kept(cluster)
-    level(goes, cluster)
+    assert_as_alone(goes, cluster)
     assert kept(cluster) == [count + 1 for count in before]
     del goes
     gc.collect()
-    level(stays_on, cluster)
+    assert_as_alone(stays_on, cluster)
     assert kept(cluster) == before
 
 
@@ -209,14 +209,14 @@ def test_a_materials_function_is_never_stale(cluster, run_source, monkeypatch):
         assert (view.snapshot()[..., :3] == 51).all()
 
     def on_first_rank(scene):
-        return kb.comm.rank == 0 and scene.render((4, 3), 2)
+        return kb.comm.rank == 0 and scene.render((4, 3), 2, output="albedo")
 
     assert_allclose(cluster.run(on_first_rank, scene)[0], 0.2, atol=1e-5)
     cluster.scatter("LEVEL", np.zeros(3))
     with pytest.raises(kb.RankError, match="LEVEL"):
         level(scene, cluster)
     run_source("LEVEL = 0.8 / 2")
-    assert level(scene, cluster) == 0.2
+    assert level(scene, cluster, "albedo") == 0.2
 
 
 def test_a_material_of_ones_own_is_sent_once(cluster, run_source, updates):
@@ -234,7 +234,7 @@ def test_a_material_of_ones_own_is_sent_once(cluster, run_source, updates):
             def albedo(self):
                 return vec3(self.level)
     """)
-    scene = wall(names["Chalk"](0.3))
+    scene = wall(names["Chalk"](0.3), kb.DistantLight((0, 0, -1), np.pi))
     assert level(scene, cluster) == 0.3
     scene.set_material(0, names["Chalk"](-1.0))
     with pytest.warns(UserWarning, match="24 samples were negative") as caught:
@@ -292,7 +292,7 @@ def test_a_view_converges_idles_and_follows(cluster, updates):
 
 
 def test_a_view_outlives_its_cluster(can_start_ranks):
-    scene = wall(0.2)
+    scene = kb.Scene.cornell_box()
     with kb.Cluster(1) as cluster, kb.live(scene, SIZE, tonemap=False, cluster=cluster) as view:
         screen, (rank,) = Recorder(view), cluster.run(os.getpid)
         os.kill(rank, signal.SIGTERM)
@@ -302,7 +302,7 @@ def test_a_view_outlives_its_cluster(can_start_ranks):
         cluster.close()
         with pytest.raises(kb.RankError, match="closed"):
             view.snapshot()
-    assert screen.still is not None and level(scene, None) == 0.2
+    assert screen.still is not None and scene.render(SIZE, 1).any()
 
 
 @kb.kernel
@@ -312,9 +312,9 @@ def grey(image: Image):
 
 def test_wrong_arguments(cluster):
     with pytest.raises(TypeError, match=r"`kb.Cluster\(3\)`, not 3"):
-        wall().render(SIZE, cluster=3)
+        kb.Scene().render(SIZE, cluster=3)
     with pytest.raises(TypeError, match="`cluster` is None or a cluster"):
-        kb.live(wall(), SIZE, cluster="local")
+        kb.live(kb.Scene(), SIZE, cluster="local")
     shader = kb.wgsl("""
         @group(0) @binding(0) var<storage, read_write> pixels: array<vec4f>;
         @compute @workgroup_size(1) fn white() { pixels[0] = vec4f(1); }

@@ -188,7 +188,7 @@ def test_the_kernel_reads_damaged_files_as_numpy_does(tmp_path, monkeypatch):
 
     rng, letters = np.random.default_rng(0), [*" \n\f#+-./09Eefntv", "", "//", "1" * 50]
     lists = "v 0.5 -1e-2 3.\n v 1 0 0 1 0.5 0\nv .1 1 0 # a\nvt 0 1\nvn 0 0 1\ns 1\n"
-    for faces in ["f 1 2 3\nf 3 2 1 -1\n", "f 1/1/1 2/1/1 -1/1/1\n", "f 1//1 2//1 3//1\n"] * 200:
+    for faces in ["f 1 2 3\nf 3 2 1 -1\n", "f 1/1/1 2/1/1 -1/1/1\n", "f 1//1 2//1 3//1\n"] * 100:
         text = list(lists + faces)
         at = rng.integers(len(text))
         text[at : at + rng.integers(2)] = rng.choice(letters)

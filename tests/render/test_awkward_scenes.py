@@ -28,6 +28,7 @@ def on_cpu():
         yield
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_a_see_through_lamp_gives_that_much_less_light(backend):
     scene, slope = spot_on_a_floor()[0], 1 / math.hypot(1, 3)
     scene.add(kb.Mesh.quad(), 0, kb.translate(0, 3, 0) @ FLOOR.T, emission=8, alpha=0.25)
@@ -155,6 +156,7 @@ def test_bad_input(call, error, words):
         call(kb.Scene())
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_a_point_light_on_the_ceiling_is_not_hidden_by_it(backend):
     scene = spot_on_a_floor()[0]
     scene.add(kb.Mesh.quad(), 0, kb.translate(0, 3, 0) @ FLOOR.T @ kb.scale(5))
@@ -162,6 +164,7 @@ def test_a_point_light_on_the_ceiling_is_not_hidden_by_it(backend):
     assert_allclose(irradiance(scene, 16), 0.6, rtol=1e-3)
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_a_sphere_light_over_a_vast_slope_does_not_hide_itself(backend):
     """There, rays start far off the floor, and so reach the sphere's rim early."""
     scene, tilt = spot_on_a_floor()[0], kb.rotate(20, (1, 0, 1))
@@ -171,6 +174,7 @@ def test_a_sphere_light_over_a_vast_slope_does_not_hide_itself(backend):
 
 
 @pytest.mark.parametrize("embree", ["0", "1"])
+@pytest.mark.usefixtures("one_software_driver")
 def test_no_flat_sheet_shadows_itself_however_it_is_placed(backend, monkeypatch, embree):
     if embree == "1" and backend.backend != "cpu":
         pytest.skip("Embree serves only cpu")

@@ -36,6 +36,7 @@ def wall(material):
     return scene
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_white_balls_vanish_in_a_furnace(backend):
     materials = [
         kb.Diffuse(1),
@@ -140,6 +141,7 @@ def run_example(run_source, containing, scene, **names):
     return run_source(block)
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_the_manuals_own_material_lets_half_the_light_through(backend, run_source):
     scene = kb.Scene()
     sheet = kb.Mesh([(-9, -9, 0), (9, -9, 0), (0, 9, 0)], [(0, 1, 2)])

@@ -34,6 +34,7 @@ def blocks(picture):
     return picture.sum(axis=2).reshape(8, len(picture) // 8, 8, -1).mean(axis=(1, 3))
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_the_cornell_box_is_mitsuba_s(backend):
     scene = kb.Scene.cornell_box()
     scene.pixel_filter = "box"  # At this size a wider one would spill the lamp into other blocks.
@@ -123,13 +124,14 @@ def test_every_kind_of_light_alone_and_together(backend):
     together = spot_on_a_floor()[0]
     for add, expected in lights:
         add(together)
-        if backend.backend != "vulkan":  # Each is a compilation, which takes lavapipe long.
+        if backend.kind != "software":  # Each is a compilation, which takes those long.
             add(alone := spot_on_a_floor()[0])
             assert_allclose(irradiance(alone), np.broadcast_to(expected, 3), rtol=0.01)
     assert_allclose(irradiance(together, 1024), sum(each for _, each in lights), rtol=0.01)
 
 
 @pytest.mark.parametrize(("place", "size"), [((900, -700, 500), 1), ((0, 0, 0), 1e-6), (0, 1e6)])
+@pytest.mark.usefixtures("one_software_driver")
 def test_far_off_tiny_and_huge_scenes_do_not_shadow_themselves(backend, place, size):
     scene, where = spot_on_a_floor(np.broadcast_to(place, 3), size)
     scene.set_transform(0, where @ kb.rotate(20, (1, 0, 1)) @ FLOOR @ kb.scale(5))
@@ -169,6 +171,7 @@ def test_alpha_lets_through_both_sight_and_light(backend):
     assert_allclose(irradiance(scene, 2048), 0.75 * 0.5 * 0.8, rtol=0.03)
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_an_emitting_texture_is_seen_and_sampled(backend):
     glow = kb.Texture(np.array([[(4.0, 0, 0), (0, 0, 2.0)]]), wrap="clamp")
     scene = facing_a_quad(material=0, emission=glow)
@@ -179,6 +182,7 @@ def test_an_emitting_texture_is_seen_and_sampled(backend):
     assert_allclose(irradiance(lit), np.array([2, 0, 1]) * 4 * slope * math.atan(slope), rtol=0.02)
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_normals_and_depth(backend):
     scene = kb.Scene()
     scene.add(kb.Mesh.sphere(8), transform=kb.scale(-1, 2, 1))
@@ -235,6 +239,7 @@ def test_a_seed_gives_one_picture_however_the_launches_are_cut(backend, monkeypa
     assert_allclose(scene.render((12, 10), 20, seed=3), picture, rtol=1e-5)
 
 
+@pytest.mark.usefixtures("one_software_driver")
 def test_a_scene_follows_its_changes(backend):
     scene, mesh = kb.Scene(), kb.Mesh.quad()
     scene.camera = kb.Camera((0, 0, 1), fov=10)

@@ -24,6 +24,15 @@ def on_cpu():
         yield
 
 
+def add_specks(scene):
+    """Behind the camera, with all that the models use, so that they share a compilation."""
+    camera = scene.camera = scene.camera
+    back = np.subtract(camera.position, camera.target)
+    behind = kb.translate(camera.position + back) @ kb.scale(1e-3 * np.linalg.norm(back))
+    for material in kb.Diffuse(kb.Texture(np.eye(2))), kb.Coated(), kb.Principled():
+        scene.add(kb.Mesh.sphere(6), material, behind, emission=1)
+
+
 @needs_assets
 def test_every_public_model_is_in_view_and_lit():
     # One test, so that one process compiles what the files share.
@@ -34,6 +43,7 @@ def test_every_public_model_is_in_view_and_lit():
             scene = kb.Scene.load(path)
         said = " ".join(str(each.message) for each in caught)
         assert WARNED_OF[path.name] in said if path.name in WARNED_OF else not said, said
+        add_specks(scene)
         image = scene.render((48, 48), spp=4, max_depth=2)
         reflected = image - scene.render((48, 48), spp=4, max_depth=1)
         assert np.isfinite(image).all(), path
