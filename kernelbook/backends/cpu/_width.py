@@ -37,16 +37,19 @@ def _walks_ragged_rows(program: Program, loops: list[Loop], axis: int) -> bool:
         return False
     work = sum(map(_arithmetic, program.statements))
     divergence = Divergence(program.body, program.label, {program.inputs.thread[axis]: 1})
-    for loop in loops:
+
+    def is_ragged(loop: Loop) -> bool:
         indices = [s.at.index for s in walk(loop.body) if isinstance(s, Access)]
         gathered = [index for index in indices if divergence.stride(index) is None]
-        if (
+        return (
             loop.label in divergence.parted
             and work <= _OPERATIONS_PER_GATHER * len(gathered)
             and not _stepping(loop).isdisjoint(gathered)
-        ):
-            return True
-    return False
+        )
+
+    # Beside an even loop, a ragged one is mostly a short tail.
+    innermost = [loop for loop in loops if not any(isinstance(s, Loop) for s in walk(loop.body))]
+    return all(map(is_ragged, innermost))
 
 
 def _arithmetic(statement: Statement) -> int:
