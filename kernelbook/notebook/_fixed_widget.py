@@ -25,10 +25,11 @@ class FixedWidget(MessagingWidget):
     """One that stands alone, above a still."""
 
     still = Unicode().tag(sync=True)
-    """The key of that output."""
+    """The key of that output, and the id by which the page finds this widget's model."""
 
-    def __init__(self, **traits: Any) -> None:
-        super().__init__(**{"still": uuid.uuid4().hex} | traits)
+    def __init__(self, still: str = "", **traits: Any) -> None:
+        still = still or uuid.uuid4().hex
+        super().__init__(still=still, model_id=still, **traits)
 
     def close(self) -> None:
         if self.comm is not None:

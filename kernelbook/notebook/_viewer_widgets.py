@@ -19,6 +19,7 @@ class Canvas(MessagingWidget):
     _esm = bundled("viewer.js")
     _css = bundled("viewer.css")
     viewer = Unicode().tag(sync=True)
+    """Also the id by which the page finds this widget's model."""
     subshell = Unicode().tag(sync=True)
 
 
@@ -34,7 +35,7 @@ class Widgets:
         """The pages bypass the widgets' own messages, so their `value` may be older than this."""
         # One layout for all, as each costs a comm. The style sheet does the laying out.
         self._layout = ipywidgets.Layout()
-        self.canvas = Canvas(viewer=viewer, subshell=subshell, layout=self._layout)
+        self.canvas = Canvas(model_id=viewer, viewer=viewer, subshell=subshell, layout=self._layout)
         self._panel = ipywidgets.Box(layout=self._layout, _dom_classes=["kb-controls"])
         self.root = ipywidgets.Box(
             [self.canvas, self._panel], layout=self._layout, _dom_classes=["kb-view"]

@@ -1,6 +1,7 @@
-/** While this is in the page, it hides the output that `_static_twin.py` put under a widget. */
+import { stillHidden } from "../../extension/src/shared/still";
+import { holding } from "./dom";
+
+/** While this is in the page, it hides the widget's still. */
 export function hideStill(key: string): HTMLStyleElement {
-  const [style, still] = [document.createElement("style"), `.kb-still-${CSS.escape(key)}`];
-  style.textContent = `${still}, .jp-OutputArea-child:has(> * > ${still}) {display: none}`;
-  return style;
+  return holding("style", "", stillHidden(key));
 }

@@ -2,6 +2,7 @@
 
 import type { AnyModel } from "@anywidget/types";
 
+import { reviveIfDeaf } from "../../extension/src/shared/revival";
 import { Report } from "./profile/report";
 import { ProfileView } from "./profile/view";
 import { hideStill } from "./still";
@@ -16,11 +17,15 @@ function fetchReport(model: Model): Promise<Report> {
       resolve(new Report(header, columns));
     };
     model.on("msg:custom", receive);
-    try {
-      model.send({ type: "fetch" });
-    } catch {
-      // An exported page has the widget's state, but no kernel.
-    }
+    const ask = () => {
+      try {
+        model.send({ type: "fetch" });
+      } catch {
+        // An exported page has the widget's state, but no kernel.
+      }
+    };
+    ask();
+    void reviveIfDeaf(model, model.get("still"), ask);
   });
 }
 

@@ -211,6 +211,7 @@ def test_the_picker_follows_the_kernel_and_chooses_from_the_keyboard(lab, tmp_pa
 
 def test_the_panel_shows_the_active_notebooks_devices_and_memory(lab):
     allocate = "field = kb.zeros((512, 512))\nglobals()['<b>x</b>'] = kb.zeros(256)"
+    lab.close_notebooks()  # For a kernel that has not imported kernelbook.
     notebook = lab.notebook("import kernelbook as kb", allocate, "field.free()")
     panel = lab.page.locator(".kb-lab-panel")
     lab.command("kernelbook:show-devices")
@@ -266,6 +267,20 @@ def test_nothing_is_asked_for_what_is_hidden(lab):
     finally:
         lab.command("statusbar:toggle")
     expect(picker(lab)).to_have_text("debug")
+
+
+def test_a_still_of_the_tour_gives_way_to_the_real_output(lab):
+    notebook = lab.notebook("6 * 7")
+    notebook.script(
+        "panel.model.sharedModel.addCell({cell_type: 'markdown', source: argument});"
+        "panel.content.widgets[1].rendered = true",
+        '![42](stills/none.png "Output of the cell above")\n\nIt multiplies.',
+    )
+    still, prose = (notebook.cell(1).locator("p").nth(n) for n in (0, 1))
+    expect(still).to_be_visible()
+    notebook.run(0)
+    expect(still).to_be_hidden()
+    expect(prose).to_be_visible()
 
 
 def test_tab_completes_a_backend(lab):

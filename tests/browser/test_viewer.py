@@ -1,4 +1,4 @@
-"""The viewer in JupyterLab. Each test goes through several steps, as a kernel is slow to start."""
+"""The viewer in JupyterLab. Each test goes through several steps, as a notebook is slow to open."""
 
 import base64
 import re
@@ -147,11 +147,12 @@ def test_views_work_while_a_cell_is_busy(lab):
     # The page's messages must not pass for the end of a cell, or take its threads' output away.
     source = """
     ends = []
-    get_ipython().events.register("post_execute", lambda: ends.append(1))"""
+    get_ipython().events.register("post_execute", hook := lambda: ends.append(1))"""
     ending = """
     thread = __import__("threading").Thread(target=print, args=("cells ended:", len(ends)))
     thread.start()
-    thread.join()"""
+    thread.join()
+    get_ipython().events.unregister("post_execute", hook)"""
     with Busy(notebook, 4, source + BUSY + ending):
         moving.moves(10)
         gain = still.drag_slider("gain", 0.25)
@@ -178,6 +179,7 @@ def test_a_kernel_without_subshells(lab):
     with Busy(notebook, 2):
         viewer.moves(5)
         gain = viewer.drag_slider("gain", 0.5)
+        expect(viewer.root.locator(".kb-notice")).to_contain_text("until the running cell ends")
     notebook.wait_for_python(f"abs(view.controls['gain'] - {gain}) < 1e-6")
     viewer.moves()
     assert notebook.python("view._player.acknowledges_while_busy") is False
@@ -187,6 +189,24 @@ def test_a_kernel_without_subshells(lab):
     comes_to_rest(notebook)
     notebook.python("delattr(view._player._screen, 'show')")
     viewer.moves(5)
+
+
+def test_widgets_whose_modules_load_too_slowly_for_anywidget(lab):
+    notebook = lab.notebook(LOAD, RAMP, "%%gpu --profile\nkb.zeros(1).numpy();")
+    lab.page.evaluate("""() => {
+        const timeout = (window.realTimeout = AbortSignal.timeout);
+        AbortSignal.timeout = ms => {
+            if (ms !== 2000) return timeout.call(AbortSignal, ms);
+            return {addEventListener: (_, giveUp) => giveUp()};
+        };
+    }""")
+    try:
+        notebook.run(0, 1, 2)
+        Viewer(notebook, 1).shows(ramp(1))
+        expect(notebook.cell(2).locator(".kb-profile")).to_be_visible()
+    finally:
+        lab.page.evaluate("() => { AbortSignal.timeout = realTimeout }")
+    assert any("Failed to initialize" in error for error in lab.errors)
 
 
 def test_reloading_exporting_and_reopening(lab):
@@ -218,7 +238,7 @@ def test_reloading_exporting_and_reopening(lab):
     exported.close()
     assert np.abs(pixels - 255 * ramp(gain)).max() <= 1
 
-    lab.close_notebooks()
+    lab.close_notebooks(keep_kernel=True)
     notebook = lab.open_notebook(notebook.path)
     expect(notebook.cell(1).locator(".kb-still img")).to_be_visible()
     complaint = notebook.cell(1).get_by_text("model not found")

@@ -1,13 +1,12 @@
 /** One live view as this page knows it. Each output that shows it is a `Display`. */
 
-import type { Kernel } from "@jupyterlab/services";
-
+import { Line } from "../shared/line";
+import { StillKeeper } from "../shared/still";
 import { Controls } from "./controls";
 import { Outbox } from "./outbox";
-import type { Description, FromKernel, Model, Send, Status } from "./protocol";
+import type { Description, FromKernel, Model, Send, Status, ToKernel } from "./protocol";
 import { randomId } from "./protocol";
-import { type Picture, StillKeeper } from "./still";
-import { kernelOf, Subshell } from "./subshell";
+import { asStill, type Picture } from "./still";
 
 export interface Display {
   readonly isVisible: boolean;
@@ -20,17 +19,18 @@ export interface Display {
 }
 
 const FOLLOW_UP_MS = 4000;
+const UNPROMPTED: ToKernel["type"][] = ["hello", "present", "goodbye", "painted", "hover", "leave"];
+const HELD_UP = "This waits until the running cell ends. With ipykernel 7 or newer it need not.";
 
 export class Session {
   readonly id: string;
   private readonly page = randomId();
   private readonly displays = new Set<Display>();
   private readonly ended = new AbortController();
-  private readonly kernel: Kernel.IKernelConnection | undefined;
-  private readonly subshell: Subshell | undefined;
+  private readonly line: Line;
   private readonly outbox: Outbox;
   private readonly controls: Controls;
-  private readonly still: StillKeeper;
+  private readonly still: StillKeeper<Picture>;
   private description: Description | undefined;
   private status: Status | undefined;
   private picture: Picture | undefined;
@@ -41,16 +41,12 @@ export class Session {
   private wantsFile = false;
   private followUpTimer: number | undefined;
 
-  constructor(private readonly model: Model) {
+  constructor(model: Model) {
     this.id = model.get("viewer");
-    this.kernel = kernelOf(model);
-    this.subshell = this.kernel && new Subshell(this.kernel);
-    this.outbox = new Outbox((events) => {
-      const message = { viewer: this.id, page: this.page, events };
-      if (!this.subshell?.send(message) && !this.kernel?.isDisposed) model.send(message);
-    });
+    this.line = new Line(model, this.id, this.greet, this.close);
+    this.outbox = new Outbox((events) => this.line.send(this.addressed(events)));
     this.controls = new Controls(model, this.send);
-    this.still = new StillKeeper(model, () => this.picture);
+    this.still = new StillKeeper(model.widget_manager, this.id, () => this.picture, asStill);
 
     const { signal } = this.ended;
     model.on("msg:custom", (message: FromKernel, buffers: DataView[]) => {
@@ -58,15 +54,13 @@ export class Session {
     });
     document.addEventListener("visibilitychange", () => this.checkVisibility(), { signal });
     window.addEventListener("pagehide", () => this.send({ type: "goodbye" }), { signal });
-    window.addEventListener("pageshow", () => void this.greet(), { signal });
-    this.kernel?.connectionStatusChanged.connect(this.onConnection);
-    this.kernel?.statusChanged.connect(this.onKernelStatus);
-    this.kernel?.disposed.connect(this.close);
-    void this.greet();
+    window.addEventListener("pageshow", () => void this.line.open(), { signal });
   }
 
   readonly send: Send = (event) => {
     if (event.type === "save") this.wantsFile = true;
+    const isPrompted = event.type === "mouse" ? event.down : !UNPROMPTED.includes(event.type);
+    if (isPrompted && this.line.isHeldUp) this.notify(HELD_UP);
     this.outbox.add(event);
   };
 
@@ -95,31 +89,21 @@ export class Session {
     this.ended.abort();
     clearTimeout(this.followUpTimer);
     this.outbox.close();
-    this.kernel?.connectionStatusChanged.disconnect(this.onConnection);
-    this.kernel?.statusChanged.disconnect(this.onKernelStatus);
-    this.kernel?.disposed.disconnect(this.close);
-    this.subshell?.send({ viewer: this.id, page: this.page, events: [{ type: "goodbye" }] });
-    this.subshell?.release();
+    this.line.close(this.addressed([{ type: "goodbye" }]));
     this.still.close();
     for (const display of this.displays) display.retire();
     for (const picture of [this.picture, ...this.ready.splice(0)]) picture?.bitmap.close();
     this.picture = undefined;
   };
 
-  private async greet(): Promise<void> {
-    await this.subshell?.open(this.model.get("subshell"));
-    if (this.ended.signal.aborted) return;
+  private readonly greet = (): void => {
     this.send({ type: "hello", keepsStill: this.still.isAble });
     this.outbox.open();
+  };
+
+  private addressed(events: ToKernel[]): object {
+    return { viewer: this.id, page: this.page, events };
   }
-
-  private readonly onConnection = (_: unknown, status: Kernel.ConnectionStatus): void => {
-    if (status === "connected") void this.greet();
-  };
-
-  private readonly onKernelStatus = (_: unknown, status: Kernel.Status): void => {
-    if (["restarting", "autorestarting", "terminating", "dead"].includes(status)) this.close();
-  };
 
   private receive(message: FromKernel, [data]: DataView[]): void {
     switch (message.type) {

@@ -1,13 +1,6 @@
-/**
- * Writes the latest picture into the notebook's still when JupyterLab saves.
- *
- * Python's updates of that output cost traffic, and no longer arrive after a reload.
- */
+/** A picture as the notebook's still. */
 
-import type { ICodeCellModel } from "@jupyterlab/cells";
-import type { NotebookPanel } from "@jupyterlab/notebook";
-
-import type { Model } from "./protocol";
+import type { Bundle } from "../shared/still";
 
 /** As in `_viewer_still.py`. */
 const LARGEST_PNG = 256 * 1024;
@@ -19,56 +12,14 @@ export interface Picture {
   bitmap: ImageBitmap;
 }
 
-export class StillKeeper {
-  private readonly context: NotebookPanel["context"] | undefined;
-  private written: Picture | undefined;
-
-  constructor(
-    private readonly model: Model,
-    private readonly latest: () => Picture | undefined,
-  ) {
-    const manager = model.widget_manager as { context?: NotebookPanel["context"] } | undefined;
-    this.context = manager?.context?.saveState ? manager.context : undefined;
-    this.context?.saveState.connect(this.onSave);
-  }
-
-  get isAble(): boolean {
-    return this.context !== undefined;
-  }
-
-  close(): void {
-    this.context?.saveState.disconnect(this.onSave);
-    this.write();
-  }
-
-  private readonly onSave = (_: unknown, state: string): void => {
-    if (state === "started") this.write();
+export function asStill(picture: Picture, old: Bundle): Bundle {
+  const [mime, encoded] = encode(picture);
+  const html = [old["text/html"]].flat().join("");
+  return {
+    "text/plain": old["text/plain"] ?? "",
+    "text/html": html.replace(/src="data:[^"]*"/, `src="data:${mime};base64,${encoded}"`),
+    [mime]: encoded,
   };
-
-  private write(): void {
-    const picture = this.latest();
-    if (!picture || picture === this.written || !this.context || this.context.isDisposed) return;
-    this.written = picture;
-    for (const cell of this.context.model.cells) {
-      if (cell.type !== "code") continue;
-      const { outputs } = cell as ICodeCellModel;
-      for (let index = 0; index < outputs.length; index++) {
-        const { data, metadata } = outputs.get(index);
-        const mark = metadata.kernelbook as { still?: string } | undefined;
-        if (mark?.still !== this.model.get("viewer")) continue;
-        const [mime, encoded] = encode(picture);
-        const html = [data["text/html"] as string | string[]].flat().join("");
-        outputs.set(index, {
-          ...outputs.get(index).toJSON(),
-          data: {
-            "text/plain": data["text/plain"] as string,
-            "text/html": html.replace(/src="data:[^"]*"/, `src="data:${mime};base64,${encoded}"`),
-            [mime]: encoded,
-          },
-        });
-      }
-    }
-  }
 }
 
 function encode({ mime, bytes, bitmap }: Picture): [mime: string, base64: string] {

@@ -1,5 +1,6 @@
 /** One output that shows a live view. */
 
+import { stillHidden, stillSelector } from "../shared/still";
 import { nameControls } from "./controls";
 import { element, setText } from "./dom";
 import { Input } from "./input";
@@ -63,13 +64,12 @@ export class Viewer implements Display {
     this.toolbar.describe(description);
     this.node.classList.add("kb-live");
 
-    const still = `.kb-still-${CSS.escape(this.session.id)}`;
-    const image = document.querySelector<HTMLImageElement>(`${still} img`);
+    const image = document.querySelector<HTMLImageElement>(`${stillSelector(this.session.id)} img`);
     if (!this.hasPicture) {
       [canvas.width, canvas.height] = size;
       if (image?.naturalWidth) this.draw(image, ...size);
     }
-    setText(this.stillHider, `${still}, .jp-OutputArea-child:has(> * > ${still}) {display: none}`);
+    setText(this.stillHider, stillHidden(this.session.id));
     this.settle();
   }
 

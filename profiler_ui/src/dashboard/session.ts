@@ -1,8 +1,8 @@
 /** The dashboard as this page knows it. It asks for one update at a time, while one is in sight. */
 
-import { kernelOf, Subshell } from "../../../extension/src/viewer/subshell";
-import type { FromKernel, Model, ToKernel, Update } from "./protocol";
-import { TwinKeeper } from "./twin";
+import { Line } from "../../../extension/src/shared/line";
+import { StillKeeper } from "../../../extension/src/shared/still";
+import type { FromKernel, Model, ToKernel, Twin, Update } from "./protocol";
 
 export interface Display {
   readonly isVisible: boolean;
@@ -17,28 +17,23 @@ export class Session {
   readonly id: string;
   private readonly displays = new Set<Display>();
   private readonly ended = new AbortController();
-  private readonly kernel: ReturnType<typeof kernelOf>;
-  private readonly subshell: Subshell | undefined;
-  private readonly twin: TwinKeeper;
+  private readonly line: Line;
+  private readonly still: StillKeeper<Twin>;
+  private twin: Twin | undefined;
   private shown: [Update, DataView | undefined] | undefined;
   private isOpen = false;
   private isPaused = false;
 
-  constructor(private readonly model: Model) {
+  constructor(model: Model) {
     this.id = model.get("still");
-    this.kernel = kernelOf(model);
-    this.subshell = this.kernel && new Subshell(this.kernel);
-    this.twin = new TwinKeeper(model.widget_manager, this.id);
+    this.line = new Line(model, this.id, this.begin, this.close);
+    this.still = new StillKeeper(model.widget_manager, this.id, () => this.twin, (twin) => twin);
 
     const { signal } = this.ended;
     model.on("msg:custom", (message: FromKernel, buffers: DataView[]) => {
       if (!signal.aborted) this.receive(message, buffers);
     });
     document.addEventListener("visibilitychange", () => this.ask(), { signal });
-    this.kernel?.connectionStatusChanged.connect(this.onConnection);
-    this.kernel?.statusChanged.connect(this.onKernelStatus);
-    this.kernel?.disposed.connect(this.close);
-    void this.open();
   }
 
   add(display: Display): void {
@@ -65,9 +60,7 @@ export class Session {
   }
 
   send(request: ToKernel): void {
-    if (!this.isOpen) return;
-    const message = { viewer: this.id, ...request };
-    if (!this.subshell?.send(message) && !this.kernel?.isDisposed) this.model.send(message);
+    if (this.isOpen) this.line.send({ viewer: this.id, ...request });
   }
 
   readonly close = (): void => {
@@ -75,11 +68,8 @@ export class Session {
     this.ended.abort();
     this.isOpen = false;
     this.shown = undefined;
-    this.kernel?.connectionStatusChanged.disconnect(this.onConnection);
-    this.kernel?.statusChanged.disconnect(this.onKernelStatus);
-    this.kernel?.disposed.disconnect(this.close);
-    this.subshell?.release();
-    this.twin.close();
+    this.line.close();
+    this.still.close();
     for (const display of this.displays) display.retire();
   };
 
@@ -87,18 +77,9 @@ export class Session {
     return !this.isPaused && !document.hidden && [...this.displays].some((each) => each.isVisible);
   }
 
-  private async open(): Promise<void> {
-    await this.subshell?.open(this.model.get("subshell"));
-    this.isOpen = !this.ended.signal.aborted;
+  private readonly begin = (): void => {
+    this.isOpen = true;
     this.ask();
-  }
-
-  private readonly onConnection = (_: unknown, status: string): void => {
-    if (status === "connected") void this.open();
-  };
-
-  private readonly onKernelStatus = (_: unknown, status: string): void => {
-    if (["restarting", "autorestarting", "terminating", "dead"].includes(status)) this.close();
   };
 
   private receive(message: FromKernel, [columns]: DataView[]): void {
@@ -106,7 +87,7 @@ export class Session {
       for (const display of this.displays) display.notify(message.text);
       return;
     }
-    this.twin.latest = message.twin;
+    this.twin = message.twin;
     if (message.type !== "update") return;
     if (!this.isWatched && message.clears === this.shown?.[0].clears) return;
     this.shown = [message, columns];

@@ -104,7 +104,7 @@ function choice(device: Device, isDefault: boolean, choose: () => void): HTMLEle
   const radio = element("input", { type: "radio", name: "kernelbook-device" });
   radio.checked = isDefault;
   radio.addEventListener("change", choose);
-  const kind = aside(device.kind === "cpu" ? "" : device.kind);
+  const kind = aside([device.backend, device.name].includes(device.kind) ? "" : device.kind);
   const heading = element("span", {}, element("b", {}, device.backend), " ", kind);
   return element("label", {}, radio, heading, element("span", {}, device.name));
 }

@@ -6,18 +6,13 @@
 
 import type { Kernel, KernelMessage } from "@jupyterlab/services";
 
-import { randomId } from "./protocol";
+import { randomId } from "../viewer/protocol";
 
 const COMM_ID = "kernelbook-viewer";
 /** Long enough for the view of a re-run cell to take the subshell over. */
 const LINGER_MS = 3000;
 /** For the last message to be read, as none is answered. */
 const RELEASE_MS = 500;
-
-export function kernelOf(model: { widget_manager: unknown }): Kernel.IKernelConnection | undefined {
-  const manager = model.widget_manager as { kernel?: Kernel.IKernelConnection | null } | undefined;
-  return manager?.kernel?.connectionStatusChanged ? manager.kernel : undefined;
-}
 
 interface Shared {
   users: number;
