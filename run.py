@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import json
 import os
 import re
 import signal
@@ -29,6 +30,13 @@ RECEIPT = VENV / "kernelbook-installed.txt"
 """A fingerprint, then the extras. It is written last, so an interrupted install is repeated."""
 QUICK_START = "notebooks/01_quickstart.ipynb"
 OLDEST_PYTHON = (3, 11)
+LAB_DEFAULTS = {
+    "share/jupyter/lab/settings/overrides.json": {
+        "@jupyterlab/apputils-extension:notification": {"fetchNews": "false"}
+    },
+    "etc/jupyter/labconfig/page_config.json": {"buildCheck": False},
+}
+"""Files in .venv, against a pop-up about Jupyter's news and a warning that Node is missing."""
 
 
 def succeeds(*command: str | Path) -> bool:
@@ -132,7 +140,15 @@ def lab(arguments: list[str]) -> int:
             "`ssh -L 8888:127.0.0.1:8888 HOST`."
         )
     set_up(set())
+    for name, settings in LAB_DEFAULTS.items():
+        if not (path := VENV / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(settings))
     options = ["--ip=127.0.0.1", f"--LabApp.default_url=/lab/tree/{QUICK_START}"]
+    # Without it, each kernel warns that its messages are in plain text.
+    options.append("--MappingKernelManager.transport_encryption=auto")
+    # Its search is slow, and the list of what it did not find would bury the server's address.
+    options.append("--LanguageServerManager.autodetect=False")
     if sys.platform != "win32" and os.geteuid() == 0 and "--allow-root" not in arguments:
         options.append("--allow-root")
     return hand_over("jupyterlab", [*options, *arguments])
