@@ -1,4 +1,4 @@
-"""One server, one browser and one page for all these tests. Each test has its own kernel."""
+"""One server, one browser, one page and mostly one kernel for all these tests."""
 
 import json
 import os
@@ -39,7 +39,7 @@ def browser():
 
 @pytest.fixture(scope="package")
 def server(browser):
-    with jupyter_lab(_our_lab_extension()) as server:
+    with jupyter_lab(_our_lab_extension(), is_lean=True) as server:
         yield server
 
 
@@ -49,9 +49,10 @@ def _page(server, browser):
 
 
 @pytest.fixture
-def lab(_page):
+def lab(_page, request):
     """JupyterLab in its light theme, with no notebook open."""
+    failures = request.session.testsfailed
     yield _page
-    _page.close_notebooks()
+    _page.close_notebooks(keep_kernel=request.session.testsfailed == failures)
     _page.set_theme("light")
     _page.errors.clear()

@@ -10,9 +10,11 @@ import sys
 import tempfile
 import textwrap
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+
+from tests.notebook.reuse import START_OVER
 
 PATIENCE = int(os.environ.get("KERNELBOOK_TEST_PATIENCE", 60))
 """Seconds. It only bounds a failure, on however slow a machine."""
@@ -43,6 +45,16 @@ _LAB_SETTINGS = {
     "docmanager-extension/plugin": {"autosave": False},
     "extensionmanager-extension/plugin": {"enabled": False},
 }
+_UNUSED_EXTENSIONS = [
+    *(f"@jupyterlab/{name}-extension" for name in (
+        "cell-toolbar", "celltags", "console", "csvviewer", "debugger", "documentsearch",
+        "extensionmanager", "fileeditor", "help", "inspector", "logconsole", "lsp",
+        "mermaid", "metadataform", "pluginmanager", "running", "settingeditor", "terminal", "toc",
+        "workspaces",
+    )),
+    "@jupyterlab/apputils-extension:splash", "ipyparallel-labextension", "jupyterlab-plotly",
+]  # fmt: skip
+"""They would take a good part of each page's load, and of each cell's run."""
 
 
 def find_browser():
@@ -76,10 +88,11 @@ def _write_json(path, value):
 
 
 @contextmanager
-def jupyter_lab(extensions=None):
+def jupyter_lab(extensions=None, *, is_lean=False):
     """Starts a server that reads and writes none of the user's Jupyter files.
 
-    `extensions` maps the names of prebuilt Lab extensions to their folders.
+    `extensions` maps the names of prebuilt Lab extensions to their folders. A lean one lacks the
+    parts of JupyterLab that no test uses.
     """
     with tempfile.TemporaryDirectory(prefix="kernelbook-lab-", ignore_cleanup_errors=True) as name:
         home = Path(name)
@@ -87,6 +100,9 @@ def jupyter_lab(extensions=None):
         _write_json(home / "config/jupyter_server_config.json", _SERVER_SETTINGS)
         for plugin, settings in _LAB_SETTINGS.items():
             _write_json(home / f"settings/@jupyterlab/{plugin}.jupyterlab-settings", settings)
+        if is_lean:
+            disabled = {"disabledExtensions": dict.fromkeys(_UNUSED_EXTENSIONS, True)}
+            _write_json(home / "config/labconfig/page_config.json", disabled)
         for extension, folder in (extensions or {}).items():
             shutil.copytree(folder, home / "data/labextensions" / extension)
         token = secrets.token_hex(16)
@@ -126,8 +142,9 @@ def _port_of(process, home):
     deadline = time.monotonic() + PATIENCE
     while process.poll() is None and time.monotonic() < deadline:
         if "is running at" in (home / "server.log").read_text(errors="replace"):
-            (facts,) = (home / "runtime").glob("jpserver-*.json")
-            return json.loads(facts.read_text())["port"]
+            with suppress(ValueError):  # The file may not be written yet.
+                (facts,) = (home / "runtime").glob("jpserver-*.json")
+                return json.loads(facts.read_text())["port"]
         time.sleep(0.1)
     raise RuntimeError(f"JupyterLab did not start:\n{(home / 'server.log').read_text()}")
 
@@ -167,6 +184,39 @@ def _tidy(source):
     return textwrap.dedent(source).strip("\n")
 
 
+_CLOSE = """async ([startOver, spare]) => {
+    const { sessions } = jupyterapp.serviceManager;
+    for (const widget of [...jupyterapp.shell.widgets('main')]) {
+        if (widget.context) widget.dispose();
+    }
+    if (startOver && spare) return spare;
+    await sessions.refreshRunning();
+    const models = [...sessions.running()];
+    const kept = startOver && models.shift();
+    for (const { id } of models) await sessions.shutdown(id);
+    if (!kept) return null;
+    const kernelConnectionOptions = {handleComms: false};
+    const session = sessions.connectTo({model: kept, kernelConnectionOptions});
+    const { kernel } = session;
+    await kernel.info;
+    const { content } = await kernel.requestExecute({code: startOver, silent: true}).done;
+    if (content.status !== 'ok') throw new Error(content.evalue);
+    if (kernel.supportsSubshells) {
+        for (const subshell_id of (await kernel.requestListSubshell({}).done).content.subshell_id) {
+            await kernel.requestDeleteSubshell({subshell_id}).done;
+        }
+    }
+    session.dispose();
+    return kept;
+}"""
+_HAND_OVER = """async ([model, path]) => {
+    const { sessions } = jupyterapp.serviceManager;
+    const url = `/api/sessions/${model.id}?token=${sessions.serverSettings.token}`;
+    await fetch(url, {method: 'PATCH', body: JSON.stringify({path, name: path})});
+    await sessions.refreshRunning();
+}"""
+
+
 class Lab:
     """One page. `jupyterapp` in its scripts is the application."""
 
@@ -174,6 +224,8 @@ class Lab:
         self.server, self.page = server, page
         self.errors = []
         """The exceptions that the page's scripts did not catch."""
+        self._spare = None
+        """The session whose kernel the next notebook gets."""
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
 
     def wait_until_restored(self):
@@ -186,10 +238,13 @@ class Lab:
         self.page.evaluate(script, [name, arguments])
 
     def notebook(self, *cells, name=None):
-        """Opens a new notebook with these code cells, on a new kernel. It runs none of them."""
+        """Opens a new notebook with these code cells, on an empty kernel. It runs none of them."""
         return self.open_notebook(self.server.write_notebook(cells, name))
 
     def open_notebook(self, path):
+        if self._spare:
+            self.page.evaluate(_HAND_OVER, [self._spare, path.name])
+            self._spare = None
         self.command("docmanager:open", path=path.name)
         notebook = Notebook(self, path)
         notebook.wait_for_kernel()
@@ -203,14 +258,9 @@ class Lab:
             self.page.wait_for_selector(f'body[data-jp-theme-name="{name}"]', state="attached")
             self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
-    def close_notebooks(self):
-        """Discards them, and ends their kernels."""
-        self.page.evaluate("""async () => {
-            for (const widget of [...jupyterapp.shell.widgets('main')]) {
-                if (widget.context) widget.dispose();
-            }
-            await jupyterapp.serviceManager.sessions.shutdownAll();
-        }""")
+    def close_notebooks(self, *, keep_kernel=False):
+        """Discards them and ends their kernels, or empties one of those for the next notebook."""
+        self._spare = self.page.evaluate(_CLOSE, [keep_kernel and START_OVER, self._spare])
 
     def close(self):
         self.page.context.close()

@@ -114,7 +114,7 @@ def test_it_counts_unseen_survives_a_reload_and_leaves_its_totals_in_the_file(la
     assert saved_launches(notebook) == 12
     assert len(json.dumps(notebook.save())) < 20_000
 
-    lab.close_notebooks()
+    lab.close_notebooks(keep_kernel=True)
     cell = lab.open_notebook(notebook.path).cell(0)
     expect(cell.get_by_role("row", name=re.compile(r"^fill cpu 12 "))).to_be_visible()
 

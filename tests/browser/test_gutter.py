@@ -47,13 +47,14 @@ def expect_counts(cell, *rows):
 def test_counts_stand_beside_their_lines_until_an_edit_and_return_in_a_reopened_notebook(lab):
     notebook = lab.notebook(SHOW, HELPER, PROFILED)
     notebook.run(0, 1, 2)
-    for _ in ("as run", "reopened"):
+    for is_reopened in (False, True):
+        if is_reopened:
+            notebook.save()
+            lab.close_notebooks(keep_kernel=True)
+            notebook = lab.open_notebook(notebook.path)
         expect_counts(notebook.cell(1), ("1.23M", "    y = x + 1"), ("1", "    return y"))
         expect_counts(notebook.cell(2), ("5k", "a = 1"))
         expect_counts(notebook.cell(0))
-        notebook.save()
-        lab.close_notebooks()
-        notebook = lab.open_notebook(notebook.path)
 
     hot, cold = (notebook.cell(1).locator(".kb-lab-heat").nth(n) for n in (0, 1))
     for words in ("1,234,567 times", "4,096 bytes", "25% of lanes", "counts", "not times"):

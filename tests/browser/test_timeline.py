@@ -41,21 +41,31 @@ def expect(locator):
     return expect(locator)
 
 
-@pytest.fixture
-def page_of(browser, tmp_path):
-    """Opens a saved page, which must raise nothing and ask for nothing."""
-    page, faults = browser.new_page(viewport={"width": 1100, "height": 400}), []
-    path = tmp_path / "profile.html"
-    page.on("pageerror", faults.append)
+@pytest.fixture(scope="module")
+def _plain_page(browser, tmp_path_factory):
+    page, faults = browser.new_page(), []
+    path = tmp_path_factory.mktemp("page") / "profile.html"
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+    yield page, path, faults
+    page.close()
+
+
+@pytest.fixture
+def page_of(_plain_page):
+    """Opens a saved page, which must raise nothing and ask for nothing."""
+    page, path, faults = _plain_page
+    faults.clear()
+    page.set_viewport_size({"width": 1100, "height": 400})
+    page.emulate_media(color_scheme="light")
 
     def show(data):
         kb.Profile._of(data).save(path)
+        page.goto("about:blank")  # A reload would keep the scrolling.
         page.goto(path.as_uri())
         return Timeline(page)
 
     yield show
-    page.close()
     assert not faults
 
 
@@ -128,7 +138,7 @@ def test_reloading_exporting_and_reopening(lab):
     shows_the_still(exported)
     exported.close()
 
-    lab.close_notebooks()
+    lab.close_notebooks(keep_kernel=True)
     notebook = lab.open_notebook(notebook.path)
     shows_the_still(notebook.cell(1))
     expect(notebook.cell(1).get_by_text("model not found")).to_be_hidden()
@@ -188,6 +198,7 @@ def test_zooming_keeps_a_thin_span_in_its_place(page_of, means):
         page.keyboard.down("Control")
         for _ in range(11):
             page.mouse.wheel(0, -100)
+        page.keyboard.up("Control")
     expect(timeline.extent).to_contain_text("3.91 ms of" if means == "keys" else "4.09 ms of")
     assert np.allclose(timeline.stretches(-1), [(0.8, 0.8)], atol=0.01)
 

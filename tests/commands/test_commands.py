@@ -167,7 +167,7 @@ def test_the_doctor_survives_broken_drivers_and_names_no_user(
     assert cuda == "cuda: missing\n  why       install a driver"
     assert "SIGABRT" in vulkan and "remedy" in vulkan and "vulkaninfo" in vulkan
     assert "~/lib/driver.so is not for <user>" in metal
-    assert re.search(r"1: interpreter \(cpu\)\n +features .*f64", metal)
+    assert re.search(r"1: interpreter \(interpreter\)\n +features .*f64", metal)
     assert "the exit from Python crashed" in dx12
     assert summary == "Broken: vulkan, metal, dx12. Missing: cuda.\n"
     assert "VK_ICD_FILENAMES=~/a.json" in report
