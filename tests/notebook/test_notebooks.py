@@ -2,20 +2,24 @@
 
 import json
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from tests.conftest import NAMED_BACKENDS
+from tests.notebook.reuse import START_OVER
 from tests.portability import harvest
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
-_HARVESTING = (
-    "--IPKernelApp.exec_lines="
-    "__import__('importlib').import_module('tests.portability.harvest').install()"
-)
+_SET_UP = """
+import kernelbook.display._playback, tests.portability.harvest
+kernelbook.display._playback._STILL_SAMPLES = 8
+if tests.portability.harvest.folder():
+    tests.portability.harvest.install()
+"""
 
 CHECKS = {
     "01_quickstart": """
@@ -288,37 +292,103 @@ ERRORS = {
 }
 
 
+class Kernel:
+    """It starts with its first notebook, and again after one that failed."""
+
+    def __init__(self, environment):
+        self.environment, self._manager = environment, None
+
+    def run(self, notebook, backend):
+        from jupyter_client import AsyncKernelManager
+        from nbclient import NotebookClient
+
+        set_up = "" if self._manager else _SET_UP
+        self._manager = self._manager or AsyncKernelManager()
+        test = os.environ["PYTEST_CURRENT_TEST"]  # The harvest goes by it.
+        variables = {"KERNELBOOK_BACKEND": backend, "PYTEST_CURRENT_TEST": test}
+
+        async def begin(notebook):
+            code = f"{set_up}\n__import__('os').environ.update({variables})\n{START_OVER}"
+            reply = await client.kc.execute(code, silent=True, reply=True, timeout=600)
+            assert reply["content"]["status"] == "ok", reply
+
+        client = NotebookClient(notebook, self._manager, timeout=600, on_notebook_start=begin)
+        try:
+            if set_up:
+                client.start_new_kernel(cwd=ROOT, env=self.environment)
+            client.execute()
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            if client.kc:
+                client.kc.stop_channels()
+
+    def close(self):
+        from jupyter_core.utils import run_sync
+
+        manager, self._manager = self._manager, None
+        if manager and manager.has_kernel:
+            run_sync(manager.shutdown_kernel)()
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path_factory.mktemp("ipython"))}
+    if harvest.folder():
+        environment["KERNELBOOK_EMBREE"] = "0"  # So that rays are traced as on a GPU.
+    yield (shared := Kernel(environment))
+    shared.close()
+
+
+def cells_of(name):
+    return json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_bytes())["cells"]
+
+
+def prose_of(name):
+    return ["".join(cell["source"]) for cell in cells_of(name) if cell["cell_type"] == "markdown"]
+
+
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_it_is_saved_without_outputs(name):
-    cells = json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_bytes())["cells"]
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells_of(name))
+
+
+@pytest.mark.parametrize("number", range(1, len(NOTEBOOKS) + 1))
+def test_it_has_its_place_in_the_tour(number):
+    first, *_, last = prose = prose_of(name := NOTEBOOKS[number - 1])
+    assert int(name[:2]) == number and first.startswith(f"# {number}. ")
+    assert "**You will learn**" in first
+    following = NOTEBOOKS[number % len(NOTEBOOKS)]
+    title = prose_of(following)[0].splitlines()[0].removeprefix("# ")
+    assert f"[{title}]({following}.ipynb)" in last
+    assert number == 1 or f"({name}.ipynb)" in prose_of(NOTEBOOKS[0])[-1]
+    targets = re.findall(r"\]\(([^ )#]+)", "\n".join(prose))
+    assert [each for each in targets if not (ROOT / "notebooks" / each).is_file()] == []
+    stills = set((ROOT / "notebooks/stills").glob(f"{name[:2]}_*"))
+    assert stills == {ROOT / "notebooks" / each for each in targets if each.startswith("stills/")}
+    assert max(each.stat().st_size for each in stills) < 50_000
 
 
 @pytest.mark.large
 @pytest.mark.parametrize("name", NOTEBOOKS)
-def test_it_runs(name, backend, needs, tmp_path, request):
+def test_it_runs(name, backend, needs, kernel, request):
     needs("nbclient", "ipykernel")
     if backend.kind == "software" and name not in LIGHT and not NAMED_BACKENDS:
         pytest.skip("a software driver runs it only if KERNELBOOK_TEST_BACKENDS names that")
     if name == "16_pytorch" and (backend.backend not in ("cpu", "cuda") or not find_spec("torch")):
         pytest.skip("it needs PyTorch, and runs where that does")
+    if (name, backend.backend) == ("16_pytorch", "cpu"):
+        kernel = Kernel(kernel.environment | {"CUDA_VISIBLE_DEVICES": ""})
+        request.addfinalizer(kernel.close)
     if name == "18_heat_on_ranks":
         request.getfixturevalue("can_start_ranks")
     import nbformat
-    from nbclient import NotebookClient
 
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
     check = f"assert kb.device().backend == {backend.backend!r}{CHECKS[name]}"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
-    environment = os.environ | {"KERNELBOOK_BACKEND": backend.backend, "IPYTHONDIR": str(tmp_path)}
-    if (name, backend.backend) == ("16_pytorch", "cpu"):
-        environment["CUDA_VISIBLE_DEVICES"] = ""
-    if harvest.folder():
-        environment["KERNELBOOK_EMBREE"] = "0"  # So that rays are traced as on a GPU.
-    client = NotebookClient(
-        notebook, timeout=600, extra_arguments=[_HARVESTING] * bool(harvest.folder())
-    )
-    client.execute(cwd=ROOT, env=environment)
+    kernel.run(notebook, backend.backend)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     bundles = [output.get("data", {}) for output in outputs]
