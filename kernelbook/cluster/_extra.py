@@ -6,7 +6,9 @@ from importlib.util import find_spec
 
 from kernelbook._errors import BackendUnavailable
 
-INSTALL = 'Run `pip install ".[cluster]"` in kernelbook\'s folder.'
+INSTALL = (
+    'In kernelbook\'s folder, run `pip install ".[cluster]"` or `python run.py setup cluster`.'
+)
 
 
 def require(*packages: str) -> None:
