@@ -363,7 +363,7 @@ def test_it_has_its_place_in_the_tour(number):
     title = prose_of(following)[0].splitlines()[0].removeprefix("# ")
     assert f"[{title}]({following}.ipynb)" in last
     assert number == 1 or f"({name}.ipynb)" in prose_of(NOTEBOOKS[0])[-1]
-    targets = re.findall(r"\]\(([^ )#]+)", "\n".join(prose))
+    targets = re.findall(r"\]\(([^ )#]+)", re.sub("`.*?`", "", "\n".join(prose)))
     assert [each for each in targets if not (ROOT / "notebooks" / each).is_file()] == []
     stills = set((ROOT / "notebooks/stills").glob(f"{name[:2]}_*"))
     assert stills == {ROOT / "notebooks" / each for each in targets if each.startswith("stills/")}
