@@ -25,9 +25,9 @@ from kernelbook.ir._nodes import Const, Slot
 from kernelbook.ir._types import F32, I32, U32, U64, Scalar, Type
 
 RESULT = "return"
+"""The variable that holds a function's result; no user can name one so."""
 DISCARDED = "discard()"
 """It is in the flow of a path that has ended a fragment, and so needs no result."""
-"""The variable that holds a function's result; no user can name one so."""
 
 
 def new_variable(type_: Type, name: str, rule: str = "store") -> Variable:
