@@ -112,7 +112,7 @@ def full(
     shape: Any, fill_value: Any, dtype: Any = None, device: _Where = None, memory: str = "device"
 ) -> Array:
     """An array of one value, whose type it takes without `dtype`."""
-    if dtype is None and hasattr(type(fill_value), "ir_type"):
+    if dtype is None and hasattr(type(fill_value), "_ir_type"):
         dtype = type(fill_value)
     is_struct = definition_of(type(fill_value)) is not None
     value = as_host_array([fill_value] if is_struct else fill_value, "`fill_value`")

@@ -149,7 +149,7 @@ class CalledSource(Source):
         for control in self.controls:
             value: Any = inputs.values.get(control.name, control.default)
             if control.kind == "colour":
-                has_alpha = self._types.get(control.name) == vec4.ir_type
+                has_alpha = self._types.get(control.name) == vec4._ir_type
                 value = vec4(*value, 1) if has_alpha else vec3(*value)
             values[control.name] = value
         return values

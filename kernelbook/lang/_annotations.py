@@ -93,7 +93,7 @@ def declared_type(annotation: Any, lookup: Lookup = dict.get) -> Declared:
         if annotation in _PYTHON_TYPES:
             return _PYTHON_TYPES[annotation]
         if issubclass(annotation, Composite):
-            return annotation.ir_type
+            return annotation._ir_type
         if annotation in np.sctypeDict.values() and (scalar := scalar_of(np.dtype(annotation))):
             return scalar
     name = getattr(annotation, "__name__", None) or repr(annotation)

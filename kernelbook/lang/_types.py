@@ -29,16 +29,16 @@ def swizzle(name: str, length: int) -> list[int] | None:
 class Composite(np.ndarray):
     """A vector or matrix on the host: an argument, a constant, or a value in a plain helper."""
 
-    ir_type: ClassVar[Vector | Matrix]
+    _ir_type: ClassVar[Vector | Matrix]
 
     def __new__(cls, *parts: Any) -> Any:
-        dtype = cls.ir_type.dtype
+        dtype = cls._ir_type.dtype
         flat = np.concatenate([np.ravel(part) for part in parts or (0,)])
         if flat.size == 1:
-            diagonal = isinstance(cls.ir_type, Matrix)
+            diagonal = isinstance(cls._ir_type, Matrix)
             flat = flat * (np.eye(dtype.shape[0]) if diagonal else np.ones(dtype.shape, flat.dtype))
-        if flat.size != len(cls.ir_type.leaves):
-            count = len(cls.ir_type.leaves)
+        if flat.size != len(cls._ir_type.leaves):
+            count = len(cls._ir_type.leaves)
             raise TypeError(f"{cls.__name__}() takes 1 or {count} components, not {flat.size}")
         return flat.astype(dtype.base).reshape(dtype.shape).view(cls)
 
@@ -61,7 +61,7 @@ class Composite(np.ndarray):
             raise AttributeError(f"{type(self).__name__} has no attribute '{name}'")
         if len(picks) == 1:
             return self[picks[0]]
-        return np.asarray(self)[picks].view(_VECTORS[self.ir_type.leaves[0].type, len(picks)])
+        return np.asarray(self)[picks].view(_VECTORS[self._ir_type.leaves[0].type, len(picks)])
 
     def __setattr__(self, name: str, value: Any) -> None:
         picks = swizzle(name, len(self)) if self.ndim == 1 else None
@@ -73,7 +73,7 @@ class Composite(np.ndarray):
 
 @cache
 def composite_of(ir_type: Vector | Matrix) -> Any:
-    members = {"ir_type": ir_type, "__module__": "kernelbook", "__doc__": Composite.__doc__}
+    members = {"_ir_type": ir_type, "__module__": "kernelbook", "__doc__": Composite.__doc__}
     return type(repr(ir_type), (Composite,), members)
 
 
@@ -116,7 +116,7 @@ class ArrayAnnotation:
 class Const:
     """`n: Const[i32]` fixes an argument at compile time; each value gets its own code."""
 
-    of: Any = None
+    _of: Any = None
 
     def __class_getitem__(cls, of: Any) -> Any:
         return cls(of)

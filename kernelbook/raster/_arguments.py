@@ -129,7 +129,7 @@ def uniform_of(name: str, declared: Declared | None, given: Any, target: Framebu
             return array_of(given, None, None, device, name)
     if isinstance(declared, Scalar):
         return _number_class(declared)(numbers_of(given, declared, name)[0])
-    if isinstance(declared, Vector | Matrix) and getattr(given, "ir_type", None) != declared:
+    if isinstance(declared, Vector | Matrix) and getattr(given, "_ir_type", None) != declared:
         numbers = np.array(numbers_of(given, declared, name), declared.dtype.base)
         return numbers.reshape(declared.dtype.shape).view(composite_of(declared))
     return settled(given)
@@ -144,4 +144,4 @@ def _is_of_numbers(given: Any) -> bool:
 def _number_class(scalar: Scalar) -> Any:
     if scalar is BOOL:
         return bool
-    return type(scalar.name, (float if scalar.is_float else int,), {"ir_type": scalar})
+    return type(scalar.name, (float if scalar.is_float else int,), {"_ir_type": scalar})

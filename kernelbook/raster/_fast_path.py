@@ -219,7 +219,7 @@ def _of_the_user(dependencies: Sequence[Dependency]) -> Iterable[Dependency]:
 
 def _is_of_floats(given: Any, value: Composite) -> bool:
     """Whether it has floats, and they were given as plain numbers."""
-    if value.ir_type.dtype.base != np.float32:
+    if value._ir_type.dtype.base != np.float32:
         return False
     if type(given) is tuple:
         return _are_plain(map(type, given))

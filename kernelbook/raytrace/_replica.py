@@ -108,9 +108,9 @@ class Replica:
             self.argument = kind(*arrays)
 
     def _rows(self, count: int, *, with_spare: bool) -> Array:
-        most = self.connection.driver.limits.array_bytes // ivec4.ir_type.dtype.itemsize
+        most = self.connection.driver.limits.array_bytes // ivec4._ir_type.dtype.itemsize
         spare = min(count // 2, _MOST_SPARE_ROWS, max(most - count, 0)) * with_spare
-        return Array(self.connection, (max(count + spare, 1), 4), ivec4.ir_type)
+        return Array(self.connection, (max(count + spare, 1), 4), ivec4._ir_type)
 
     def takes(self, needs_tree: dict[Mesh, bool], count: int) -> bool:
         """New meshes go after the old. If they do not fit, it is of no more use."""

@@ -130,8 +130,8 @@ def integers_of(given: Any) -> tuple[int, ...] | None:
 
 def type_of_value(value: Any) -> Type | None:
     """The type that a number or record takes when its parameter has no annotation."""
-    if hasattr(type(value), "ir_type"):
-        return type(value).ir_type  # type: ignore[no-any-return]
+    if hasattr(type(value), "_ir_type"):
+        return type(value)._ir_type  # type: ignore[no-any-return]
     if isinstance(value, bool | int | float | np.generic) and not isinstance(value, str):
         dtype = np.asarray(0 if type(value) is int else value).dtype
         return type_of_dtype(default_dtype(dtype)) if dtype.kind in "biuf" or dtype.names else None
@@ -142,7 +142,7 @@ def numbers_of(value: Any, type_: Type, name: str) -> list[Number]:
     """The leaves of an argument that is not an array."""
     if isinstance(type_, Scalar):
         return [_number(value, type_, name)]
-    if getattr(type(value), "ir_type", None) is type_ and _is_intact(value, type_.dtype):
+    if getattr(type(value), "_ir_type", None) is type_ and _is_intact(value, type_.dtype):
         return list(value.ravel().tolist())
     if isinstance(type_, Struct):
         numbers = []

@@ -117,10 +117,10 @@ def from_python(ctx: Context, value: Any, name: str) -> Term:
     if isinstance(value, tuple) and len(value) <= _LONGEST_TUPLE:
         items = tuple(from_python(ctx, item, name) for item in value)
         return Tuple(items, names=getattr(value, "_fields", ()))
-    if isinstance(value, Composite) and value.shape == value.ir_type.dtype.shape:
+    if isinstance(value, Composite) and value.shape == value._ir_type.dtype.shape:
         ctx.dependencies.contents(value)
-        scalar = value.ir_type.leaves[0].type
-        return Data(value.ir_type, tuple(build.const(scalar, n) for n in value.ravel().tolist()))
+        scalar = value._ir_type.leaves[0].type
+        return Data(value._ir_type, tuple(build.const(scalar, n) for n in value.ravel().tolist()))
     if _annotations.definition_of(type(value)):
         declared = _annotations.struct_type(type(value), ctx.dependencies.name)
         if isinstance(declared, Struct):

@@ -83,7 +83,7 @@ def parameters_of(function: FunctionType, dependencies: Dependencies) -> list[Pa
         try:
             annotation = annotation_of(function, definition, node.arg, dependencies)
             is_const = isinstance(annotation, Const)
-            declared = _declared(annotation.of if is_const else annotation, dependencies, is_const)
+            declared = _declared(annotation._of if is_const else annotation, dependencies, is_const)
         except (TypeError, NameError, SyntaxError, AttributeError) as error:
             usual = "Use a type such as `f32`, `vec3` or `Array[f32, 2]`, or no annotation."
             fix = suggestion(getattr(error, "name", None) or "", TYPE_NAMES, usual)

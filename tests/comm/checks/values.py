@@ -155,10 +155,10 @@ def check_vectors_and_structs_keep_their_type(place):
     if place == "numpy":
         return
     for element in vec3, mat2:
-        host = sample(0, (comm.size, *element.ir_type.dtype.shape))
+        host = sample(0, (comm.size, *element._ir_type.dtype.shape))
         part = comm.scatter(None if comm.rank else kb.array(host, element))
         assert_same(part, host[comm.rank : comm.rank + 1], place)
-        assert part._layout.element == comm.allgather(part)._layout.element == element.ir_type
+        assert part._layout.element == comm.allgather(part)._layout.element == element._ir_type
     host, weights = sample(0, 5, Particle.dtype), kb.empty(5)
     particles = comm.broadcast(None if comm.rank else kb.array(host, Particle))
     assert "Particle" in repr(particles)
