@@ -12,7 +12,7 @@ Reading = tuple[int, dict[str, float]]
 _WARMING_SHARE, _STRETCHES = 0.4, 5
 _MOST = {
     "threads": (1, "threads"),
-    "open files": (1, "files"),
+    "open files": (2, "files"),  # One more in the last stretch alone makes a slope of 1.6.
     "memory maps": (50, "maps"),
     "resident memory": (20, "MB"),
     "C heap in use": (20, "MB"),

@@ -225,7 +225,7 @@ class Connection:
                 if self.is_open and not self.driver.loss and self.driver.is_idle():
                     self.driver.trim()
 
-        if self.pool.spare_bytes > keep:
+        if self.pool.needs_trimming(keep):
             try_holding(self.lock, give_back)
 
     def close(self) -> None:

@@ -9,6 +9,8 @@ from kernelbook.backends._contract import Bytes, Memory
 from kernelbook.runtime._recording import note_memory, taps
 
 KEPT_BETWEEN_CELLS = 256 << 20
+_MOST_KEPT = 256
+"""Spare blocks after a trim. However small, each costs the driver and Python some kilobytes."""
 _LEAST_CHARGE = 1 << 16
 """What a spare block counts as, so that small ones are limited in number."""
 _new = object.__new__
@@ -114,6 +116,9 @@ class Pool:
     def spare_bytes(self) -> int:
         return sum(block.memory.nbytes for block in self.blocks.copy() if block.tenant() is None)
 
+    def needs_trimming(self, keep: int) -> bool:
+        return self.spare_bytes > keep or len(self.blocks) - len(self.leases()) > _MOST_KEPT
+
     def shelf(self, nbytes: int, kind: str = "device") -> Shelf:
         return self._shelves.setdefault((nbytes, kind), Shelf(self, nbytes))
 
@@ -133,17 +138,26 @@ class Pool:
         return sorted((each for each in found if each[1]), key=lambda each: -each[0].nbytes)
 
     def trim(self, keep: int = 0) -> None:
-        """Gives back the largest spare blocks, until at most `keep` bytes of them remain."""
+        """Gives back the largest spare blocks down to `keep` bytes, and then the smallest."""
         self._drop_strays()
         shelves = [shelf for each in self._shelves.valuerefs() if (shelf := each())]
         self.room = self._most_spare - sum(len(shelf) * shelf.charge for shelf in shelves)
-        for shelf in sorted(shelves, key=lambda shelf: -shelf.charge):
-            while self._most_spare - self.room > keep:
-                try:
-                    self.blocks.discard(shelf.pop())
-                except IndexError:
-                    break
-                self.room += shelf.charge
+        shelves.sort(key=lambda shelf: shelf.charge)
+        for shelf in reversed(shelves):
+            while self._most_spare - self.room > keep and self._drop_one(shelf):
+                pass
+        count = sum(map(len, shelves))
+        for shelf in shelves:
+            while count > _MOST_KEPT and self._drop_one(shelf):
+                count -= 1
+
+    def _drop_one(self, shelf: Shelf) -> bool:
+        try:
+            self.blocks.discard(shelf.pop())
+        except IndexError:
+            return False
+        self.room += shelf.charge
+        return True
 
     def _drop_strays(self) -> None:
         """Ctrl-C can strand a block between its shelf and a lease. Only `blocks` then holds it."""

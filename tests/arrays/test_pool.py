@@ -46,6 +46,16 @@ def test_sizes_that_are_not_wanted_again_do_not_pile_up():
     assert 0 < pool.spare_bytes <= most
 
 
+def test_few_of_many_small_blocks_are_kept_between_cells():
+    device = kb.device("cpu")
+    device.reset()
+    for size in (1 << 20, *range(1, 600)):
+        kb.empty(size, u8, device)
+    device._connection.trim(_pool.KEPT_BETWEEN_CELLS)
+    sizes = [block.memory.nbytes for block in device._connection.pool.blocks]
+    assert len(sizes) == 256 and 1 << 20 in sizes
+
+
 def test_a_shortage_frees_the_pool_and_then_names_the_arrays(monkeypatch):
     device = kb.device("cpu")
     device.reset()
