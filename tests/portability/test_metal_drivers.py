@@ -1,5 +1,6 @@
 """Vulkan drivers that are broken, or that lose their device, each in a process of its own."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -18,6 +19,13 @@ def need(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"it needs {what}")
     return found
+
+
+def has_vulkan_loader():
+    try:
+        return bool(ctypes.CDLL("libvulkan.so.1"))
+    except OSError:
+        return False
 
 
 def built(path, source):
@@ -79,6 +87,8 @@ with kb.use("gl,debug"):
     ],
 )
 def test_a_broken_vulkan_gets_a_remedy_and_leaves_the_other_backends(tmp_path, fault, words):
+    if fault != "garbage loader":
+        need(has_vulkan_loader(), "the Vulkan loader")
     library = tmp_path / ("libvulkan.so.1" if fault == "garbage loader" else "driver.so")
     variables = as_only_driver(library) | {"LD_LIBRARY_PATH": str(tmp_path)}
     if fault == "crash":
