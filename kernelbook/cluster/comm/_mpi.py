@@ -161,7 +161,8 @@ class Mpi(Carrier):
         pieces = pieces_of(as_bytes(data), most)
         if call in ("scan", "exscan") and len(pieces) >= channel.size:
             return self._scan_along(call, pieces, as_bytes(into), datatype, operation)
-        requests, patience = [], data.nbytes * channel.size
+        requests: list[Any] = []
+        patience = data.nbytes * channel.size
         for first, piece in pieces:
             if len(requests) == _REDUCES_AT_ONCE:
                 channel.finish([requests.pop(0)], patience)
