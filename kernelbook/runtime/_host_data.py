@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ Host = np.ndarray[Any, Any]
 
 
 def as_host_array(data: Any, name: str) -> Host:
-    if isinstance(data, np.ma.MaskedArray):
+    # Importing `numpy.ma` takes 10 ms.
+    if "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array; choose its values with `.filled(…)`")
     if isinstance(data, list | tuple) and data and definition_of(type(data[0])):
         dtype = type(data[0]).dtype

@@ -40,8 +40,9 @@ class PythonKernel(Kernel):
         self._function = function
         self._options = options
         note_local_types(function)
-        with suppress(CompileError):
-            definition_of(function)  # Read now, before its file can change; launches complain.
+        if "__trusted__" not in function.__globals__:
+            with suppress(CompileError):
+                definition_of(function)  # Read now, before its file can change; launches complain.
 
     def _start(self, earlier: Compilations | None) -> Compilations:
         compiled = Compilations(inspect.signature(self._function, follow_wrapped=False), earlier)

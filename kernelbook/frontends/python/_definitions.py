@@ -92,8 +92,11 @@ def _functions_by_line(text: str) -> dict[int, list[_Function]]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(text)
-    functions = defaultdict(list)
-    for node in ast.walk(tree):
+    nodes: list[ast.AST] = [tree]
+    functions, has_lambdas = defaultdict(list), "lambda" in text
+    for node in nodes:
+        if has_lambdas or not isinstance(node, ast.expr):  # Most of a tree is expressions.
+            nodes += ast.iter_child_nodes(node)
         if isinstance(node, _Function):
             functions[min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))].append(
                 node
