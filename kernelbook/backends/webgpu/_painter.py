@@ -27,8 +27,8 @@ from kernelbook.ir._nodes import Buffer
 from kernelbook.ir._stages import StagePair
 
 _MOST_BIND_GROUPS = 4096
-_DRAWS_IN_A_SUBMIT = 128
-"""The device works on these while the host prepares more."""
+_DRAWS_IN_A_SUBMIT, _DRAWS_ON_CORES = 128, 255
+"""A GPU works on these while the host prepares more. llvmpipe loses more by each further pass."""
 _OVER = {"src_factor": "one", "dst_factor": "one-minus-src-alpha"}
 _SUM = {"src_factor": "one", "dst_factor": "one"}
 _BLENDS = {
@@ -162,7 +162,8 @@ class WgpuPainter(Painter):
             fixed += bytes(slot - block.size)
             (rows,) = self._ration.groups_at_once((height,), width, work.effort.statements)
             size = (instances * corners + rows * width) * work.effort.statements
-            size = max(size, self._ration.statements // _DRAWS_IN_A_SUBMIT)
+            most = _DRAWS_ON_CORES if self._faults.is_llvmpipe else _DRAWS_IN_A_SUBMIT
+            size = max(size, self._ration.statements // most)
             bands: list[Any] = [None]
             if rows < height:
                 bands = [(0, y, width, min(rows, height - y)) for y in range(0, height, rows)]
