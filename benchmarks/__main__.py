@@ -11,6 +11,7 @@ from benchmarks import (
     arrays,
     browser,
     cluster,
+    devices,
     foreign,
     live,
     machine,
@@ -24,7 +25,7 @@ from benchmarks import (
 )
 from benchmarks.compare import compare
 from benchmarks.row import Row
-from benchmarks.timing import FULL, QUICK
+from benchmarks.timing import BRIEF, FULL, QUICK
 
 BACKENDS = ("cpu", "cuda", "vulkan")
 OTHER_SUITES = {
@@ -45,6 +46,7 @@ SUITES = (*BACKENDS, *OTHER_SUITES)
 def main() -> int:
     options = _parse_arguments()
     facts = machine.describe()
+    devices.left_out.update(options.without)
     rows: list[Row] = []
     # Peers print banners, and standard output is for the table alone.
     with contextlib.redirect_stdout(sys.stderr):
@@ -78,6 +80,10 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--quick", action="store_true", help="small sizes and few rounds: a check, not a timing"
     )
+    parser.add_argument("--brief", action="store_true", help="full sizes, but shorter rounds")
+    parser.add_argument(
+        "--without", action="append", default=[], choices=BACKENDS, help="skip a backend's rows"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save every round's time")
     options = parser.parse_args()
     options.only = options.only or names
@@ -89,11 +95,13 @@ def _parse_arguments() -> argparse.Namespace:
 
 
 def _run_suite(suite: str, options: argparse.Namespace, facts: dict[str, str]) -> Iterator[Row]:
-    effort = QUICK if options.quick else FULL
+    effort = QUICK if options.quick else BRIEF if options.brief else FULL
     if suite in OTHER_SUITES:
         for name, measure in OTHER_SUITES[suite].items():
             if name in options.only:
                 yield from measure(effort)
+        return
+    if suite in devices.left_out:
         return
 
     try:

@@ -17,6 +17,7 @@ class Effort:
 
 
 FULL = Effort(warm_seconds=0.3, batch_seconds=0.05, rounds=11)
+BRIEF = Effort(warm_seconds=0.1, batch_seconds=0.02, rounds=7)
 QUICK = Effort(warm_seconds=0.03, batch_seconds=0.03, rounds=3)
 
 

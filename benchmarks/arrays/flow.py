@@ -7,7 +7,8 @@ from itertools import cycle
 import numpy as np
 
 import kernelbook as kb
-from benchmarks.live.screen import BACKENDS, device_for
+from benchmarks.devices import device_for
+from benchmarks.live.screen import BACKENDS
 from benchmarks.row import OURS, Figure, Row
 from benchmarks.timing import Effort, interleave, sustained
 from kernelbook import Array, f32, u32

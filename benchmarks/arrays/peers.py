@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import kernelbook as kb
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.machine import is_emulated
 from benchmarks.row import OURS, Row
 from benchmarks.timing import QUICK, Effort, interleave, sustained

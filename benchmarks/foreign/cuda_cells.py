@@ -8,7 +8,7 @@ import numpy as np
 import kernelbook as kb
 from benchmarks.compare import checked_sampler
 from benchmarks.contenders import CudaCpp
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.row import OURS, Row
 from benchmarks.timing import QUICK, Effort, interleave
 from benchmarks.workload import Prepared, Problem, Workload

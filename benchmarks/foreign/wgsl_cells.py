@@ -8,8 +8,8 @@ import numpy as np
 import kernelbook as kb
 from benchmarks import machine
 from benchmarks.compare import checked_sampler
+from benchmarks.devices import device_for
 from benchmarks.foreign.shaders import Case, cases
-from benchmarks.live.screen import device_for
 from benchmarks.row import OURS, Figure, Row
 from benchmarks.timing import QUICK, Effort, interleave
 from benchmarks.workload import Prepared, Problem

@@ -8,7 +8,7 @@ import numpy as np
 
 import kernelbook as kb
 from benchmarks.checks import require_close
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.row import OURS, Row
 from benchmarks.timing import Effort, interleave
 from kernelbook.frontends.wgsl._shader import read_shader

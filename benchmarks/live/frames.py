@@ -8,7 +8,8 @@ import numpy as np
 
 import kernelbook as kb
 from benchmarks.checks import require_close
-from benchmarks.live.screen import BACKENDS, EagerScreen, device_for
+from benchmarks.devices import device_for
+from benchmarks.live.screen import BACKENDS, EagerScreen
 from benchmarks.live.shader import marble, reference
 from benchmarks.machine import is_emulated
 from benchmarks.row import OURS, Figure, Row

@@ -6,20 +6,10 @@ from contextlib import contextmanager
 from time import perf_counter
 
 import kernelbook as kb
-from benchmarks.row import Row
 from kernelbook.display._screen import Picture, Status
 
 BACKENDS = ("cuda", "vulkan", "cpu")
 _PATIENCE = 60
-
-
-def device_for(row: Row, backend: str) -> kb.Device | None:
-    """A device that this machine lacks is named in the notes."""
-    try:
-        return kb.device(backend)
-    except kb.BackendUnavailable as error:
-        row.notes.append(str(error).partition("\n")[0])
-        return None
 
 
 class EagerScreen:

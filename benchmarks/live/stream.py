@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 import kernelbook as kb
+from benchmarks.devices import device_for
 from benchmarks.live.census import judge, take_census
-from benchmarks.live.screen import BACKENDS, EagerScreen, device_for
+from benchmarks.live.screen import BACKENDS, EagerScreen
 from benchmarks.live.shader import marble
 from benchmarks.row import OURS, Row
 from benchmarks.timing import QUICK, Effort

@@ -6,7 +6,8 @@ from dataclasses import replace
 from unittest import mock
 
 import kernelbook as kb
-from benchmarks.live.screen import BACKENDS, device_for
+from benchmarks.devices import device_for
+from benchmarks.live.screen import BACKENDS
 from benchmarks.profiler.subject import Subject
 from benchmarks.row import OURS, Row
 from benchmarks.timing import Effort, interleave, sustained

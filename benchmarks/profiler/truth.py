@@ -5,7 +5,8 @@ from statistics import median
 from time import perf_counter
 
 import kernelbook as kb
-from benchmarks.live.screen import BACKENDS, device_for
+from benchmarks.devices import device_for
+from benchmarks.live.screen import BACKENDS
 from benchmarks.profiler.subject import Subject
 from benchmarks.row import OURS, Figure, Row
 from benchmarks.timing import Effort, interleave

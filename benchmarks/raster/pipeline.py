@@ -12,7 +12,7 @@ import numpy as np
 
 import kernelbook as kb
 from benchmarks.contenders.wgsl import twins_device
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.row import OURS, Row
 from benchmarks.timing import Effort, interleave, sustained
 from benchmarks.workload import AbsentError

@@ -13,7 +13,7 @@ import numpy as np
 
 import kernelbook as kb
 from benchmarks.checks import WrongResultError
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.render.scenes import knot
 from benchmarks.row import OURS, Figure, Row
 from benchmarks.timing import QUICK, Effort, interleave, sustained

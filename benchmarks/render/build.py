@@ -12,7 +12,7 @@ import numpy as np
 
 import kernelbook as kb
 from benchmarks.checks import require_close
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.machine import is_emulated
 from benchmarks.render.scenes import Arrays, knot
 from benchmarks.row import OURS, Figure, Row

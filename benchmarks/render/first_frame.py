@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.checks import require_close
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.row import OURS, Row
 from benchmarks.timing import Effort
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import kernelbook as kb
 from benchmarks.checks import require_close
-from benchmarks.live.screen import device_for
+from benchmarks.devices import device_for
 from benchmarks.machine import is_emulated
 from benchmarks.render import scenes
 from benchmarks.row import OURS, Row
