@@ -76,6 +76,7 @@ class Recorder(Tap):
             self.ended = self.ended or perf_counter()
             if self in taps:
                 taps.remove(self)
+            if self in hooks:
                 hooks.remove(self)
 
     def catch_up(self, *, wait: bool) -> None:
@@ -90,13 +91,16 @@ class Recorder(Tap):
                 self._counts = {}
                 observers = [each for each in (state.scope.observer, self.observe) if each]
                 undo.enter_context(scoped(observer=functools.partial(_tell, observers)))
-            self.start()
-            undo.callback(self.stop)
             try:
+                self.start()
                 yield
+                self.stop()
             except KeyboardInterrupt:
                 interrupt_launches()
                 raise
+            finally:
+                if self in hooks or self in taps:  # An interrupt may have cut either call short.
+                    self.stop()
 
     @property
     def counts_lines(self) -> bool:
