@@ -15,6 +15,7 @@ from kernelbook.arrays._operators import Operators, apply
 from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import owner_of
 from kernelbook.lang._types import ArrayAnnotation
+from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._layout import layout_of
 from kernelbook.runtime._recording import hooks, refuse_in_graph
@@ -51,6 +52,11 @@ class Array(Operators, ArrayAnnotation):
     """
 
     __module__ = "kernelbook"
+
+    def __init__(self, *parts: Any, **options: Any) -> None:
+        if not (parts and isinstance(parts[0], Connection)):
+            raise TypeError("`Array` is a type; call `kb.array(data)` or `kb.zeros(shape)`")
+        super().__init__(*parts, **options)
 
     @classmethod
     def _holding(
@@ -220,8 +226,10 @@ class Array(Operators, ArrayAnnotation):
 
         return _into(out, cumsum(self, axis, dtype))
 
-    def argsort(self, axis: Any = -1, kind: Any = None, order: None = None, **_: Any) -> Array:
-        """It is stable, whatever `kind` is."""
+    def argsort(
+        self, axis: Any = -1, kind: Any = None, order: None = None, *, stable: Any = None
+    ) -> Array:
+        """It is stable, whatever `kind` and `stable` are."""
         from kernelbook.arrays._sort import argsort
 
         if order is not None:

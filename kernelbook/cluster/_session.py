@@ -167,7 +167,7 @@ class Session:
         scope, chosen, follows = state.scope, latest_use(), self._backend is None
         return Setting(
             scope.device.backend if follows and scope.device else None,
-            (chosen.device.backend, token_of(chosen)) if follows and chosen else None,
+            (chosen._device.backend, token_of(chosen)) if follows and chosen else None,
             scope.fast_math,
             scope.unchecked,
             scope.threads,

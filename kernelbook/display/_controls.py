@@ -16,10 +16,10 @@ _FEWEST_STEPS = 200
 
 
 class _Slider:
-    low: float
-    high: float
-    step: float | None
-    label: str | None
+    _low: float
+    _high: float
+    _step: float | None
+    _label: str | None
 
 
 class _FloatSlider(_Slider, float):
@@ -54,7 +54,7 @@ def slider(
         raise ValueError(f"`step` of a slider must be positive, not {step}")
     is_whole = all(isinstance(number, Integral) for number in given.values())
     made = _IntSlider(value) if is_whole else _FloatSlider(value)
-    made.low, made.high, made.step, made.label = low, high, step, _checked_label(label)
+    made._low, made._high, made._step, made._label = low, high, step, _checked_label(label)
     return made
 
 
@@ -74,7 +74,7 @@ def color(*value: Any, label: str | None = None) -> Any:
                 f'{parts!r} is not a colour; write one such as "#ff8800" or "teal"'
             ) from None
     made = _Colour(_colour(parts, "a colour"))
-    made.label = _checked_label(label)
+    made._label = _checked_label(label)
     return made
 
 
@@ -104,7 +104,7 @@ def _colour(parts: Any, what: str) -> tuple[float, float, float]:
 
 def is_control(value: Any) -> bool:
     """Arithmetic on a colour keeps its class, but not its label."""
-    return isinstance(value, _Slider) or (isinstance(value, _Colour) and "label" in vars(value))
+    return isinstance(value, _Slider) or (isinstance(value, _Colour) and "_label" in vars(value))
 
 
 def control_for(name: str, default: Any, declared: Any) -> Control | None:
@@ -113,13 +113,13 @@ def control_for(name: str, default: Any, declared: Any) -> Control | None:
         return Control(name, name, "bool", bool(default))
     if not is_control(default):
         return None
-    label = name if default.label is None else default.label
+    label = name if default._label is None else default._label
     if isinstance(default, _Colour):
         return Control(name, label, "colour", _colour(default, f"`{name}`"))
     is_whole = isinstance(default, int)
     if isinstance(declared, Scalar) and declared is not BOOL:
         is_whole = not declared.is_float
-    low, high, step = default.low, default.high, default.step
+    low, high, step = default._low, default._high, default._step
     if not is_whole:
         step = step or 10.0 ** math.floor(math.log10(high - low) - math.log10(_FEWEST_STEPS))
         return Control(name, label, "float", float(default), float(low), float(high), float(step))

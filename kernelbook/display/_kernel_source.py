@@ -71,7 +71,7 @@ class KernelSource(CalledSource):
 
     def _find_frame(self, types: Mapping[str, Any], request: Request) -> str:
         planes = [n for n, t in types.items() if isinstance(t, ArrayType) and t.ndim == 2]
-        images = [n for n in planes if types[n].element == Image.element._ir_type]
+        images = [n for n in planes if types[n].element == Image._element._ir_type]
         fields = [
             name
             for name in planes

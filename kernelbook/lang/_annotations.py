@@ -74,14 +74,14 @@ def definition_of(candidate: Any) -> StructDefinition | None:
 def declared_type(annotation: Any, lookup: Lookup = dict.get) -> Declared:
     """Raises TypeError if it is not a type of the kernel language."""
     if isinstance(annotation, ArrayOf):
-        element = declared_type(annotation.element, lookup)
+        element = declared_type(annotation._element, lookup)
         if isinstance(element, ArrayType | Bundle):
             raise TypeError(f"an array's elements cannot hold arrays, as {element} does")
-        if type(annotation.axes) is not int or not 1 <= annotation.axes <= MOST_AXES:
+        if type(annotation._axes) is not int or not 1 <= annotation._axes <= MOST_AXES:
             raise TypeError(
                 f"in {annotation!r} the second part is the number of axes, from 1 to {MOST_AXES}"
             )
-        return ArrayType(element, annotation.axes)
+        return ArrayType(element, annotation._axes)
     if isinstance(annotation, np.dtype):
         return type_of_dtype(annotation)
     if definition := definition_of(annotation):

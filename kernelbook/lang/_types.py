@@ -94,11 +94,12 @@ def _name(annotation: Any) -> str:
 class ArrayOf:
     """What `Array[T]` and `Array[T, n]` evaluate to. It is checked when a kernel is compiled."""
 
-    element: Any
-    axes: Any = 1
+    _element: Any
+    _axes: Any = 1
 
     def __repr__(self) -> str:
-        return f"Array[{_name(self.element)}{'' if self.axes == 1 else f', {self.axes}'}]"
+        axes = "" if self._axes == 1 else f", {self._axes}"
+        return f"Array[{_name(self._element)}{axes}]"
 
 
 class ArrayAnnotation:

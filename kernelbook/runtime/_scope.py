@@ -89,7 +89,7 @@ def default_device() -> Device:
     if state.scope.default is not None:
         return state.scope.default
     if latest := latest_use():
-        return latest.device
+        return latest._device
     chosen = os.environ.get("KERNELBOOK_BACKEND")
     try:
         return find_device(chosen or "auto")
@@ -118,7 +118,7 @@ class use:
     """Makes a device the default; or, as a `with` block, the choice of that block and thread."""
 
     def __init__(self, backend: str | Device, which: int | str | None = None) -> None:
-        self.device = device(backend, which)
+        self._device = device(backend, which)
         self._outer: list[Scope] = []
         if not _opens_a_block(sys._getframe(1)):
             _defaults.append(self)
@@ -127,14 +127,14 @@ class use:
         if self in _defaults:
             _defaults.remove(self)
         self._outer.append(state.scope)
-        state.scope = changed(device=self.device)
-        return self.device
+        state.scope = changed(device=self._device)
+        return self._device
 
     def __exit__(self, *_: object) -> None:
         state.scope = self._outer.pop()
 
     def __repr__(self) -> str:
-        return f"Using {self.device}"
+        return f"Using {self._device}"
 
 
 def _opens_a_block(caller: FrameType) -> bool:
