@@ -137,7 +137,7 @@ def _write_mp4(path: Path, clip: Clip) -> None:
         stream = container.add_stream(
             "libx264", clip.fps.limit_denominator(10_000), {"crf": "18", "preset": "fast"}
         )
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.pix_fmt = "yuv420p"
         # Without these tags, players guess the colours from the size.
         encoder = stream.codec_context
         encoder.colorspace = encoder.color_primaries = 1  # BT.709
@@ -147,7 +147,7 @@ def _write_mp4(path: Path, clip: Clip) -> None:
             # 4:2:0 has one colour for 2 × 2 pixels, so an odd side repeats its last line.
             even = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
             if number == 0:
-                stream.height, stream.width = even.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = even.shape[:2]
             picture = av.VideoFrame.from_ndarray(even, "rgb24")
             picture = picture.reformat(format="yuv420p", dst_colorspace="ITU709")
             picture.pts = number
