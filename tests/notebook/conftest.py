@@ -1,5 +1,6 @@
 """An IPython shell in this process, for tests that need no Jupyter kernel."""
 
+import atexit
 import os
 import re
 import textwrap
@@ -60,6 +61,7 @@ def shell(tmp_path, monkeypatch):
     yield shell
     kb.unload_ipython_extension(shell)
     InteractiveShell.clear_instance()
+    atexit.unregister(shell.atexit_operations)  # Each would collect all garbage as pytest ends.
     _scope._defaults.clear()
 
 
