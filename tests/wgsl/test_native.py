@@ -240,7 +240,7 @@ def test_a_loop_that_the_driver_cuts_is_an_error(device, ending):
         {MAIN} {{ let n = count(); {ending} }} // no newline""").main
     main[1](out := np.array([0, 1], np.uint32), 60_000)
     assert out[0] == 60_000
-    if device._driver.generator.cuts_loops_after is None:
+    if device._driver.generator.target.cuts_loops_after is None:
         main[1](out, 200_000)
         assert out[0] == 200_000
         return
