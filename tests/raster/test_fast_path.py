@@ -115,3 +115,17 @@ def test_points_and_a_view_that_has_to_be_copied(general):
             apart[0, 2] -= 0.5 * (points is not whole and row == 2)  # Which hides the last.
     assert_allclose(target.color.numpy()[..., 0], [[1, 1], [2, 2], [3, 3], [4, 0]])
     assert len(general) == 5
+
+
+def copied(source: kb.Image):
+    return source[0, 0]
+
+
+def test_a_framebuffer_that_is_cleared_between_the_draws_that_read_it(general):
+    target, source, screen = kb.Framebuffer((2, 2)), kb.Framebuffer((2, 2)), kb.array(SCREEN)
+    rasterizer, matrix = kb.Rasterizer(moved, copied, None, blend="add"), np.eye(4, dtype=f32)
+    for shade in range(1, 9):
+        source.clear((shade, 0, 0, 1))
+        rasterizer.draw(target, screen, matrix=matrix, source=source)
+    assert_array_equal(target.color.numpy()[..., 0], np.full((2, 2), sum(range(1, 9))))
+    assert len(general) < 8

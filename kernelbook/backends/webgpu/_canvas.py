@@ -93,8 +93,8 @@ class Canvas:
         """What the next pass starts by clearing to."""
 
     def clear(self, to: Sequence[float]) -> None:
-        if self.color.buffer_is_stale:
-            self._studio.queue.flush()  # The device can start on the last frame.
+        # The device can start on the last frame, and a draw that reads this one is not repeated.
+        self._studio.queue.flush()
         self._clear = to
         for plane in (self.color, self.depth):
             plane.buffer_is_stale, plane.texture_is_stale = True, False
