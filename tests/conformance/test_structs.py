@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import kernelbook as kb
 from kernelbook import Array, f16, f32, f64, i8, i16, i32, i64, mat2, u8, u16, vec2, vec3
-from kernelbook.lang import atomic_add, barrier, index, local, local_index, shared
+from kernelbook.lang import atomic_add, barrier, dot, index, local, local_index, shared
 from tests.conformance.launching import require, runs
 from tests.conformance.support import assert_mentions, floats, ints, ramp
 
@@ -361,6 +361,14 @@ def mirrored_length(v):
     return v.x + v.y
 
 
+def doublings(v):
+    count = 0
+    while count < 9 and dot(v, v) < 1000:
+        v *= 2
+        count += 1
+    return count
+
+
 @pytest.mark.parametrize(
     ("call", "element"),
     [
@@ -387,6 +395,7 @@ def test_a_function_may_change_an_elements_copy_for_its_result(backend):
         i = index()
         out[i] = halved(x[i])
         out[i].position.z = mirrored_length(x[i].position)
+        out[i].hits = doublings(x[i].position)
         mirrored_length(vec3(x[i].position))
 
     x, out = particles(5), np.zeros(5, Particle.dtype)
@@ -395,4 +404,6 @@ def test_a_function_may_change_an_elements_copy_for_its_result(backend):
     apply[5](x, out)
     assert_array_equal(x, before)
     assert_array_equal(out["mass"], x["mass"] / 2)
+    squares = (x["position"] ** 2).sum(axis=1)
+    assert_array_equal(out["hits"], sum(squares * 4**n < 1000 for n in range(9)))
     assert_array_equal(out["position"][:, 2], abs(x["position"][:, 0]) + x["position"][:, 1])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._terms import Data, Term, Variable
-from kernelbook.ir._nodes import Get, Set, Slot, Statement, walk
+from kernelbook.ir._nodes import Get, Loop, Set, Slot, Statement, walk
 from kernelbook.ir._types import Struct
 
 
@@ -29,6 +29,7 @@ def refuse_lost_change(
     """A function may change its copy on the way to a result, as shaders do.
 
     That shows in its reading the copy after the last change: a struct whole, as by returning it.
+    A vector or a matrix may also be read by a loop's next trip.
     """
     own, change, read = set(variable.slots), None, set[Slot]()
     for statement in walk(body):
@@ -36,7 +37,12 @@ def refuse_lost_change(
             change, read = statement, set()
         elif isinstance(statement, Get) and statement.slot in own:
             read.add(statement.slot)
-    is_used = read == own if isinstance(variable.type, Struct) else bool(read)
+    if isinstance(variable.type, Struct):
+        is_used = read == own
+    else:
+        loops = ([*walk(each.body)] for each in walk(body) if isinstance(each, Loop))
+        again = (statement for loop in loops if change in loop for statement in loop)
+        is_used = bool(read) or any(isinstance(s, Get) and s.slot in own for s in again)
     if change and (copy.result_is_unused or not is_used):
         ctx.build.span = change.span
         function, element = ctx.frame.function.__name__, copy.written
