@@ -129,3 +129,16 @@ def test_a_framebuffer_that_is_cleared_between_the_draws_that_read_it(general):
         rasterizer.draw(target, screen, matrix=matrix, source=source)
     assert_array_equal(target.color.numpy()[..., 0], np.full((2, 2), sum(range(1, 9))))
     assert len(general) < 8
+
+
+def tabled(table: Array[f32]):
+    return vec4(table[0])
+
+
+def test_a_kernel_after_a_draw_does_not_change_what_that_reads(general):
+    target, screen, table = kb.Framebuffer((256, 256)), kb.array(SCREEN), kb.zeros(1)
+    rasterizer, matrix = kb.Rasterizer(moved, tabled, None, blend="add"), np.eye(4, dtype=f32)
+    for _ in range(20):
+        rasterizer.draw(target, screen, matrix=matrix, table=table)
+        table += 1
+    assert_array_equal(target.color.numpy(), np.full((256, 256, 4), sum(range(20))))

@@ -65,6 +65,7 @@ class WgpuDriver(Driver):
             submit_blocks=is_software,
             hides_timeouts=faults.is_metal,
             stays_mapped=faults.is_vulkan,
+            overtakes_draws=faults.is_gl and faults.is_llvmpipe,
         )
         self._timer = QueryTimer(
             device,

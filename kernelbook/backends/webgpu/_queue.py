@@ -55,10 +55,14 @@ class Queue:
         submit_blocks: bool,
         hides_timeouts: bool,
         stays_mapped: bool,
+        overtakes_draws: bool,
     ) -> None:
-        """`submit_blocks`: a submit waits for the one before, beyond an interrupt's reach."""
+        """`submit_blocks`: a submit waits for the one before, beyond an interrupt's reach.
+
+        `overtakes_draws`: within one, a kernel may write what earlier fragments have yet to read.
+        """
         self._device = device
-        self._submit_blocks = submit_blocks
+        self._submit_blocks, self._overtakes_draws = submit_blocks, overtakes_draws
         self._most_work = most_work
         self.lifeline = Lifeline(device)
         self._completion = _native.Completion(device, self.lifeline, is_software=submit_blocks)
@@ -98,6 +102,8 @@ class Queue:
         return nbytes + -nbytes % max(self._alignment, 16)
 
     def dispatch(self, dispatch: _native.Dispatch | Drawing, arguments: bytes, work: int) -> None:
+        if self._overtakes_draws and self._ends_with_a_draw() and type(dispatch) is not Drawing:
+            self.flush()
         if len(self._arguments) + len(arguments) > RING_BYTES or (
             work > self._most_work and not self._holds_back
         ):
@@ -113,6 +119,9 @@ class Queue:
             self._room < 0 or (self.label is not None and len(self._batch) >= _TIMED_BATCH)
         ):
             self.flush()
+
+    def _ends_with_a_draw(self) -> bool:
+        return bool(self._batch) and type(self._batch[-1][0]) is Drawing
 
     def dispatch_alone(
         self, dispatch: _native.Dispatch | Drawing, arguments: bytes, work: int
