@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import kernelbook as kb
 from kernelbook import Array, u32
-from kernelbook.backends.webgpu import _hatch, _native
+from kernelbook.backends.webgpu import _native
 from kernelbook.foreign import _wgsl_specialisation
 from kernelbook.lang import index
 
@@ -16,28 +16,6 @@ pytestmark = pytest.mark.parametrize("backend", ["vulkan"], indirect=True)
 @kb.kernel
 def add(a: Array[u32], amount: u32):
     a[index()] += amount
-
-
-@pytest.mark.parametrize("count", [1, 7, _hatch.MOST_BYTES // 4, _hatch.MOST_BYTES // 4 + 1])
-def test_a_small_download_is_never_early_and_may_look_blank(backend, count):
-    blank = int.from_bytes(_hatch.BLANK, "little")
-    a = kb.full(count, blank - 20, u32)
-    for step in range(1, 40):
-        add[a](a, 1)
-        assert_array_equal(a.numpy(), blank - 20 + step)
-
-
-def test_an_interrupted_download_spoils_no_later_one(backend, monkeypatch):
-    def interrupt(*_, **__):
-        raise KeyboardInterrupt
-
-    a, b = kb.full(4, 1, u32), kb.full(4, 2, u32)
-    if not backend._connection.driver._queue._has_hatch:
-        pytest.skip("its downloads wait for wgpu")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(_hatch.Hatch, "fills_soon", interrupt)
-        a.numpy()
-    assert_array_equal([b.numpy(), a.numpy()], [[2] * 4, [1] * 4])
 
 
 def test_arguments_are_sent_again_only_if_the_ring_has_others(backend, monkeypatch):

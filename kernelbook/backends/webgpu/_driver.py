@@ -64,7 +64,6 @@ class WgpuDriver(Driver):
             ration.statements,
             submit_blocks=is_software,
             hides_timeouts=faults.is_metal,
-            stays_mapped=faults.is_vulkan,
             overtakes_draws=faults.is_gl and faults.is_llvmpipe,
         )
         self._timer = QueryTimer(
@@ -109,7 +108,7 @@ class WgpuDriver(Driver):
             if self._painter is not None:
                 self._painter.collect(dead)
             if dead and not self._queue.lifeline.is_lost:
-                self._queue.release_buffers()
+                self._queue.flush()
         except BaseException:
             self._garbage += dead
             raise

@@ -64,11 +64,8 @@ def group_layout(device: Any, kinds: dict[int, dict[str, Any]]) -> Any:
 
 
 def bind_group(device: Any, layout: Any, resources: Sequence[Any]) -> Any:
-    """It knows its `buffers`."""
     entries = [{"binding": n, "resource": resource} for n, resource in enumerate(resources)]
-    group = device.create_bind_group(layout=layout, entries=entries)
-    group.buffers = [each["buffer"] for each in resources if type(each) is dict]
-    return group
+    return device.create_bind_group(layout=layout, entries=entries)
 
 
 def pipeline(device: Any, layouts: list[Any], stage: dict[str, Any]) -> Any:
@@ -252,10 +249,6 @@ class Completion:
         if lib.WGPUMapAsyncStatus_Success not in self._statuses:
             self._lifeline.lose()
         return ffi.buffer(lib.wgpuBufferGetConstMappedRange(staging._internal, 0, size), size)
-
-
-let_threads_run = lib.wgpuGetVersion
-"""Any native call releases the GIL, and this one does nothing else. `sleep(0)` takes 50 µs."""
 
 
 def unmap(staging: Any) -> None:

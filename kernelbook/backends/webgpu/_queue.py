@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 import wgpu
 
 from kernelbook.backends._contract import Bytes, Readback, Step
-from kernelbook.backends.webgpu import _hatch, _native
+from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._lifeline import Lifeline
 from kernelbook.backends.webgpu._receipts import Receipts
 from kernelbook.backends.webgpu._render_pass import Drawing
@@ -54,7 +53,6 @@ class Queue:
         *,
         submit_blocks: bool,
         hides_timeouts: bool,
-        stays_mapped: bool,
         overtakes_draws: bool,
     ) -> None:
         """`submit_blocks`: a submit waits for the one before, beyond an interrupt's reach.
@@ -93,10 +91,6 @@ class Queue:
         """Stands in for the plain submit of a batch that has timed dispatches."""
         self._staging: Any = None
         self._held: list[Held] | None = None
-        self._has_hatch = stays_mapped and not hides_timeouts
-        self._hatch: _hatch.Hatch | None = None
-        self._is_reaped = True
-        """Otherwise the device is idle, but wgpu has yet to find that out."""
 
     def slot_bytes(self, nbytes: int) -> int:
         return nbytes + -nbytes % max(self._alignment, 16)
@@ -188,14 +182,7 @@ class Queue:
     def _wait(self) -> None:
         if self._busy:
             self._completion.wait()
-            self._busy, self._passes_done, self._is_reaped = False, self.submitter.passes, True
-
-    def release_buffers(self) -> None:
-        """Before some are destroyed, whose memory wgpu keeps while it takes them to be in use."""
-        self.flush()
-        if not (self._busy or self._is_reaped):
-            self._busy = True
-            self._wait()
+            self._busy, self._passes_done = False, self.submitter.passes
 
     @contextmanager
     def in_one_submit(self) -> Iterator[None]:
@@ -256,31 +243,8 @@ class Queue:
             self.submitter.submit([], None, None)
 
     def read(self, buffer: Any, host: Bytes) -> None:
-        if self._has_hatch and 0 < len(host) <= _hatch.MOST_BYTES:
-            return self._read_by_hatch(buffer, host)
         for start in range(0, len(host), _CHUNK):
             self._read_part(buffer, start, host[start : start + _CHUNK])
-
-    def _read_by_hatch(self, buffer: Any, host: Bytes) -> None:
-        # After an interrupt a copy may still be on its way, so it is kept only after a success.
-        hatch, self._hatch, size = self._hatch or self._new_hatch(), None, padded(len(host))
-        # Then a barrier holds the copy back until all earlier work is over.
-        comes_last = not self._batch or buffer in getattr(self._batch[-1][0][1], "buffers", ())
-        self.flush(partial(hatch.encode, buffer, size))
-        if comes_last and hatch.fills_soon(size, shares_cores=self._submit_blocks):
-            self.lifeline.note_idle()
-            self._is_reaped, self._busy, self._passes_done = False, False, self.submitter.passes
-        self._drain()
-        host.data[:] = hatch.memory[: len(host)]
-        self._hatch = hatch
-
-    def _new_hatch(self) -> _hatch.Hatch:
-        staging = self._device.create_buffer(size=_hatch.MOST_BYTES, usage=_READABLE)
-        self._drain()
-        self._completion.ask_to_map(staging, staging.size)
-        memory = self._completion.mapped(staging, staging.size)
-        _native.unmap(staging)
-        return _hatch.Hatch(staging, memory)
 
     def _read_part(self, buffer: Any, start: int, host: Bytes) -> None:
         # Submitting with a mapped buffer aborts the process, so it is kept only after a success.
