@@ -226,13 +226,13 @@ def test_pieces_that_are_sorted_on_several_cores_fit_together(monkeypatch, shape
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 def test_an_interrupted_sort_cannot_write_into_a_later_array(monkeypatch):
-    resume, workers = threading.Event(), []
+    resume, written = threading.Event(), threading.Event()
 
     def slow(rows, cores):
-        workers.append(threading.current_thread())
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         resume.wait(60)
         rows[...] = 1
+        written.set()
 
     monkeypatch.setattr(_sort_host, "_BRIEF", 10)
     monkeypatch.setattr(_sort_host, "_sort_in_place", slow)
@@ -242,5 +242,5 @@ def test_an_interrupted_sort_cannot_write_into_a_later_array(monkeypatch):
             pytest.fail("the interrupt did not end the sort")
         later = [kb.zeros(1234) for _ in range(4)]
         resume.set()
-        workers[0].join()
+        assert written.wait(60)
         assert not np.any([each.numpy() for each in later])

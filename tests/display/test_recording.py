@@ -224,7 +224,8 @@ import numpy as np
 from kernelbook.display._recording import record
 assert not {"tqdm", "av", "PIL"} & set(sys.modules)
 record(sys.argv[1], 1, 12, lambda time: np.zeros((4, 4, 4), np.uint8))
-assert threading.active_count() == 1 and "ipywidgets" not in sys.modules
+assert {each.name for each in threading.enumerate()} <= {"MainThread", "kernelbook compiler"}
+assert "ipywidgets" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "a.gif"], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")

@@ -10,6 +10,8 @@ import threading
 import numpy as np
 import pytest
 
+from kernelbook.backends._waiting import interruptibly
+
 WIDGET = "application/vnd.jupyter.widget-view+json"
 SOURCE = """
 def ramp(gain=kb.slider(0.5, 0, 1), steps=kb.slider(2, 1, 5), tint=kb.color("teal"), lit=True,
@@ -205,6 +207,7 @@ def test_a_hundred_reruns_leave_nothing(cell, shell):
         gc.collect()
         return {each for each in gc.get_objects() if issubclass(type(each), Canvas)}
 
+    interruptibly(int)  # Starts the compilers' thread, which lasts.
     before, threads, of_other_tests = census(), threading.active_count(), canvases()
     for _ in range(100):
         assert shell.run_cell(SOURCE, cell_id="the same").success
