@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from kernelbook._errors import KernelError
 from kernelbook.backends._contract import DeviceLost, DeviceTaken, Driver, Memory
+from kernelbook.backends._host import return_freed_memory
 from kernelbook.runtime._allocation import most_spare
 from kernelbook.runtime._locking import try_holding
 from kernelbook.runtime._pool import Pool
@@ -224,6 +225,7 @@ class Connection:
             with suppress(KernelError):
                 if self.is_open and not self.driver.loss and self.driver.is_idle():
                     self.driver.trim()
+            return_freed_memory()
 
         if self.pool.needs_trimming(keep):
             try_holding(self.lock, give_back)

@@ -11,6 +11,8 @@ from kernelbook.runtime._recording import note_memory, taps
 KEPT_BETWEEN_CELLS = 256 << 20
 _MOST_KEPT = 256
 """Spare blocks after a trim. However small, each costs the driver and Python some kilobytes."""
+_KEPT_OF_TOO_MANY = 16
+"""So many sizes seldom come again, and those left of them would pin pages all over the heap."""
 _LEAST_CHARGE = 1 << 16
 """What a spare block counts as, so that small ones are limited in number."""
 _new = object.__new__
@@ -147,8 +149,9 @@ class Pool:
             while self._most_spare - self.room > keep and self._drop_one(shelf):
                 pass
         count = sum(map(len, shelves))
+        most = _KEPT_OF_TOO_MANY if count > _MOST_KEPT else count
         for shelf in shelves:
-            while count > _MOST_KEPT and self._drop_one(shelf):
+            while count > most and self._drop_one(shelf):
                 count -= 1
 
     def _drop_one(self, shelf: Shelf) -> bool:

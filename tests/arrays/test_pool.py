@@ -53,7 +53,16 @@ def test_few_of_many_small_blocks_are_kept_between_cells():
         kb.empty(size, u8, device)
     device._connection.trim(_pool.KEPT_BETWEEN_CELLS)
     sizes = [block.memory.nbytes for block in device._connection.pool.blocks]
-    assert len(sizes) == 256 and 1 << 20 in sizes
+    assert len(sizes) == 16 and 1 << 20 in sizes
+
+
+def test_a_moderate_number_of_blocks_all_stay_between_cells():
+    device = kb.device("cpu")
+    device.reset()
+    for size in range(1, 201):
+        kb.empty(size, u8, device)
+    device._connection.pool.trim(_pool.KEPT_BETWEEN_CELLS)
+    assert len(device._connection.pool.blocks) == 200
 
 
 def test_a_shortage_frees_the_pool_and_then_names_the_arrays(monkeypatch):
