@@ -162,11 +162,16 @@ def can_open_page(row: Row) -> bool:
 
 @contextmanager
 def new_page() -> Iterator[Page]:
-    """Its kernel listens on the loopback interface, and starts with an empty compile cache."""
+    """Its kernel listens on the loopback interface, and starts with empty compile caches.
+
+    Mesa's is one: with the last run's shaders in it, its compiler would first be paged in whenever
+    one happened to be missing, which looks like growth.
+    """
     from jupyter_client.manager import KernelManager
 
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"IPYTHONDIR": folder, "KERNELBOOK_CACHE_DIR": folder}
+        places = "IPYTHONDIR", "KERNELBOOK_CACHE_DIR", "MESA_SHADER_CACHE_DIR"
+        environment = os.environ | dict.fromkeys(places, folder)
         manager = KernelManager(ip="127.0.0.1")
         manager.start_kernel(cwd=Path(__file__).parents[2], env=environment, stdout=sys.stderr)
         client = manager.client()
