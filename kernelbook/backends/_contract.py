@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kernelbook._errors import KernelError, Unsupported
+from kernelbook.backends._dlpack_devices import CUDA
 from kernelbook.backends._streams import Streams
 from kernelbook.backends._timing import Timer
 from kernelbook.ir._lowering import Target
@@ -374,3 +375,8 @@ class Adapter:
     """Its software and version, for a report of a bug."""
     dlpack: tuple[int, int] | None = None
     """DLPack's kind and number for it, if other libraries can use its memory."""
+
+    @property
+    def has_cuda_memory(self) -> bool:
+        """So NVIDIA's libraries and programs can use it."""
+        return self.dlpack is not None and self.dlpack[0] == CUDA

@@ -38,7 +38,7 @@ def has_main(text: str, source: Source) -> bool:
 
 def run_program(text: str, source: Source, options: Any = ()) -> None:
     """In the current folder, with its output on `sys.stdout` and `sys.stderr` as it comes."""
-    if (chosen := state.scope.device) is not None and chosen.backend != "cuda":
+    if (chosen := state.scope.device) is not None and not chosen._adapter.has_cuda_memory:
         raise Unsupported(f"a CUDA program cannot run on {chosen}; leave the backend out")
     with _folder() as folder:
         program = folder / ("program.exe" if sys.platform == "win32" else "program")

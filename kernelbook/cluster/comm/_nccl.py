@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from kernelbook._errors import Unsupported
-from kernelbook.backends import _dlpack_devices as places
 from kernelbook.cluster.comm import _nccl_library as nccl
 from kernelbook.cluster.comm._arguments import has_pieces
 from kernelbook.cluster.comm._buffers import DeviceBytes, DirectLanding, Landing, device_bytes
@@ -30,10 +29,6 @@ _Step = tuple[Any, ...]
 _ON_BOOLEANS = {"and": "min", "prod": "min", "or": "max"}
 _LEAST_SETUP_BYTES = 1 << 29
 """Connecting ranks may take as long as a transfer of this size is allowed."""
-
-
-def _is_cuda(device: Device) -> bool:
-    return (device._adapter.dlpack or places.HOST)[0] == places.CUDA
 
 
 def _identity(device: Device) -> str:
@@ -73,7 +68,7 @@ class Nccl(Carrier):
         value, form = described(given)
         if form.kind != DEVICE:
             raise self.refuse("calls on host arrays or numbers, only on a `kb.array` on cuda")
-        if not _is_cuda(value.device):
+        if not value.device._adapter.has_cuda_memory:
             raise self.refuse(f"calls on arrays on {value.device}, only on cuda")
         if self._device not in (None, value.device):
             raise ValueError(
@@ -96,7 +91,7 @@ class Nccl(Carrier):
         with Call(channel, "the start of NCCL") as call:
             first = given[0] if has_pieces(given) else given
             device = current_device() if given is None else self.describe(first)[0].device
-            if not _is_cuda(device):
+            if not device._adapter.has_cuda_memory:
                 raise self.refuse(f"calls on {device}, this rank's device, only on cuda")
             library = nccl.load()
             ranks = [each.extra for each in call.agree(extra=(_identity(device), this_machine()))]
