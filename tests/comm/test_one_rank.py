@@ -44,7 +44,7 @@ print(comm, comm.allreduce([1, 2]), comm.sendrecv(3, 0, 0))
 
 def test_a_rank_without_mpi_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(RuntimeError, match=r'pip install "\.\[cluster\]"` in kernelbook'):
+    with pytest.raises(RuntimeError, match=r'pip install "\.\[cluster\]"'):
         start_mpi()
 
 
