@@ -15,14 +15,14 @@ from kernelbook._errors import BackendUnavailable
 from kernelbook.commands._doctor import doctor
 from kernelbook.commands._selftest import selftest
 from kernelbook.commands.cases._all import CASES
-from kernelbook.runtime._discovery import backend_name
+from kernelbook.runtime._discovery import backend_names
 
 _LONGEST_TIMEOUT = 86_400
 
 
 def _backends(text: str) -> list[str]:
     try:
-        return list(dict.fromkeys(backend_name(part, "auto") for part in text.split(",")))
+        return list(dict.fromkeys(backend_names(text)))
     except BackendUnavailable as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 

@@ -32,7 +32,7 @@ def default() -> dict[str, Any]:
 
 def _needs_a_search(backends: str) -> bool:
     try:
-        names = [discovery.backend_name(part, "auto") for part in backends.split(",")]
+        names = discovery.backend_names(backends)
     except BackendUnavailable:
         return False
     for name in names:

@@ -6,7 +6,6 @@ Colours are JupyterLab's variables or translucent greys, so that they suit any t
 from __future__ import annotations
 
 import base64
-import re
 from collections.abc import Callable, Collection, Sequence
 from html import escape
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 from IPython import display
 
 from kernelbook.display._show import Still
+from kernelbook.profiler._finding import marked_up
 
 _SMALLEST_SIDE = 256
 _TOKEN_COLOURS = {
@@ -34,10 +34,6 @@ show_object: Any = display.display
 
 def _publish(bundle: dict[str, str]) -> None:
     show_object(bundle, raw=True)
-
-
-def marked_up(text: str) -> str:
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 def text_table(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from kernelbook.notebook._output import NO_FORMULAS, marked_up, text_table
+from kernelbook.notebook._output import NO_FORMULAS, text_table
 from kernelbook.notebook._profile_picture import clipped, timeline_svg
-from kernelbook.profiler._finding import time_text
+from kernelbook.profiler._finding import marked_up, time_text
 from kernelbook.profiler._report import ABOUT_COUNTS, HEADINGS, RANK_HEADINGS, TEXT_COLUMNS, Report
 from kernelbook.profiler._spans import colour_of, readable
 

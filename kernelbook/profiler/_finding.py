@@ -44,7 +44,7 @@ class AdviceList(list[Advice]):
     def _repr_html_(self) -> str:
         items = "".join(
             f'<li style="margin-bottom: 0.7em"><b>{html.escape(_heading(each))}</b><br>'
-            f"{_marked_up(each.finding)}<br><i>Fix:</i> {_marked_up(each.fix)}</li>"
+            f"{marked_up(each.finding)}<br><i>Fix:</i> {marked_up(each.fix)}</li>"
             for each in self
         )
         body = f"<ol>{items}</ol>" if self else _NOTHING
@@ -57,7 +57,7 @@ def _heading(advice: Advice) -> str:
     return f"Could save up to {time_text(advice.cost_us)}" + f" at {place}" * bool(place)
 
 
-def _marked_up(text: str) -> str:
+def marked_up(text: str) -> str:
     return re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text))
 
 
