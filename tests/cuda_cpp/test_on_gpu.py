@@ -1,5 +1,6 @@
 """CUDA C++ kernels on a real GPU. Whatever would break the GPU happens in a child process."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -308,6 +309,8 @@ def in_a_child(tmp_path, script):
 
 def test_a_faulting_kernel_is_named_among_pending_launches(backend, tmp_path):
     only_on_cuda(backend)
+    if not os.environ.get("KERNELBOOK_TEST_GPU_FAULTS"):
+        pytest.skip("a fault can break every program's draws; set KERNELBOOK_TEST_GPU_FAULTS=1")
     done, lines = in_a_child(
         tmp_path,
         """

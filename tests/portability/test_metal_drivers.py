@@ -43,7 +43,7 @@ def as_only_driver(library):
 
 def output_of(folder, script, variables):
     (folder / "script.py").write_text(PRELUDE + textwrap.dedent(script))
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])} | variables
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
     done = subprocess.run(
         [sys.executable, folder / "script.py"],
         env=environment,
