@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from kernelbook.lang._builtins import cos, log, sqrt
 from kernelbook.lang._struct import struct
 from kernelbook.lang._types import f32, u32
@@ -15,18 +17,21 @@ _KEY_PARITY = 0x1BD11BDA
 
 def _mixed(a: Any, b: Any, rotations: Any) -> Any:
     for bits in rotations:
-        a += b
+        a = np.add(a, b)
         b = ((b << bits) | (b >> (32 - bits))) ^ a
     return a, b
 
 
 def _threefry(key0: Any, key1: Any, counter: Any) -> Any:
-    """Threefry-2x32 with 13 rounds. It needs no wide product, which WGSL lacks."""
+    """Threefry-2x32 with 13 rounds. It needs no wide product, which WGSL lacks.
+
+    On the host, `np.add` wraps in silence where `+` would warn.
+    """
     key2 = key0 ^ key1 ^ _KEY_PARITY
-    a, b = _mixed(counter + key0, key1, _ROTATIONS[0])
-    a, b = _mixed(a + key1, b + key2 + 1, _ROTATIONS[1])
-    a, b = _mixed(a + key2, b + key0 + 2, _ROTATIONS[0])
-    return _mixed(a + key0, b + key1 + 3, _ROTATIONS[1][:1])
+    a, b = _mixed(np.add(counter, key0), key1, _ROTATIONS[0])
+    a, b = _mixed(np.add(a, key1), np.add(b, np.add(key2, 1)), _ROTATIONS[1])
+    a, b = _mixed(np.add(a, key2), np.add(b, np.add(key0, 2)), _ROTATIONS[0])
+    return _mixed(np.add(a, key0), np.add(b, np.add(key1, 3)), _ROTATIONS[1][:1])
 
 
 @struct
@@ -41,8 +46,8 @@ class Rng:
     counter: u32
 
     def _draw(self) -> Any:
-        words = _threefry(self.seed, self.stream, self.counter)
-        self.counter += 1
+        words = _threefry(u32(self.seed), u32(self.stream), u32(self.counter))
+        self.counter = np.add(u32(self.counter), 1)
         return words
 
     def bits(self) -> u32:

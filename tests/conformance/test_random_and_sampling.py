@@ -63,6 +63,15 @@ def test_the_stream_is_threefry(backend, seed):
         assert_allclose(reals[:, 2], 1 + 2 * normal, atol=5e-3)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", [0, U32_MAX, u32(U32_MAX - 1), i32(-5)])
+def test_the_host_draws_the_same_stream_without_warnings(seed):
+    rng = Rng(seed, U32_MAX, U32_MAX)
+    assert [rng.bits(), rng.bits()] == list(threefry(seed, U32_MAX, [U32_MAX, 0])[0])
+    assert rng.uniform() == (threefry(seed, U32_MAX, 1)[0] >> 8) / 2**24
+    assert abs(rng.normal()) < 7
+
+
 def test_generators_kept_in_an_array_carry_on(backend):
     @kb.kernel
     def advance(states: Array[Rng], out: Array[u32]):

@@ -7,8 +7,9 @@ import ast
 from kernelbook.frontends.python._construction import items_of, type_named
 from kernelbook.frontends.python._context import Context
 from kernelbook.frontends.python._expressions import SYMBOLS, evaluate, locate
+from kernelbook.frontends.python._lost_changes import note_change
 from kernelbook.frontends.python._memory import load, row_elements, store
-from kernelbook.frontends.python._overloading import operate_in_place
+from kernelbook.frontends.python._overloading import operate, operate_in_place
 from kernelbook.frontends.python._terms import (
     Array,
     Element,
@@ -21,7 +22,7 @@ from kernelbook.frontends.python._terms import (
 )
 from kernelbook.frontends.python._unsupported import refuse
 from kernelbook.frontends.python._variables import assign, declare_variable
-from kernelbook.ir._types import Scalar, Vector
+from kernelbook.ir._types import Repeated, Vector
 from kernelbook.lang._types import TYPE_NAMES
 
 
@@ -45,7 +46,13 @@ def _store(ctx: Context, target: ast.expr, found: Term, term: Term) -> None:
         for element, item in zip(elements, items, strict=True):
             _store(ctx, target, element, item)
     else:
-        store(ctx, _place(ctx, target, found), term, _named(target))
+        _change(ctx, target, found, term)
+
+
+def _change(ctx: Context, target: ast.expr, found: Term, term: Term) -> None:
+    start = len(ctx.build.body)
+    store(ctx, _place(ctx, target, found), term, _named(target))
+    note_change(ctx, ctx.build.body[start:])
 
 
 def unpack(ctx: Context, term: Term, count: int) -> list[Term]:
@@ -83,17 +90,18 @@ def _place(ctx: Context, target: ast.expr, found: Term) -> Place:
 
 
 def update(ctx: Context, node: ast.AugAssign) -> None:
-    """`x += y`. Like NumPy's arrays, vectors and matrices change in place."""
+    """`x += y`. Vectors and matrices change in place, and a struct if it has `__iadd__`."""
     found = locate(ctx, node.target)
     if isinstance(found, Array | Row):
         _place(ctx, node.target, found)
-    old = load(ctx, found)
-    result = operate_in_place(ctx, SYMBOLS[type(node.op)], found, old, evaluate(ctx, node.value))
-    in_place = isinstance(found, Place) and not isinstance(found.type, Scalar)
+    symbol, old, right = SYMBOLS[type(node.op)], load(ctx, found), evaluate(ctx, node.value)
+    own = operate_in_place(ctx, symbol, found, right)
+    result = own or operate(ctx, symbol, old, right)
+    in_place = isinstance(found, Place) and (own or isinstance(found.type, Repeated))
     if isinstance(node.target, ast.Name) and not in_place:
         assign(ctx, node.target.id, result)
     else:
-        store(ctx, _place(ctx, node.target, found), result, _named(node.target))
+        _change(ctx, node.target, found, result)
 
 
 def declare(ctx: Context, node: ast.AnnAssign) -> None:

@@ -17,7 +17,18 @@ from kernelbook.frontends.python._dependencies import Dependencies
 from kernelbook.frontends.python._lines import traced_lines
 from kernelbook.frontends.python._terms import Array, Term
 from kernelbook.ir._builder import Builder
-from kernelbook.ir._nodes import Check, Const, Label, Mark, Number, Site, Slot, Statement, Value
+from kernelbook.ir._nodes import (
+    Check,
+    Const,
+    Label,
+    Mark,
+    Number,
+    Set,
+    Site,
+    Slot,
+    Statement,
+    Value,
+)
 from kernelbook.ir._program import Inputs
 from kernelbook.ir._source import Span
 from kernelbook.ir._types import Scalar
@@ -37,6 +48,25 @@ class LoopTargets:
     next: Label
     breaks: list[Flow] = field(default_factory=list)
     continues: list[Flow] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a copy was made of."""
+
+    written: ast.expr | str
+    is_assignable: bool = False
+    allows_no_change: bool = False
+
+
+@dataclass
+class Watch:
+    """A variable that holds a copy, and the assignments that have changed it in place."""
+
+    origin: Origin
+    slots: set[Slot | Value]
+    is_struct: bool
+    changes: list[list[Set]] = field(default_factory=list)
 
 
 @dataclass
@@ -60,6 +90,13 @@ class Frame:
     returns: list[Flow] = field(default_factory=list)
     result: Term | None = None
     """Set by a `return` that every path reaches."""
+    result_is_unused: bool = False
+    watched: dict[str, Watch] = field(default_factory=dict)
+
+    def drops(self, node: ast.AST | None) -> bool:
+        """Whether nothing takes the value of this expression."""
+        is_result = node in self.definition.returned
+        return node in self.definition.unused or (is_result and self.result_is_unused)
 
     @property
     def is_library(self) -> bool:
@@ -118,6 +155,9 @@ class Context:
         self.lines: dict[Definition, dict[ast.AST, Span]] | None = None
         """If lines are to be counted, those of each of the user's functions."""
         self.scratch: dict[Hashable, Array] = {}
+        self.read_whole: set[Value] = set()
+        """The values that were read from a variable as a whole struct."""
+        self.node: ast.AST | None = None
         self.calls = 0
         self.visits = 0
         self._depth = 0
@@ -147,8 +187,8 @@ class Context:
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
         """Errors and statements made inside belong to `node`, or to the call of a built-in."""
-        build, outer = self.build, self.build.span
-        build.span = self.span_of(node)
+        build, outer = self.build, (self.build.span, self.node)
+        build.span, self.node = self.span_of(node), node
         self.visits += 1
         self._depth += 1
         if max(build.count, self.visits // 4) > MOST_OPERATIONS or self.calls > MOST_CALLS:
@@ -161,7 +201,7 @@ class Context:
             self.too_deep()
         yield
         self._depth -= 1
-        build.span = outer
+        build.span, self.node = outer
 
     def too_deep(self) -> NoReturn:
         self.fail(

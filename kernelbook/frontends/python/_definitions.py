@@ -9,6 +9,7 @@ import os
 import time
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -34,7 +35,8 @@ class Definition:
     updated: frozenset[str]
     """The names that `x += …` changes."""
     unused: frozenset[ast.expr]
-    """The expressions that are statements."""
+    """The expressions whose values are dropped."""
+    returned: frozenset[ast.expr]
 
     def span(self, node: ast.AST) -> Span:
         line = getattr(node, "lineno", self.node.lineno)
@@ -83,8 +85,20 @@ def _find(function: FunctionType) -> Definition:
     bindings = Counter(name.id for name in stored if name not in targets)
     bindings.update(n.name for n in nodes if isinstance(n, ast.MatchAs) and n.name)
     updated = frozenset(name.id for name in stored if name in targets)
-    unused = frozenset(inner.value for inner in nodes if isinstance(inner, ast.Expr))
-    return Definition(code, node, body, source, bindings, updated, unused)
+    unused = _outcomes(n.value for n in nodes if isinstance(n, ast.Expr))
+    returned = _outcomes(n.value for n in nodes if isinstance(n, ast.Return) and n.value)
+    return Definition(code, node, body, source, bindings, updated, unused, returned)
+
+
+def _outcomes(expressions: Iterable[ast.expr]) -> frozenset[ast.expr]:
+    """These, and the parts of them that may give their values."""
+    found = list(expressions)
+    for node in found:
+        if isinstance(node, ast.IfExp):
+            found += node.body, node.orelse
+        elif isinstance(node, ast.BoolOp):
+            found.append(node.values[-1])
+    return frozenset(found)
 
 
 @lru_cache(maxsize=32)

@@ -9,8 +9,8 @@ from typing import Any
 
 from kernelbook.frontends.python._calls import attribute, call
 from kernelbook.frontends.python._construction import items_of
-from kernelbook.frontends.python._context import Context
-from kernelbook.frontends.python._lost_changes import Copy
+from kernelbook.frontends.python._context import Context, Origin
+from kernelbook.frontends.python._lost_changes import as_copy, roots
 from kernelbook.frontends.python._memory import FromTheEnd, load, store, subscript
 from kernelbook.frontends.python._names import from_python, look_up
 from kernelbook.frontends.python._nested import nested_function
@@ -34,7 +34,7 @@ from kernelbook.frontends.python._unsupported import refuse
 from kernelbook.frontends.python._variables import new_variable
 from kernelbook.ir._nodes import Const, Get, If, Let, Statement, Value
 from kernelbook.ir._ops import ELEMENTARY
-from kernelbook.ir._types import BOOL, Scalar
+from kernelbook.ir._types import BOOL, Scalar, Vector
 
 SYMBOLS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
@@ -89,7 +89,7 @@ def _locate(ctx: Context, node: ast.expr) -> Term:
         case ast.Tuple(items):
             return Tuple(tuple(_spread(ctx, items, evaluate)))
         case ast.Attribute(whole, name):
-            return attribute(ctx, locate(ctx, whole), name)
+            return attribute(ctx, _object(ctx, whole), name)
         case ast.Subscript():
             return _subscript(ctx, node)
         case ast.Call():
@@ -210,7 +210,9 @@ def _spread(
     terms: list[Term] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
-            terms += items_of(ctx, evaluate(ctx, node.value), "`*`")
+            items = items_of(ctx, evaluate(ctx, node.value), "`*`")
+            origin = Origin(f"an item of `{ast.unparse(node.value)}`", allows_no_change=True)
+            terms += [as_copy(ctx, item, origin) for item in items] if roots(node.value) else items
         else:
             terms.append(read(ctx, node))
     return terms
@@ -253,10 +255,10 @@ def _call(ctx: Context, node: ast.Call) -> Term:
     if isinstance(node.func, ast.Name):
         with ctx.at(node.func):
             callee = look_up(ctx, node.func.id, called=True)
+            callee = as_copy(ctx, callee, Origin(node.func))
     else:
-        callee = locate(ctx, node.func)
-    argument = partial(_argument, result_is_unused=node in ctx.frame.definition.unused)
-    args = _spread(ctx, node.args, argument)
+        callee = _object(ctx, node.func)
+    args = _spread(ctx, node.args, _argument)
     if (
         isinstance(callee, Static)
         and id(callee.value) in ATOMICS
@@ -267,26 +269,38 @@ def _call(ctx: Context, node: ast.Call) -> Term:
     for keyword in node.keywords:
         if keyword.arg is None:
             ctx.fail("kernels have no `**` in calls", "Name each argument.")
-        kwargs[keyword.arg] = argument(ctx, keyword.value)
+        kwargs[keyword.arg] = _argument(ctx, keyword.value)
     return call(ctx, callee, args, kwargs)
 
 
-def _argument(ctx: Context, node: ast.expr, result_is_unused: bool) -> Term:
+def _object(ctx: Context, node: ast.expr) -> Term:
+    """Like `locate`, for what a function may go on to change."""
+    return _noting_origin(ctx, node, locate(ctx, node))
+
+
+def _noting_origin(ctx: Context, node: ast.expr, term: Term) -> Term:
+    if isinstance(term, Data) and roots(node):
+        return as_copy(ctx, term, Origin(node, allows_no_change=isinstance(node, ast.IfExp)))
+    return term
+
+
+def _argument(ctx: Context, node: ast.expr) -> Term:
     """A vector, matrix or struct variable is passed by reference, and all else by value."""
     with ctx.at(node):
-        term = _locate(ctx, node)
+        if isinstance(node, ast.Attribute):
+            whole = _object(ctx, node.value)
+            term = attribute(ctx, whole, node.attr)
+            is_swizzle = isinstance(getattr(whole, "type", None), Vector)
+        else:
+            term, is_swizzle = _locate(ctx, node), False
         if isinstance(term, Tuple) and term.owner is not None:
             return term
         if not isinstance(term, Place) or isinstance(term.type, Scalar):
-            return load(ctx, term)
+            return _noting_origin(ctx, node, load(ctx, term))
         # A name for an element is already a reference: it is a method's `self`.
-        if isinstance(node, ast.Name) or not _in_memory(term):
+        if isinstance(node, ast.Name) or not (is_swizzle or _in_memory(term)):
             return term
-        value = load(ctx, term)
-        assert isinstance(value, Data)
-        if ctx.frame.is_library:
-            return value
-        return Copy(value.type, value.leaves, ast.unparse(node), result_is_unused)
+        return as_copy(ctx, load(ctx, term), Origin(node, is_assignable=True))
 
 
 def _in_memory(place: Place) -> bool:

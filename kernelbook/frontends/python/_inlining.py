@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
 from kernelbook._errors import CompileError
-from kernelbook.frontends.python._context import Context, Frame
+from kernelbook.frontends.python._context import Context, Frame, Origin
 from kernelbook.frontends.python._definitions import Definition, definition_of
-from kernelbook.frontends.python._lost_changes import Copy, plain, refuse_lost_change
+from kernelbook.frontends.python._lost_changes import (
+    Copy,
+    as_copy,
+    plain,
+    refuse_lost_changes,
+    roots,
+    watch,
+)
 from kernelbook.frontends.python._memory import load
 from kernelbook.frontends.python._names import annotation_of, from_python
 from kernelbook.frontends.python._numbers import convert
@@ -22,7 +30,6 @@ from kernelbook.frontends.python._terms import (
     Static,
     Term,
     Tuple,
-    Variable,
     constant_of,
     describe,
 )
@@ -36,7 +43,7 @@ from kernelbook.frontends.python._variables import (
     stored,
 )
 from kernelbook.ir._nodes import Block, Label
-from kernelbook.ir._types import Scalar, Type
+from kernelbook.ir._types import Scalar, Struct, Type
 from kernelbook.lang._annotations import ArrayType, Bundle, Declared, declared_type
 from kernelbook.lang._types import Const
 
@@ -68,11 +75,18 @@ def call_function(
         term = given[key] if key in given else from_python(ctx, parameter.default, key)
         wanted = _annotated(ctx, function, definition, key)
         arguments[key] = conform(ctx, term, wanted, f"parameter `{key}` of `{name}`")
+        if arguments[key] is not term and isinstance(term, Place | Copy):
+            origin = Origin(f"the {term.type} given, converted to {wanted}", allows_no_change=True)
+            arguments[key] = as_copy(ctx, arguments[key], getattr(term, "origin", origin))
         if isinstance(wanted, Scalar):
             declared[key] = wanted
     result = inline(ctx, function, definition, arguments, declared)
     wanted = _annotated(ctx, function, definition, RESULT)
-    return conform(ctx, result, wanted, f"the result of `{name}`")
+    result = conform(ctx, result, wanted, f"the result of `{name}`")
+    sources = (arguments.get(root) for node in definition.returned for root in roots(node))
+    if any(isinstance(source, Place | Copy | Array | Row) for source in sources):
+        return as_copy(ctx, result, Origin(f"what `{name}` returns"))
+    return result
 
 
 def _annotated(
@@ -147,18 +161,14 @@ def inline(
             "Write it as a loop; `local(T, n)` can hold a stack.",
         )
     frame = Frame(function, definition, signature, callees, caller, label, [])
+    frame.result_is_unused = bool(ctx.frames) and ctx.frame.drops(ctx.node)
     ctx.frames.append(frame)
     ctx.calls += 1
     with build.into(frame.body):
         for name, term in arguments.items():
             _bind(ctx, name, term, declared.get(name))
-        bound, start = dict(frame.flow or {}), len(frame.body)
         ctx.execute(ctx, definition.body)
-    for name, term in arguments.items():
-        if isinstance(term, Copy) and not (definition.bindings[name] or frame.is_library):
-            variable = bound[name]
-            assert isinstance(variable, Variable)
-            refuse_lost_change(ctx, name, term, variable, frame.body[start:])
+    refuse_lost_changes(ctx, list(frame.watched), frame.body, frame.result)
     returns_a_value = any(RESULT in flow for flow in frame.returns)
     if not frame.returns:
         build.body += frame.body
@@ -199,14 +209,28 @@ def _bind(ctx: Context, name: str, term: Term, declared: Type | None) -> None:
     assert frame.flow is not None
     rebinds = frame.definition.bindings[name] > 0
     changes = rebinds or name in frame.definition.updated
+    is_struct = isinstance(getattr(term, "type", None), Struct)
     if isinstance(term, Place):
-        frame.flow[name] = Reference(ctx, name, term) if rebinds else term
+        # Without `__iadd__`, `+=` rebinds a struct.
+        may_rebind = changes if is_struct else rebinds
+        frame.flow[name] = Reference(ctx, name, term) if may_rebind else term
     elif changes and declared is not None:
         assign(ctx, name, term, declare_variable(ctx, name, declared))
     elif changes or _may_change_in_place(term):
         frame.flow[name] = stored(ctx, (name,), load(ctx, term))
     else:
         frame.flow[name] = term
+    # Of the library's functions, only structs' methods change what they are given.
+    if isinstance(term, Copy) and (is_struct or not frame.is_library):
+        is_strict = frame.result_is_unused or term.origin.allows_no_change
+        watch(ctx, name, replace(term.origin, allows_no_change=is_strict))
+    elif changes and _is_callers_bundle(term) and not frame.is_library:
+        origin = Origin(f"its argument, as it also assigns `{name}`", allows_no_change=True)
+        watch(ctx, name, origin)
+
+
+def _is_callers_bundle(term: Term) -> bool:
+    return isinstance(term, Tuple) and term.owner is not None and not _may_change_in_place(term)
 
 
 def _may_change_in_place(term: Term) -> bool:

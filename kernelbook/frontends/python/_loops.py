@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 
 from kernelbook.frontends.python._assignments import assign_to, unpack
 from kernelbook.frontends.python._construction import items_of, shape_of
-from kernelbook.frontends.python._context import Context, Flow, LoopTargets
+from kernelbook.frontends.python._context import Context, Flow, LoopTargets, Origin
 from kernelbook.frontends.python._expressions import condition, evaluate
+from kernelbook.frontends.python._lost_changes import refuse_lost_changes, roots, watch
 from kernelbook.frontends.python._memory import load, subscript
 from kernelbook.frontends.python._names import look_up
 from kernelbook.frontends.python._numbers import common_scalar, integer, leaves_as, numeric
@@ -28,16 +29,33 @@ from kernelbook.ir._nodes import Block, Const, Label, Loop, Slot, Value
 from kernelbook.ir._types import I32, Scalar
 
 
-def _iteration(ctx: Context, body: Sequence[ast.stmt], leave: Label, breaks: list[Flow]) -> None:
+def _iteration(ctx: Context, node: ast.While | ast.For, leave: Label, breaks: list[Flow]) -> None:
     frame = ctx.frame
+    copies = _watch_items(ctx, node) if isinstance(node, ast.For) else []
     with ctx.build.region(Block, "next") as label:
         targets = LoopTargets(leave, label, breaks)
         frame.loops.append(targets)
         ctx.build.depth -= 1  # The user wrote one level, not two.
-        ctx.execute(ctx, body)
+        ctx.execute(ctx, node.body)
+        refuse_lost_changes(ctx, copies, ctx.build.body)
         ctx.build.depth += 1
         frame.loops.pop()
     frame.flow = merge([frame.flow, *targets.continues])
+
+
+def _watch_items(ctx: Context, node: ast.For) -> list[str]:
+    """The loop's variables that hold copies, where in Python they would be the items."""
+    frame, names = ctx.frame, []
+    for name in roots(node.target) if roots(node.iter) and not frame.is_library else ():
+        held = (frame.flow or {}).get(name)
+        if (
+            isinstance(held, Variable)
+            and not isinstance(held.type, Scalar)
+            and name not in frame.watched
+        ):
+            watch(ctx, name, Origin(f"an item of `{ast.unparse(node.iter)}`"))
+            names.append(name)
+    return names
 
 
 def _loop(
@@ -58,7 +76,7 @@ def _loop(
             label.surely_ends = frame.is_trusted
             always = head(label)
             if always is not False:
-                _iteration(ctx, node.body, after if node.orelse else label, breaks)
+                _iteration(ctx, node, after if node.orelse else label, breaks)
                 ctx.mark(node)
                 latch(label)
         for name, binding in entry.items():
@@ -194,7 +212,7 @@ def _unrolled(ctx: Context, node: ast.For, items: Sequence[Term]) -> None:
             if frame.flow is None:
                 break
             _bind_item(ctx, node, node.target, item)
-            _iteration(ctx, node.body, after, breaks)
+            _iteration(ctx, node, after, breaks)
             ctx.mark(node)
         ctx.execute(ctx, node.orelse)
     frame.flow = merge([frame.flow, *breaks])

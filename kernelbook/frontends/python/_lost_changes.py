@@ -1,54 +1,168 @@
-"""`f(a[i])` passes a copy. This refuses a function whose change to that copy would be lost."""
+"""`f(a[i])` passes a copy, where Python passes the object. This refuses a change that is lost."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kernelbook.frontends.python._context import Context
-from kernelbook.frontends.python._terms import Data, Term, Variable
-from kernelbook.ir._nodes import Get, Loop, Set, Slot, Statement, walk
-from kernelbook.ir._types import Struct
+from kernelbook.frontends.python._context import Context, Origin, Watch
+from kernelbook.frontends.python._terms import Data, Row, Term, Tuple, Variable
+from kernelbook.frontends.python._variables import rebound
+from kernelbook.ir._nodes import (
+    Exit,
+    Get,
+    If,
+    Label,
+    Let,
+    Loop,
+    Region,
+    Set,
+    Slot,
+    Statement,
+    Value,
+    walk,
+)
+from kernelbook.ir._types import Scalar, Struct
+
+_Live = set[Slot | Value]
 
 
 @dataclass(frozen=True, eq=False)
 class Copy(Data):
-    """An argument that was loaded from an array."""
+    """A vector, matrix or struct whose original lives on."""
 
-    written: str
-    result_is_unused: bool
+    origin: Origin
+
+
+def as_copy(ctx: Context, term: Term, origin: Origin) -> Term:
+    if not isinstance(term, Data) or isinstance(term.type, Scalar):
+        return term
+    is_users = bool(ctx.frames) and not ctx.frame.is_library
+    return Copy(term.type, term.leaves, origin) if is_users else term
 
 
 def plain(term: Term) -> Term:
     return Data(term.type, term.leaves) if isinstance(term, Copy) else term
 
 
-def refuse_lost_change(
-    ctx: Context, name: str, copy: Copy, variable: Variable, body: Sequence[Statement]
-) -> None:
-    """A function may change its copy on the way to a result, as shaders do.
+def roots(node: ast.expr) -> list[str]:
+    """The names that Python would reach this expression's object through. A new one has none."""
+    match node:
+        case ast.Name(name):
+            return [name]
+        case ast.Attribute(whole) | ast.Subscript(whole):
+            return roots(whole)
+        case ast.IfExp(_, then, otherwise):
+            return roots(then) + roots(otherwise)
+        case (
+            ast.Tuple(parts)
+            | ast.List(parts)
+            | ast.Call(ast.Name("enumerate" | "zip" | "reversed"), parts)
+        ):
+            return [name for part in parts for name in roots(part)]
+    return []
 
-    That shows in its reading the copy after the last change: a struct whole, as by returning it.
-    A vector or a matrix may also be read by a loop's next trip.
-    """
-    own, change, read = set(variable.slots), None, set[Slot]()
-    for statement in walk(body):
-        if isinstance(statement, Set) and statement.slot in own:
-            change, read = statement, set()
-        elif isinstance(statement, Get) and statement.slot in own:
-            read.add(statement.slot)
-    if isinstance(variable.type, Struct):
-        is_used = read == own
-    else:
-        loops = ([*walk(each.body)] for each in walk(body) if isinstance(each, Loop))
-        again = (statement for loop in loops if change in loop for statement in loop)
-        is_used = bool(read) or any(isinstance(s, Get) and s.slot in own for s in again)
-    if change and (copy.result_is_unused or not is_used):
-        ctx.build.span = change.span
-        function, element = ctx.frame.function.__name__, copy.written
-        ctx.fail(
-            f"`{function}` changes `{name}`, which is a copy of `{element}`, so the array would "
-            "not change",
-            f"Pass a variable: `{name} = {element}`, then call `{function}` with it, and then "
-            f"`{element} = {name}` to keep the change.",
+
+def _parts(term: Term | None) -> Iterator[Slot | Value]:
+    if isinstance(term, Tuple | Row):
+        for item in term.items if isinstance(term, Tuple) else term.indices:
+            yield from _parts(item)
+    elif isinstance(term, Variable | Data):
+        yield from term.slots if isinstance(term, Variable) else term.leaves
+
+
+def watch(ctx: Context, name: str, origin: Origin) -> None:
+    """From here on, notes the changes to the copy that this name holds."""
+    frame = ctx.frame
+    assert frame.flow is not None
+    held = frame.flow[name]
+    is_struct = isinstance(held, Variable) and isinstance(held.type, Struct)
+    frame.watched[name] = Watch(origin, set(_parts(held)), is_struct)
+    frame.flow.pop(rebound(name), None)
+
+
+def note_change(ctx: Context, body: Sequence[Statement]) -> None:
+    """`body` is one assignment in place, such as `v.x = 1` or `v += w`."""
+    for frame in ctx.frames:
+        for name, copy in frame.watched.items():
+            sets = [s for s in walk(body) if isinstance(s, Set) and s.slot in copy.slots]
+            if sets and rebound(name) not in (frame.flow or ()):
+                copy.changes.append(sets)
+
+
+def refuse_lost_changes(
+    ctx: Context, names: Iterable[str], body: Sequence[Statement], result: Term | None = None
+) -> None:
+    """Ends the watch on these names. Code may change its copy on the way to a result."""
+    for name in names:
+        copy = ctx.frame.watched.pop(name)
+        is_checked = copy.changes and not copy.origin.allows_no_change
+        used = _used_changes(ctx, copy, body, result) if is_checked else set()
+        for change in copy.changes:
+            if used.isdisjoint(change):
+                ctx.build.span = change[0].span
+                ctx.fail(*_complaint(ctx.frame.function.__name__, name, copy.origin))
+
+
+def _complaint(function: str, name: str, origin: Origin) -> tuple[str, str]:
+    written = origin.written
+    text = written if isinstance(written, str) else ast.unparse(written)
+    what = text if isinstance(written, str) else f"`{text}`"
+    problem = f"`{function}` changes `{name}`, which is a copy of {what}, so the change is lost"
+    if origin.is_assignable:
+        keep = (
+            f"Pass a variable: `{name} = {text}`, then call `{function}` with it, and then "
+            f"`{text} = {name}` to keep the change."
         )
+    else:
+        keep = "To keep the change, make it to a variable or an element that is named directly."
+    return problem, f"{keep} To drop it, change a copy of your own, as after `own = {name}`."
+
+
+def _used_changes(
+    ctx: Context, copy: Watch, body: Sequence[Statement], result: Term | None
+) -> set[Statement]:
+    """The assignments to the copy that reach something beyond it.
+
+    A struct counts only when it is used whole, as by returning it: reading a field back is also
+    what a generator does with the state that it means to keep.
+    """
+    in_place = {each for change in copy.changes for each in change}
+    used: set[Statement] = set()
+    after: dict[Label, _Live] = {}
+    heads: dict[Label, _Live] = {}
+
+    def before(body: Sequence[Statement], live: _Live) -> _Live:
+        live = set(live)
+        for statement in reversed(body):
+            match statement:
+                case Exit(label):
+                    live = set(after.get(label, ()))
+                case If(condition, then, otherwise):
+                    live = before(then, live) | before(otherwise, live) | {condition}
+                case Loop(label, inner):
+                    after[label], head = live, heads.setdefault(label, set())
+                    while not (live := before(inner, head)) <= head:
+                        head |= live
+                case Region(label, inner):
+                    after[label] = live
+                    live = before(inner, live)
+                case Set(slot, value) if slot in copy.slots:
+                    if slot in live:
+                        used.add(statement)
+                        live.add(value)
+                    if statement not in in_place:
+                        live.discard(slot)
+                case Get(value, slot):
+                    if value in live and (value in ctx.read_whole or not copy.is_struct):
+                        live.add(slot)
+                case Let(value) if value not in live:
+                    pass
+                case _:
+                    live.update(statement.operands)
+            live.difference_update(statement.results)
+        return live
+
+    before(body, set(_parts(result)))
+    return used

@@ -39,7 +39,10 @@ def load(ctx: Context, term: Term) -> Term:
     build = ctx.build
     match term:
         case Variable(type_, slots):
-            return Data(type_, tuple(build.get(slot) for slot in slots))
+            values = tuple(build.get(slot) for slot in slots)
+            if isinstance(type_, Struct):
+                ctx.read_whole.update(values)
+            return Data(type_, values)
         case Element(type_, at):
             values = tuple(Value(leaf.type) for leaf in type_.leaves)
             build.add(Load(at, values))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from kernelbook.frontends.python._calls import call, method_of
-from kernelbook.frontends.python._context import Context
+from kernelbook.frontends.python._context import Context, Origin
+from kernelbook.frontends.python._lost_changes import as_copy
 from kernelbook.frontends.python._operators import binary, unary
 from kernelbook.frontends.python._terms import Literal, Term
 
@@ -17,12 +18,13 @@ _BINARY = {symbol: (name, f"r{name}") for symbol, name in _ARITHMETIC.items()} |
     "==": ("eq", "eq"), "!=": ("ne", "ne"),
 }  # fmt: skip
 _UNARY = {"-": "neg", "+": "pos", "~": "invert"}
+_OPERAND = Origin("an operand", allows_no_change=True)
 
 
 def special(ctx: Context, name: str, own: Term, *others: Term) -> Term | None:
     """The result of `own.__name__(*others)`, if there is such a method."""
-    method = method_of(ctx, own, f"__{name}__")
-    return method and call(ctx, method, others, {})
+    method = method_of(ctx, as_copy(ctx, own, _OPERAND), f"__{name}__")
+    return method and call(ctx, method, [as_copy(ctx, each, _OPERAND) for each in others], {})
 
 
 def operate(ctx: Context, symbol: str, left: Term, right: Term) -> Term:
@@ -38,8 +40,6 @@ def operate_on_one(ctx: Context, symbol: str, operand: Term) -> Term:
     return special(ctx, _UNARY[symbol], operand) or unary(ctx, symbol, operand)
 
 
-def operate_in_place(ctx: Context, symbol: str, target: Term, old: Term, right: Term) -> Term:
-    """What `target += right` assigns, where `old` is the value that the target had."""
-    return special(ctx, f"i{_ARITHMETIC[symbol]}", target, right) or operate(
-        ctx, symbol, old, right
-    )
+def operate_in_place(ctx: Context, symbol: str, target: Term, right: Term) -> Term | None:
+    """What `target += right` assigns, if the target has a method for it."""
+    return special(ctx, f"i{_ARITHMETIC[symbol]}", target, right)

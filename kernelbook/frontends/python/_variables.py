@@ -28,6 +28,12 @@ RESULT = "return"
 """The variable that holds a function's result; no user can name one so."""
 DISCARDED = "discard()"
 """It is in the flow of a path that has ended a fragment, and so needs no result."""
+_YES = Static(True)
+
+
+def rebound(name: str) -> str:
+    """It is in the flow of a path on which a name no longer holds the copy that it was given."""
+    return f"{name} ="
 
 
 def new_variable(type_: Type, name: str, rule: str = "store") -> Variable:
@@ -51,6 +57,8 @@ def assign(ctx: Context, name: str, term: Term, declared: Variable | None = None
     frame = ctx.frame
     assert frame.flow is not None
     definition = frame.definition
+    if name in frame.watched:
+        frame.flow[rebound(name)] = _YES
     if declared is not None:
         store(ctx, declared, term, f"`{name}`")
         frame.flow[name] = declared
