@@ -10,7 +10,8 @@ from kernelbook.runtime._recording import note_memory, taps
 
 KEPT_BETWEEN_CELLS = 256 << 20
 _MOST_KEPT = 256
-"""Spare blocks after a trim. However small, each costs the driver and Python some kilobytes."""
+"""Spare blocks after a trim. However small, each costs the driver and Python some kilobytes, and
+thousands at once leave the heap and the driver's tables larger for good."""
 _KEPT_OF_TOO_MANY = 16
 """So many sizes seldom come again, and those left of them would pin pages all over the heap."""
 _LEAST_CHARGE = 1 << 16
@@ -111,6 +112,8 @@ class Pool:
         self.device, self._most_spare = device, most_spare
         self.room = most_spare
         self.blocks: set[Block] = set()
+        self._crowded_at = _MOST_KEPT
+        """With more blocks, it is trimmed. That visits each, so this grows with those in use."""
         self._shelves: weakref.WeakValueDictionary[tuple[int, str], Shelf]
         self._shelves = weakref.WeakValueDictionary()
 
@@ -153,6 +156,7 @@ class Pool:
         for shelf in shelves:
             while count > most and self._drop_one(shelf):
                 count -= 1
+        self._crowded_at = 2 * (len(self.blocks) - count) + _MOST_KEPT
 
     def _drop_one(self, shelf: Shelf) -> bool:
         try:
@@ -172,3 +176,5 @@ class Pool:
         """Before the driver is asked for more: sizes that are no longer wanted must not pile up."""
         if self.room < self._most_spare // 2:
             self.trim(self._most_spare // 4)
+        elif len(self.blocks) > self._crowded_at:
+            self.trim(self._most_spare)

@@ -49,11 +49,29 @@ def test_sizes_that_are_not_wanted_again_do_not_pile_up():
 def test_few_of_many_small_blocks_are_kept_between_cells():
     device = kb.device("cpu")
     device.reset()
-    for size in (1 << 20, *range(1, 600)):
-        kb.empty(size, u8, device)
+    arrays = [kb.empty(size, u8, device) for size in (1 << 20, *range(1, 600))]
+    arrays.clear()
     device._connection.trim(_pool.KEPT_BETWEEN_CELLS)
     sizes = [block.memory.nbytes for block in device._connection.pool.blocks]
     assert len(sizes) == 16 and 1 << 20 in sizes
+
+
+def test_ever_new_sizes_do_not_pile_up_within_a_cell():
+    device = kb.device("cpu")
+    device.reset()
+    for size in range(1, 1000):
+        kb.empty(size, u8, device)
+        assert len(device._connection.pool.blocks) < 300
+
+
+def test_a_loop_that_holds_many_arrays_at_once_finds_them_all_again():
+    device = kb.device("cpu")
+    device.reset()
+    turns = []
+    for turn in range(1, 4):
+        kb.empty(turn, u8, device)
+        turns.append({a._memory.block for a in [kb.empty(99, u8, device) for _ in range(1000)]})
+    assert turns[0] == turns[1] == turns[2]
 
 
 def test_a_moderate_number_of_blocks_all_stay_between_cells():
