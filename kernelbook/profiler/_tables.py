@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -21,7 +22,7 @@ def events(data: ProfileData) -> pd.DataFrame:
 
 
 def summary(data: ProfileData) -> pd.DataFrame:
-    return _frame(_totals.Total, _totals.totals(data), None if data.ranks else -1)
+    return _legible(_frame(_totals.Total, _totals.totals(data), None if data.ranks else -1))
 
 
 def ranks(data: ProfileData) -> pd.DataFrame:
@@ -44,7 +45,28 @@ def lines(data: ProfileData) -> pd.DataFrame:
 
 def compare(data: ProfileData, other: ProfileData) -> pd.DataFrame:
     """`data` is before and `other` after, so a speed-up above 1 says that `other` is faster."""
-    return _frame(_totals.Change, _totals.changes(data, other))
+    return _legible(_frame(_totals.Change, _totals.changes(data, other)))
+
+
+def _legible(frame: pd.DataFrame) -> pd.DataFrame:
+    """It prints short numbers, and a blank for NaN. Its values stay exact, and its class plain."""
+    import pandas as pd
+
+    style: dict[str, Any] = {"float_format": _short, "na_rep": ""}
+
+    def as_html() -> str | None:
+        if not pd.get_option("display.notebook_repr_html"):
+            return None
+        most = pd.get_option("display.max_rows")
+        return str(frame.to_html(notebook=True, max_rows=most, show_dimensions="truncate", **style))
+
+    # A DataFrame's `repr` calls its `to_string`.
+    vars(frame).update(to_string=partial(frame.to_string, **style), _repr_html_=as_html)
+    return frame
+
+
+def _short(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 99.95 else f"{number:#.3g}" if number else "0"
 
 
 def _frame(row: type, rows: Sequence[tuple[Any, ...]], width: int | None = None) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 import math
+import pickle
 
+import pandas as pd
 import pytest
 
 from kernelbook.profiler import _tables
@@ -102,3 +104,15 @@ def test_a_comparison_matches_across_devices_and_keeps_what_one_side_lacks():
         ["x", "upload", "", "cuda", 0, 1, -1, 20, -1],
         ["k", "compile", "cuda", "", 1, 0, 7, -1, -1],
     ]
+
+
+def test_a_comparison_prints_short_numbers_and_no_nan():
+    before = ProfileData(1234567.891, [event("<k>", duration=1.0)])
+    table = _tables.compare(before, ProfileData(700000.0))
+    assert type(table) is pd.DataFrame and table["speedup"][0] == 1234567.891 / 700000
+    with pd.option_context("display.width", 200, "display.max_columns", 20):
+        text, html = repr(table), table._repr_html_()
+    assert text.splitlines()[1].split()[-3:] == ["1,234,568", "700,000", "1.76"]
+    assert "<td>1.76</td>" in html and "&lt;k&gt;" in html
+    assert "NaN" not in text + html
+    assert pickle.loads(pickle.dumps(table)).equals(table)
