@@ -124,6 +124,13 @@ class Connection:
         if here.capture is not None:
             raise LookupError  # That sends it to the general path, which records it.
         is_tracked = self.traffic.is_on or here.streams
+        # As `send` would, but sooner. In a batch, only their labels tell launches apart.
+        if taps and not (is_tracked or self.driver.submits_in_batches) and (origin := here.origin):
+            try:
+                label = plan.workings.shared_label(ticket, origin)
+                return self.timer.launch(label, plan.run, values)
+            except DeviceLost as loss:
+                raise self._lost(loss) from None
         uses = plan.launched.uses(memories, writes) if is_tracked else ()
         self.send(plan.workings, users_place(ticket[1:]) if taps else None, uses, plan.run, values)
 

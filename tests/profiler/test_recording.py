@@ -313,3 +313,21 @@ def test_the_environment_profiles_an_unchanged_script(tmp_path, setting, suffixe
     for file in files:
         events = kb.Profile.load(file).events
         assert list(zip(events.kind, events.line, strict=True)) == [("compile", 4), ("launch", 4)]
+
+
+def test_repeats_of_one_launch_keep_their_own_lines_and_threads():
+    kernel, x = kb.kernel(saxpy), kb.zeros(8, device="cpu")
+
+    def launch():
+        for _ in range(2):
+            kernel[8](2.0, x, x)  # one line
+        kernel[8](2.0, x, x)  # another line
+
+    with kb.profile() as p:
+        launch()
+        with ThreadPoolExecutor(1, "other") as pool:
+            pool.submit(launch).result()
+    launches = of_kind(p, "launch")
+    one, another = line_of("# one line"), line_of("# another line")
+    assert [event.line for event in launches] == [one, one, another] * 2
+    assert [event.thread.startswith("other") for event in launches] == [False] * 3 + [True] * 3
