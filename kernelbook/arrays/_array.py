@@ -18,9 +18,10 @@ from kernelbook.lang._types import ArrayAnnotation
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._layout import layout_of
-from kernelbook.runtime._recording import hooks, refuse_in_graph
+from kernelbook.runtime._recording import refuse_in_graph
 from kernelbook.runtime._resident import Resident
 from kernelbook.runtime._scope import device as find_device
+from kernelbook.runtime._transfers import download_with_wait
 
 _MOST_BYTES_SHOWN = 64 << 20
 _OF_ITS_OWN_TYPE = "min", "max", "any", "all", "argmin", "argmax"
@@ -239,13 +240,7 @@ class Array(Operators, ArrayAnnotation):
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host. It waits for the launches before it, and raises their fault."""
         self._live()
-        connection = self._layout.connection
-        if hooks or not connection.driver.submits_in_batches:
-            connection.wait()
-            return self._read()
-        host = self._read()  # Before the wait, which would be a round trip of its own.
-        connection.wait()
-        return host
+        return download_with_wait(self._layout.connection, self._read)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:

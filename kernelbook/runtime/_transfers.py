@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kernelbook.backends._contract import Bytes, Memory
-from kernelbook.runtime._recording import callers_place, here, note, taps, token_of
+from kernelbook.runtime._recording import callers_place, here, hooks, note, taps, token_of
 from kernelbook.runtime._session import MOST_IN_FLIGHT
 from kernelbook.runtime._traffic import Uses, key_of
 from kernelbook.runtime._workings import Errand, errand_of_copy
 
 if TYPE_CHECKING:
     from kernelbook.runtime._connection import Connection
+
+T = TypeVar("T")
 
 
 def transfer(
@@ -29,6 +31,16 @@ def transfer(
         began, move = begin_transfer(connection, kind), getattr(connection.driver, kind)
     move(memory, host)
     end_transfer(connection, kind, began, len(host), name, given)
+
+
+def download_with_wait(connection: Connection, download: Callable[[], T]) -> T:
+    """Also waits for the launches before it, and raises their fault."""
+    if hooks or not connection.driver.submits_in_batches:
+        connection.wait()
+        return download()
+    host = download()  # It joins their batch; a wait before it would be a round trip of its own.
+    connection.wait()
+    return host
 
 
 def begin_transfer(connection: Connection, kind: str) -> float:
