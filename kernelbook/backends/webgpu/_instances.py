@@ -5,6 +5,7 @@ wgpu-py's own loads the drivers of every API, so that one which is broken would 
 
 from __future__ import annotations
 
+import ctypes
 import threading
 from collections.abc import Iterable
 from functools import cache
@@ -40,7 +41,10 @@ def adapters_of(extras: Any) -> list[Any]:
     count = libf.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, ffi.NULL)
     handles = ffi.new("WGPUAdapter[]", count)
     libf.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, handles)
-    return [wgpu.gpu._create_adapter(handle) for handle in handles]
+    adapters = [wgpu.gpu._create_adapter(handle) for handle in handles]
+    # Their finalisers would fail aloud, late in Python's exit.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(tuple(adapters)))
+    return adapters
 
 
 @cache
