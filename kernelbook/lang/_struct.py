@@ -36,14 +36,21 @@ def struct(cls: T) -> T:
             "takes the fields, and a @staticmethod can offer another"
         )
     frame = sys._getframe(1)
-    names = {**frame.f_globals, **frame.f_locals, **TYPE_NAMES}
+    users = {**frame.f_globals, **frame.f_locals}
+    hidden = {id(users[name]): ours for name, ours in TYPE_NAMES.items() if name in users}
     annotations = {}
     for name, annotation in inspect.get_annotations(cls).items():
-        annotations[name] = eval(annotation, names) if isinstance(annotation, str) else annotation
+        if isinstance(annotation, str):
+            annotation = eval(annotation, users | TYPE_NAMES)
         try:
-            declared_type(annotations[name])
+            declared_type(annotation)
         except TypeError as error:
-            raise TypeError(f"field `{name}` of struct {cls.__name__}: {error}") from None
+            if (annotation := hidden.get(id(annotation))) is None:
+                fix = "use one such as `f32`, `vec3` or `Array[f32]`"
+                raise TypeError(
+                    f"field `{name}` of struct {cls.__name__}: {error}; {fix}"
+                ) from None
+        annotations[name] = annotation
     if not annotations:
         raise TypeError(f"struct {cls.__name__} has no fields; annotate one, such as `x: f32`")
     defaults = {name: vars(cls)[name] for name in annotations if name in vars(cls)}

@@ -155,8 +155,8 @@ def annotation_of(
     written = {p.arg: p.annotation for p in parameters}.get(name, node.returns)
     if written is None:
         return None
-    if isinstance(written, ast.Name) and written.id in TYPE_NAMES:
-        return evaluate_annotation(function, written.id, dependencies)
+    if all(n.id in TYPE_NAMES for n in ast.walk(written) if isinstance(n, ast.Name)):
+        return evaluate_annotation(function, ast.unparse(written), dependencies)
     try:
         evaluated = function.__annotations__.get(name)
     except NameError:
