@@ -4,6 +4,7 @@
 skip into a failure. `KERNELBOOK_TEST_LIKE=apple` holds `vulkan` to what an Apple GPU can do.
 """
 
+import gc
 import itertools
 import os
 import shutil
@@ -38,6 +39,12 @@ def pytest_configure(config):
     if apple.is_asked_for():
         apple.imitate(environment)
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+def pytest_collection_finish():
+    # Each full collection would otherwise walk thousands of tests, for half a second.
+    gc.collect()
+    gc.freeze()
 
 
 def is_mandatory(name):
