@@ -24,8 +24,9 @@ _OF_RANKS = Path(__file__).parents[1] / "profiler" / "files" / "version_1_ranks.
 _GIVEN_NOT_MADE = kb.Array, kb.Const, kb.Device, kb.Kernel, kb.Profile, kb.RankError, kb.View
 _NOT_OURS = dict, float, list, tuple, np.ndarray, np.generic, BaseException
 _PROTOCOLS = (
-    "__array__", "__call__", "__contains__", "__dlpack__", "__enter__", "__getitem__", "__iter__",
-    "__len__", "__setitem__",
+    "__array__", "__array_function__", "__array_ufunc__", "__call__", "__contains__",
+    "__cuda_array_interface__", "__dlpack__", "__dlpack_device__", "__enter__", "__getitem__",
+    "__iter__", "__len__", "__setitem__",
 )  # fmt: skip
 
 
@@ -149,6 +150,7 @@ def _words():
     """Of the magics, the command and the environment."""
     yield from (f"%%gpu {flag}" for flag in (*_flags.KNOWN, *_flags._SHORT))
     yield from (f"%gpu {command}" for command in _line_magic.COMMANDS)
+    yield from (f"kernelbook {option}" for option in _parser()._option_string_actions)
     (commands,) = _parser()._subparsers._group_actions
     for name, parser in commands.choices.items():
         yield from (f"kernelbook {name} {option}" for option in parser._option_string_actions)
@@ -159,7 +161,7 @@ def _words():
 def listing():
     bound = [k for k, v in vars(kb).items() if k[0] != "_" and not inspect.ismodule(v)]
     lines = {
-        *_exports("kb", kb, {"map", *kb.__all__, *bound}),
+        *_exports("kb", kb, {"__version__", "map", *kb.__all__, *bound}),
         *_exports("kb.lang", lang, lang.__all__),
     }
     with kb.use("cpu"), ExitStack() as stack:
