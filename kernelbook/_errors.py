@@ -50,6 +50,13 @@ class RankError(_Explained, RuntimeError):
         self.ranks, self.errors = ranks, errors or {}
 
 
+def kind_of(value: object) -> str:
+    """For a message that says what was given."""
+    name = type(value).__name__
+    article = "an" if name.lower().startswith(("a", "e", "i", "o", "nd")) else "a"
+    return "None" if value is None else f"{article} {name}"
+
+
 ABOUT_THE_CALL = (
     _Explained, GraphError, TypeError, ValueError, IndexError, NameError, OverflowError,
     MemoryError, SyntaxError, ImportError, KeyboardInterrupt,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook._errors import NotShareable
+from kernelbook._errors import NotShareable, kind_of
 from kernelbook.arrays._array import Array
 from kernelbook.backends import _dlpack_devices as places
 from kernelbook.runtime._borrowing import (
@@ -48,7 +48,7 @@ def from_dlpack(
         shared = _lasting(lasting_guest_of(x, what), target or state.scope.device, what)
     else:
         raise TypeError(
-            f"a {type(x).__name__} has neither `__dlpack__` nor `__cuda_array_interface__`; copy "
+            f"{kind_of(x)} has neither `__dlpack__` nor `__cuda_array_interface__`; copy "
             "it with `kb.array`"
         )
     if target is None or target is shared.device:

@@ -245,8 +245,8 @@ def _checked(out: Array, result: Dtype, shape: Shape, name: str) -> Array:
         raise ValueError(f"`{name}` gives the shape {shape}, but its output has {out.shape}")
     if not np.can_cast(result, out.dtype, "same_kind"):
         raise TypeError(
-            f"`{name}` gives {result}, which its output of {out.dtype} cannot hold; write "
-            "`a = a / b` for `a /= b`, or convert with `.astype(…)`"
+            f"`{name}` gives {result}, which its output of {out.dtype} cannot hold; make "
+            "a new array, as `a = a / b` does for `a /= b`, or convert with `.astype(…)`"
         )
     return out
 

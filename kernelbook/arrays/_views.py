@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from kernelbook._errors import kind_of
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Struct
 from kernelbook.runtime._host_data import integers_of
@@ -47,7 +48,7 @@ def sliced(layout: Layout, key: Sequence[Any]) -> Layout:
 def _position(part: Any, axis: int, extent: int) -> int:
     if isinstance(part, bool | np.bool_) or not isinstance(part, int | np.integer):
         raise IndexError(
-            f"a {type(part).__name__} is no index here. A device array takes integers, slices, "
+            f"{kind_of(part)} is no index here. A device array takes integers, slices, "
             "`...` and None; or, first or alone, one array of integers or booleans."
         )
     if not -extent <= part < extent:

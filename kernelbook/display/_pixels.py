@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook._errors import kind_of
 from kernelbook.arrays._interop import adopted
 from kernelbook.display._colour_maps import ColourMap, table_of
 
@@ -35,7 +36,7 @@ class Look:
         """Checks a host or device array that was made from `given`."""
         shape, kind = array.shape, array.dtype.kind
         if kind not in "buif":
-            what = f"an array of {array.dtype}" if shape else f"a {type(given).__name__}"
+            what = f"an array of {array.dtype}" if shape else kind_of(given)
             fix = "; show its `abs(…)` or its `.real`" if kind == "c" else ""
             raise TypeError(f"a picture is an array of real numbers, not {what}{fix}")
         if len(shape) != 2 and not (len(shape) == 3 and shape[2] in (1, 3, 4)):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook._errors import Unsupported
+from kernelbook._errors import Unsupported, kind_of
 from kernelbook.frontends._complaints import complaint
 from kernelbook.frontends.cuda._interface import Entry, ParameterType, Record
 from kernelbook.frontends.cuda._kernels import Function
@@ -143,7 +143,7 @@ def _not_converted(name: str, array: Resident, element: Type) -> str:
 
 def _check_writable(name: str, value: Any, element: Type) -> None:
     if not isinstance(value, np.ndarray):
-        what = f"a {type(value).__name__}"
+        what = kind_of(value)
     elif not value.flags.writeable:
         what = "a read-only array"
     elif element.dtype.base.kind == "f" and value.dtype.kind in "biu":

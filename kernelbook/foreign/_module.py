@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+from kernelbook._errors import kind_of
 from kernelbook.frontends._complaints import suggestion
 from kernelbook.frontends._places import read_source
 from kernelbook.ir._source import Source
@@ -47,9 +48,7 @@ def source_of(text: Any, function: str, language: str) -> Source:
     if not isinstance(text, str):
         fix = "; read it with `.read_text()`" * hasattr(text, "read_text")
         fix += "; decode it first" * isinstance(text, bytes)
-        raise TypeError(
-            f"`kb.{function}` takes {language} as a str, not a {type(text).__name__}{fix}"
-        )
+        raise TypeError(f"`kb.{function}` takes {language} as a str, not {kind_of(text)}{fix}")
     caller = sys._getframe(2)
     around = read_source(caller.f_code.co_filename, caller.f_globals)
     written = "".join(around.lines)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelbook._errors import kind_of
 from kernelbook.backends._contract import Shape
 from kernelbook.foreign._wgsl_buffers import check_whole
 from kernelbook.foreign._wgsl_fields import argument_name
@@ -113,7 +114,7 @@ def sampling_of(value: Any, name: str) -> Sampling:
     )
     chosen: dict[str, Any] = dict(_SAMPLER_WORDS[word] for word in words if word in _SAMPLER_WORDS)
     if len(chosen) != len(words):
-        given = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
+        given = repr(value) if isinstance(value, str) else kind_of(value)
         raise TypeError(
             f'{name} is a sampler, which takes words such as "nearest repeat", not {given}\n'
             "Its filter is linear or nearest, and its edges clamp, repeat or mirror."

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
+from kernelbook._errors import kind_of
 from kernelbook.profiler import _file_csv, _file_trace
 from kernelbook.profiler._data import COLUMNS, ProfileData
 from kernelbook.profiler._file_record import BadFile
@@ -84,7 +85,7 @@ def load(path: str | os.PathLike[str]) -> ProfileData:
 
 def _as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"A profile's file is given by its path, not by a {type(path).__name__}.")
+        raise TypeError(f"A profile's file is given by its path, not by {kind_of(path)}.")
     return Path(os.path.expanduser(path))
 
 

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from kernelbook._errors import kind_of
 from kernelbook.runtime._recording import note, taps
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ class Profile:
 
         if not isinstance(other, Profile):
             raise TypeError(
-                f"`compare` takes another profile, not a {type(other).__name__}; for a file, use "
+                f"`compare` takes another profile, not {kind_of(other)}; for a file, use "
                 "`kb.Profile.load(path)`"
             )
         return _tables.compare(self._data, other._data)

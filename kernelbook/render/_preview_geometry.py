@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook._errors import kind_of
 from kernelbook.lang._annotations import struct_type
 from kernelbook.raytrace._accel import Accel
 from kernelbook.raytrace._mesh import Mesh
@@ -50,9 +51,7 @@ def as_scene(thing: Any) -> Scene:
         fix = "; read a file with `kb.Scene.load`" * (
             isinstance(thing, str) or hasattr(thing, "suffix")
         )
-        raise TypeError(
-            f"`kb.preview` takes a kb.Scene, Accel or Mesh, not a {type(thing).__name__}{fix}"
-        )
+        raise TypeError(f"`kb.preview` takes a kb.Scene, Accel or Mesh, not {kind_of(thing)}{fix}")
     scene = Scene()
     scene.add(Environment(1.0))
     if isinstance(thing, Accel):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kernelbook._errors import kind_of
 from kernelbook.frontends.python._signature import (
     ArrayForm,
     Form,
@@ -164,7 +165,7 @@ class Binding(Arguments):
         if not isinstance(value, Hashable):
             raise TypeError(
                 f"{self._name(path)} is fixed at compile time, so it must be a number, a string, a "
-                f"function or a tuple, not a {type(value).__name__}"
+                f"function or a tuple, not {kind_of(value)}"
             )
         return StaticForm(static_key(value), value)
 

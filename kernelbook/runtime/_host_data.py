@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from kernelbook._errors import kind_of
 from kernelbook.ir._nodes import Number
 from kernelbook.ir._ops import wrap
 from kernelbook.ir._types import BOOL, Matrix, Scalar, Struct, Type, Vector
 from kernelbook.lang._annotations import definition_of, owner_of, type_of_dtype
 
 Host = np.ndarray[Any, Any]
+_OVERLAP_EFFORT: Any = 10_000
+_RARE_NAN = -75
+"""As bits, at any width."""
 
 
 def as_host_array(data: Any, name: str) -> Host:
@@ -28,7 +32,7 @@ def as_host_array(data: Any, name: str) -> Host:
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as an array: {error}") from None
     if array.dtype.kind not in "biuf" and not array.dtype.names:
-        what = f"holds {array.dtype}" if array.ndim else f"is {_kind_of(data)}"
+        what = f"holds {array.dtype}" if array.ndim else f"is {kind_of(data)}"
         hint = (
             "; for a class, use @kb.struct" if hasattr(data, "__dict__") and not array.ndim else ""
         )
@@ -40,10 +44,6 @@ def _record(instance: Any, dtype: np.dtype[Any]) -> Any:
     if not dtype.names:
         return instance
     return tuple(_record(getattr(instance, name), dtype[name]) for name in dtype.names)
-
-
-def _kind_of(value: Any) -> str:
-    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def default_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -88,21 +88,28 @@ def copy_values(to: Host, source: Host, name: str, where: Host | bool = True) ->
         np.copyto(to, source, casting="unsafe", where=where)
 
 
-def check_range(source: Host, to: np.dtype[Any], name: str) -> None:
+def check_range(source: Host, to: np.dtype[Any], name: str, fix: str = "use a wider type") -> None:
     if to.kind == "f" or not source.size or np.can_cast(source.dtype, to):
         return
     low, high = (0, 1) if to.kind == "b" else (np.iinfo(to).min, np.iinfo(to).max)
     for extreme in (source.min().item(), source.max().item()):
         if not low <= extreme <= high:
-            raise OutOfRange(
-                f"{name} holds {extreme}, which does not fit {to.name}; use a wider type"
-            )
+            raise OutOfRange(f"{name} holds {extreme}, which does not fit {to.name}; {fix}")
 
 
 def without_misfits(source: Host, to: np.dtype[Any]) -> Host:
-    """An output may hold what `np.empty` left; what does not fit becomes a rare value."""
-    if to.kind not in "iu" or np.can_cast(source.dtype, to):
+    """An output may hold what `np.empty` left; what does not fit becomes a rare value.
+
+    A float would become 0 or infinity, and a kernel that stores that would seem to change nothing.
+    """
+    if to.names or to.kind == "b" or np.can_cast(source.dtype, to):
         return source
+    if to.kind == "f":
+        with np.errstate(all="ignore"):
+            rounded = source.astype(to)
+        is_lost = ((rounded == 0) & (source != 0)) | (np.isinf(rounded) & np.isfinite(source))
+        rounded.view(f"i{to.itemsize}")[is_lost] = _RARE_NAN
+        return rounded
     limits = np.iinfo(to)
     fit = (limits.min <= source) & (source <= limits.max)
     return np.where(fit, source.astype(to), to.type(limits.max // 7 * 5))
@@ -120,6 +127,13 @@ def store_changes(to: Host, before: Host, after: Host, name: str) -> None:
         return
     bits = f"u{after.dtype.itemsize}"
     copy_values(to, after, f"the result for {name}", before.view(bits) != after.view(bits))
+
+
+def shares_bytes(a: Host, b: Host) -> bool:
+    try:
+        return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)
+    except np.exceptions.TooHardError:
+        return True
 
 
 def integers_of(given: Any) -> tuple[int, ...] | None:
@@ -152,8 +166,9 @@ def numbers_of(value: Any, type_: Type, name: str) -> list[Number]:
             try:
                 part = value[field] if isinstance(value, np.void | dict) else getattr(value, field)
             except (AttributeError, LookupError, ValueError):
-                problem = f"{_kind_of(value)} with no `{field}`"
-                raise TypeError(f"{name} needs a {type_}, not {problem}") from None
+                is_old = type(value).__name__ == str(type_)
+                given = "one of its earlier definition" if is_old else kind_of(value)
+                raise TypeError(f"{name} needs a {type_}, not {given} with no `{field}`") from None
             numbers += numbers_of(part, member, f"field `{field}` of {name}")
         return numbers
     array = as_host_array(value, name)
@@ -178,7 +193,7 @@ def _number(value: Any, scalar: Scalar, name: str) -> Number:
         value = value.item()
     if not isinstance(value, int | float):
         hint = "; annotate it as `Array[…]` to pass one" if hasattr(value, "shape") else ""
-        raise TypeError(f"{name} needs a number ({scalar}), not {_kind_of(value)}{hint}")
+        raise TypeError(f"{name} needs a number ({scalar}), not {kind_of(value)}{hint}")
     if scalar.is_float:
         rounded: float = wrap(scalar, value)
         if abs(rounded) == np.inf and abs(value) != np.inf:

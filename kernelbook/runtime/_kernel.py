@@ -249,7 +249,7 @@ class Kernel(ABC):
             written = {member.path.partition(".")[0] for member in launch.written}
             for name, other in given.items():
                 conflicts = name not in names and not written.isdisjoint([name, *names])
-                if conflicts and isinstance(other, Resident) and view._may_overlap(other):
+                if conflicts and isinstance(other, Resident) and view._shares_bytes(other):
                     raise
             if not written.isdisjoint(names):
                 launch.afterwards.append(lambda: view._assign(copy))

@@ -8,11 +8,14 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from kernelbook.backends._contract import Shape
 from kernelbook.ir._types import Type
 from kernelbook.lang._annotations import owner_of, type_of_dtype
 from kernelbook.runtime._connection import Connection
+
+_ORIGIN = np.empty(1, np.uint8)
 
 
 class Place(NamedTuple):
@@ -67,6 +70,13 @@ class Layout:
         """If both are of one memory."""
         a, b = ((each.reach, each.dtype.itemsize) for each in (self, other))
         return max(a[0].start * a[1], b[0].start * b[1]) < min(a[0].stop * a[1], b[0].stop * b[1])
+
+    def phantom(self) -> np.ndarray[Any, Any]:
+        """A NumPy array that lies alike, for reasoning about addresses. It must not be read."""
+        size = self.dtype.itemsize
+        steps = [size * stride for stride in (1, *self.strides)]
+        whole = as_strided(_ORIGIN, (self.offset + 1, *self.shape, size), (*steps, 1))
+        return whole[-1]  # type: ignore[no-any-return]
 
     def has_whole(self, element: Type) -> bool:
         """Whether its last axes are those of this vector or matrix, tightly packed."""

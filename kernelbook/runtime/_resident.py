@@ -12,6 +12,7 @@ from kernelbook.ir._types import Type
 from kernelbook.runtime._allocation import allocate
 from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
+from kernelbook.runtime._host_data import shares_bytes
 from kernelbook.runtime._layout import Layout, layout_of
 from kernelbook.runtime._pool import Lease
 from kernelbook.runtime._transfers import copy_bytes, transfer
@@ -120,6 +121,12 @@ class Resident:
             return False
         a, b = self._live(), other._live()
         return bool(max(a.handle, b.handle) < min(a.handle + a.nbytes, b.handle + b.nbytes))
+
+    def _shares_bytes(self, other: Resident) -> bool:
+        """Slower than `_may_overlap`, but it tells interleaved views apart."""
+        if self._memory is other._memory:
+            return shares_bytes(self._layout.phantom(), other._layout.phantom())
+        return self._may_overlap(other)
 
     def _live(self, name: str = "this array") -> Lease:
         if (fate := self._memory.fate) is not None:

@@ -6,11 +6,12 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from kernelbook._errors import kind_of
 from kernelbook.backends._contract import Memory
 from kernelbook.frontends.python._signature import ArrayForm
 from kernelbook.lang._annotations import type_of_dtype
@@ -22,14 +23,14 @@ from kernelbook.runtime._host_data import (
     check_kinds,
     check_range,
     copy_values,
+    shares_bytes,
     store_changes,
     without_misfits,
 )
 from kernelbook.runtime._layout import layout_of
-from kernelbook.runtime._resident import Resident, as_bytes
+from kernelbook.runtime._resident import Resident, UnfitView, as_bytes
 from kernelbook.runtime._transfers import begin_transfer, end_transfer
 
-_OVERLAP_EFFORT: Any = 10_000
 _SHORT_STRIDE = 4
 
 
@@ -121,7 +122,7 @@ class Placement:
                 continue
             if not isinstance(array.given, np.ndarray):
                 raise TypeError(
-                    f"{array.name} is written by the kernel, but a {type(array.given).__name__} "
+                    f"{array.name} is written by the kernel, but {kind_of(array.given)} "
                     "cannot take the result; pass a NumPy array or a `kb.array`"
                 )
             if not array.data.flags.writeable:
@@ -133,7 +134,11 @@ class Placement:
     def _check_clashes(self, written: ArrayArgument) -> None:
         for members in self._clashes:
             if written in members:
-                other = next(member for member in members if member is not written)
+                others = [member for member in members if member is not written]
+                unlike = (each for each in others if each.data.dtype != written.data.dtype)
+                other = next(unlike, others[0])
+                if _are_interleaved(written.data, other.data):
+                    raise UnfitView(cast(Resident, other.data), other.name)
                 raise TypeError(
                     f"{written.name} is written, and overlaps {other.name} as another type or "
                     "with its components in another order; pass a copy of one"
@@ -143,10 +148,12 @@ class Placement:
 def overlap(a: Host | Resident, b: Host | Resident) -> bool:
     if isinstance(a, Resident) or isinstance(b, Resident):
         return isinstance(a, Resident) and isinstance(b, Resident) and a._memory is b._memory
-    try:
-        return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)
-    except np.exceptions.TooHardError:
-        return True
+    return shares_bytes(a, b)
+
+
+def _are_interleaved(a: Host | Resident, b: Host | Resident) -> bool:
+    """As the fields of structs are, in one buffer of a device."""
+    return isinstance(a, Resident) and isinstance(b, Resident) and not a._shares_bytes(b)
 
 
 def _overlapping(arrays: Sequence[ArrayArgument]) -> list[list[ArrayArgument]]:
@@ -243,4 +250,5 @@ class Staged:
             )
             if not member.data.dtype.names:
                 # A misfit that is still there was not overwritten, or was by the rare value.
-                check_range(member.data, member.element.dtype.base, member.name)
+                fix = "the kernel may not have written it, so start from `np.zeros`"
+                check_range(member.data, member.element.dtype.base, member.name, fix)

@@ -148,6 +148,27 @@ def test_fields_are_views(backend):
         particles["mass"]
 
 
+def test_fields_of_two_types_go_to_one_kernel(backend):
+    @kb.kernel
+    def advance(age: Array[i32], position: Array[vec3]):
+        i = index()
+        age[i] += i
+        position[i].y = age[i]
+
+    particles = kb.zeros(4, Particle)
+    for _ in range(2):
+        advance[4](particles["age"], particles["position"])
+    assert particles.numpy()["age"].tolist() == [0, 2, 4, 6]
+    assert particles.numpy()["position"].tolist() == [[0, 2 * i, 0] for i in range(4)]
+
+    @kb.kernel
+    def mix(whole: Array[Particle], age: Array[i32]):
+        age[index()] = whole[0].age
+
+    with pytest.raises(TypeError, match="overlaps"):
+        mix[4](particles, particles["age"])
+
+
 @pytest.mark.filterwarnings("ignore:you are shuffling")
 @pytest.mark.parametrize("shuffler", [np.random.RandomState, np.random.default_rng, random.Random])
 def test_a_shuffle_loses_nothing(shuffler):

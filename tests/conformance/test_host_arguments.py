@@ -333,3 +333,26 @@ def test_missing_unknown_and_surplus_arguments(backend):
 def test_a_call_without_a_grid_shows_the_brackets(backend):
     with pytest.raises(TypeError, match=r"double\["):
         double(floats(2), floats(2))
+
+
+def test_an_output_keeps_nothing_that_only_rounds_to_what_was_written(backend):
+    source, target = np.array([0, np.inf, 0.5]), np.array([5e-324, 1e300, 1e-60, 1e-60, -1e300])
+    double[3](source, target)
+    assert target.tolist() == [0, np.inf, 1, 1e-60, -1e300]
+
+
+def test_type_names_win_in_annotations(run_source):
+    names = run_source("""
+        from PIL import Image
+        vec3 = object()
+        @kb.struct
+        class Canvas:
+            pixels: Image
+        @kb.kernel
+        def paint(canvas: Canvas, colours: Array[vec3]):
+            canvas.pixels[0, index()] = vec4(colours[index()], 1)
+    """)
+    pixels = np.zeros((1, 2, 4))
+    with kb.use("cpu"):
+        names["paint"][2](names["Canvas"](pixels), [(1, 2, 3), (4, 5, 6)])
+    assert pixels.tolist() == [[[1, 2, 3, 1], [4, 5, 6, 1]]]

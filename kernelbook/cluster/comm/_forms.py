@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelbook._errors import kind_of
 from kernelbook.arrays._array import Array
 from kernelbook.arrays._interop import adopted
 from kernelbook.lang._annotations import definition_of, owner_of
@@ -119,7 +120,7 @@ def described(given: Any) -> tuple[Any, Form]:
         layout = array._layout
         return array, Form(DEVICE, spec_of(layout.dtype), layout.shape, layout.element.dtype.shape)
     if given is None or isinstance(given, str | bytes | dict | set):
-        what = "None" if given is None else f"a {type(given).__name__}"
+        what = kind_of(given)
         raise TypeError(f"kb.comm needs an array or a number here, not {what}")
     is_plain = isinstance(array, np.ndarray) and not isinstance(array, np.ma.MaskedArray)
     return _described_host(
