@@ -26,10 +26,11 @@ from kernelbook.backends.webgpu._generator import generator_for
 from kernelbook.backends.webgpu._graph import commands_of
 from kernelbook.backends.webgpu._instances import open_device
 from kernelbook.backends.webgpu._kernels import Kernels
-from kernelbook.backends.webgpu._queue import MappedReadback, Queue, padded
+from kernelbook.backends.webgpu._queue import Queue, padded
 from kernelbook.backends.webgpu._quirks import faults_of
 from kernelbook.backends.webgpu._rig import Rig
 from kernelbook.backends.webgpu._timer import QueryTimer
+from kernelbook.backends.webgpu._transfers import MappedReadback, download, upload
 from kernelbook.backends.webgpu._understudy import Understudy
 from kernelbook.backends.webgpu._watchdog import ration_of
 from kernelbook.backends.webgpu._watches import Watches
@@ -129,10 +130,10 @@ class WgpuDriver(Driver):
         return self._buffers[memory.handle]
 
     def upload(self, memory: Memory, host: Bytes) -> None:
-        self._queue.write(self._buffer(memory, writes=True), host)
+        upload(self._queue, self._buffer(memory, writes=True), host)
 
     def download(self, memory: Memory, host: Bytes) -> None:
-        self._queue.read(self._buffer(memory, writes=False), host)
+        download(self._queue, self._buffer(memory, writes=False), host)
 
     def readback(self, memory: Memory) -> Readback:
         buffer = partial(self._buffer, memory, writes=False)

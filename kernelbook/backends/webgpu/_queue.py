@@ -1,4 +1,4 @@
-"""Collects dispatches into few submits, and moves bytes in order with them."""
+"""Keeps a device's work in order, and collects it into few submits."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import wgpu
 
-from kernelbook.backends._contract import Bytes, Readback, Step
+from kernelbook.backends._contract import Bytes, Step
 from kernelbook.backends.webgpu import _native
 from kernelbook.backends.webgpu._lifeline import Lifeline
 from kernelbook.backends.webgpu._receipts import Receipts
@@ -20,7 +20,6 @@ from kernelbook.backends.webgpu._render_pass import Drawing
 RING_BYTES = 1 << 16
 _RING_RESTART = 1 << 12
 """Up to here, batches in flight follow each other in the ring, where a repeat may find them."""
-_CHUNK = 32 << 20
 _FIRST_BATCH = 1 << 24
 """In statements over all threads. An idle device gets work early; a busy one, in large batches."""
 MOST_PASSES = 512
@@ -230,23 +229,14 @@ class Queue:
         self._wait()
         self._room = self._first_batch
 
-    def write(self, buffer: Any, host: Bytes) -> None:
+    def write(self, buffer: Any, start: int, words: Bytes) -> None:
         self.flush()
-        for start in range(0, len(host), _CHUNK):
-            if start:
-                self.finish()  # wgpu keeps a copy of each chunk until it has been written.
-            part = host[start : start + _CHUNK]
-            part = np.pad(part, (0, -len(part) % 4)) if len(part) % 4 else part
-            self._make_way()
-            self._device.queue.write_buffer(buffer, start, part)
-            self._busy = True
-            self.submitter.submit([], None, None)
+        self._make_way()
+        self._device.queue.write_buffer(buffer, start, words)
+        self._busy = True
+        self.submitter.submit([], None, None)
 
-    def read(self, buffer: Any, host: Bytes) -> None:
-        for start in range(0, len(host), _CHUNK):
-            self._read_part(buffer, start, host[start : start + _CHUNK])
-
-    def _read_part(self, buffer: Any, start: int, host: Bytes) -> None:
+    def read(self, buffer: Any, host: Bytes, start: int = 0) -> None:
         # Submitting with a mapped buffer aborts the process, so it is kept only after a success.
         staging, self._staging = self._staging, None
         staging, mapped = self.stage(buffer, start, len(host), staging)
@@ -275,21 +265,3 @@ class Queue:
                 self.lifeline.lose()
             self.lifeline.has_been_long = False
         return staging, np.frombuffer(mapped, np.uint8, nbytes)
-
-
-class MappedReadback(Readback):
-    """The one queue cannot copy beside a dispatch, but the reader is spared a second copy."""
-
-    def __init__(self, queue: Queue, buffer: Callable[[], Any], nbytes: int) -> None:
-        self._queue, self._buffer, self._nbytes = queue, buffer, nbytes
-        self._mapped: tuple[Any, Bytes] | None = None
-
-    def start(self) -> None:
-        spare, self._mapped = self._mapped and self._mapped[0], None
-        if spare is not None:
-            _native.unmap(spare)
-        self._mapped = self._queue.stage(self._buffer(), 0, self._nbytes, spare)
-
-    def wait(self) -> Bytes:
-        assert self._mapped is not None
-        return self._mapped[1]
