@@ -20,6 +20,9 @@ def resend_ignored_interrupts() -> None:
 
 
 def _resend_or_report(report: Any, ignored: Any) -> None:
+    finaliser = getattr(ignored.object, "__qualname__", "")
+    if ignored.exc_type is AttributeError and finaliser == "GPUObjectBase.__del__":
+        return  # An interrupt fell in a constructor of wgpu's, and left the object half made.
     main = threading.main_thread()
     if (
         ignored.exc_type is not KeyboardInterrupt

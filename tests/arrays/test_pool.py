@@ -6,7 +6,7 @@ import pytest
 import kernelbook as kb
 from kernelbook import u8
 from kernelbook.arrays import _elementwise
-from kernelbook.runtime import _pool
+from kernelbook.runtime import _finalisers, _pool
 
 
 def test_memory_is_used_again_and_cleared(backend, monkeypatch):
@@ -120,3 +120,19 @@ def test_axes_too_long_for_an_index_are_done_in_parts(backend, monkeypatch):
     monkeypatch.setattr(_elementwise, "MOST_EXTENT", 10)
     x = np.arange(37, dtype=np.int16)
     assert (kb.array(x)[::-1] ^ kb.array(x)).tolist() == (x[::-1] ^ x).tolist()
+
+
+def test_a_buffer_that_an_interrupt_left_half_made_goes_quietly(monkeypatch):
+    from wgpu import GPUBuffer
+
+    class Other:
+        def __del__(self):
+            return self.missing
+
+    reported = []
+    monkeypatch.setattr("sys.unraisablehook", lambda each: reported.append(each.object))
+    _finalisers.resend_ignored_interrupts.__wrapped__()
+    monkeypatch.setattr(GPUBuffer, "_release", Other.__del__)
+    object.__new__(GPUBuffer)
+    Other()
+    assert reported == [Other.__del__]
