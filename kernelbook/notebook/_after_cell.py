@@ -6,9 +6,11 @@ import copy
 import itertools
 import sys
 from asyncio import CancelledError
+from time import perf_counter
 from typing import Any
 
 from kernelbook._errors import KernelError
+from kernelbook.backends._host import return_freed_memory
 from kernelbook.notebook._cells import Shell
 from kernelbook.runtime._device import connections, interrupt_launches, wait_for_launches
 from kernelbook.runtime._pool import KEPT_BETWEEN_CELLS
@@ -46,6 +48,18 @@ def trim_pools() -> None:
     """An idle notebook should not sit on memory that other libraries and processes could use."""
     for connection in connections():
         connection.trim(KEPT_BETWEEN_CELLS)
+
+
+class Heap:
+    """What compilers have freed goes back to the system, in at most a hundredth of the time."""
+
+    def __init__(self) -> None:
+        self._due_at = 0.0
+
+    def trim(self) -> None:
+        if (began := perf_counter()) >= self._due_at:
+            return_freed_memory()
+            self._due_at = began + 100 * (perf_counter() - began)
 
 
 class _NotKept:

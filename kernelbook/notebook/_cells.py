@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import itertools
+import linecache
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -114,6 +116,8 @@ class Cells:
             body = "\n" * _leading_blanks(body) + shell.transform_cell(body).lstrip("\n")
         python = heading + body
         filename = shell.compile.cache(python, count, raw_code=raw)
+        lines = linecache.getlines(filename)
+        lines[:] = map(sys.intern, lines)  # Every edit is kept, and most of its lines are old.
         self._offsets[filename] = 0
         return CellText(filename, python, above)
 

@@ -22,7 +22,12 @@ from kernelbook.notebook import (
     _profile_display,
     _viewer,
 )
-from kernelbook.notebook._after_cell import forget_displayed_arrays, settle_launches, trim_pools
+from kernelbook.notebook._after_cell import (
+    Heap,
+    forget_displayed_arrays,
+    settle_launches,
+    trim_pools,
+)
 from kernelbook.notebook._cell_views import CellViews
 from kernelbook.notebook._cells import Cells, Shell, listen
 from kernelbook.notebook._magics import magics_for
@@ -38,7 +43,7 @@ def attach(shell: Shell) -> None:
     if shell in _attached:
         return
     undo = _attached[shell] = ExitStack()
-    cells, views = Cells(shell), CellViews(shell)
+    cells, views, heap = Cells(shell), CellViews(shell), Heap()
     undo.callback(cells.restore_compiler)
     undo.callback(views.close_all)
 
@@ -56,6 +61,7 @@ def attach(shell: Shell) -> None:
         views.after(result)
         forget_displayed_arrays(shell, result)
         trim_pools()
+        heap.trim()
 
     add(hosts, views)
     add(cell_namers, cells.name)
