@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any
 
 from kernelbook._errors import ABOUT_THE_CALL
@@ -62,7 +62,18 @@ def _trimmed(entries: list[TracebackType], is_about_the_call: bool) -> list[Trac
 def _linked(entries: list[TracebackType]) -> TracebackType | None:
     linked = None
     for entry in reversed(entries):
-        # An interrupt may fall on a loop's jump, which has no line.
-        line = entry.tb_lineno or place_of(entry.tb_frame.f_code, entry.tb_lasti).line
-        linked = TracebackType(linked, entry.tb_frame, entry.tb_lasti, line)
+        if entry.tb_lineno:
+            linked = TracebackType(linked, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        else:
+            frame = _with_a_line(entry.tb_frame, entry.tb_lasti)
+            linked = TracebackType(linked, frame, frame.f_lasti, frame.f_lineno)
     return linked
+
+
+def _with_a_line(frame: FrameType, instruction: int) -> FrameType:
+    """A stand-in. An interrupt may fall on a loop's jump, whose lack of a line breaks IPython."""
+    code = frame.f_code
+    above = "\n" * (place_of(code, instruction).line - 1)
+    stub = compile(f"{above}__import__('sys')._getframe()", code.co_filename, "eval")
+    stand_in: FrameType = eval(stub.replace(co_name=code.co_name), frame.f_globals, frame.f_locals)
+    return stand_in

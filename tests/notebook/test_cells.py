@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kernelbook as kb
+from kernelbook.notebook import _after_cell
 from kernelbook.runtime._recording import hooks
 
 BROKEN = "@kb.kernel\ndef k(a):\n    a[0] = sqroot(2.0)\nk[1](np.zeros(1))"
@@ -198,3 +199,33 @@ def test_an_interrupt_leaves_no_block_open(cell, block):
     cell(f"block = {block}\nblock.__enter__()\nraise KeyboardInterrupt", fails=True)
     after = cell("a = kb.zeros(2)\nfill[2](a, 3)\na.device.backend, a.numpy().tolist()")
     assert after.value == ("cpu", [3, 3]) and not hooks
+
+
+def test_an_interrupt_on_a_loops_jump_is_shown_with_a_line(shell, cell, monkeypatch, tmp_path):
+    # As ipykernel names cells, which makes IPython ask the frame itself for its line.
+    monkeypatch.setattr(shell.compile, "get_code_name", lambda *_: str(tmp_path / "cell.py"))
+    failed = cell(
+        """
+        import _thread, itertools, threading
+        for turn in itertools.count():
+            if turn == 0:
+                threading.Timer(0.01, _thread.interrupt_main).start()
+        """,
+        fails=True,
+    )
+    assert f"Cell In[{failed.count}], line 4" in failed.shown
+
+
+def test_the_heap_is_trimmed_in_a_hundredth_of_the_time(monkeypatch):
+    now, trims = [1.0], []
+
+    def trim_slowly():
+        trims.append(now[0])
+        now[0] += 0.5
+
+    monkeypatch.setattr(_after_cell, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(_after_cell, "return_freed_memory", trim_slowly)
+    heap = _after_cell.Heap()
+    for now[0] in (1.0, 2.0, 50.0, 52.0):
+        heap.trim()
+    assert trims == [1.0, 52.0]
