@@ -12,6 +12,7 @@ from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._names import plain
 from kernelbook.codegen._printer import INFIX, Printer, scaled, threads_in
 from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._divergence import Divergence
 from kernelbook.ir._nodes import (
     Address,
@@ -58,6 +59,7 @@ def entry_name(program: Program) -> str:
     return f"{plain(program.name, 'unnamed')}_kernel"
 
 
+@collecting_rarely()
 def emit_cuda(program: Program, group: Sequence[int], block: ArgumentBlock) -> str:
     return CudaPrinter(program, group, block).module()
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from kernelbook.codegen._arguments import ArgumentBlock
 from kernelbook.codegen._cuda import CudaPrinter
 from kernelbook.codegen._cuda_functions import Lanes
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._nodes import Subgroup
 from kernelbook.ir._program import Program
 
@@ -40,6 +41,7 @@ template <class T> __device__ __forceinline__ T kb_shfl_xor_sync(kb_Mask, T v, i
 }"""
 
 
+@collecting_rarely()
 def emit_hip(program: Program, group: Sequence[int], block: ArgumentBlock) -> str:
     return _Hip(program, group, block).module()
 

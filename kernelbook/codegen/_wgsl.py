@@ -12,6 +12,7 @@ from kernelbook.codegen._wgsl_expressions import Quirks, WgslExpressions
 from kernelbook.codegen._wgsl_fxc import body_for_fxc
 from kernelbook.codegen._wgsl_memory import Storage, choose_storage
 from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._nodes import (
     Access,
     Address,
@@ -49,6 +50,7 @@ def can_fault(program: Program) -> bool:
     return any(site.kind != "print" for site in program.sites)
 
 
+@collecting_rarely()
 def emit_wgsl(program: Program, group: Sequence[int], block: ArgumentBlock, quirks: Quirks) -> str:
     return Wgsl(program, group, block, quirks).module()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kernelbook.ir._builder import Builder
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._intervals import Interval
 from kernelbook.ir._nodes import Label, Let, Statement, Value, walk
 from kernelbook.ir._ops import ELEMENTARY
@@ -70,6 +71,7 @@ def is_long_launch(effort: Effort, grid: Sequence[int]) -> bool:
 
 
 class Lowering:
+    @collecting_rarely()
     def __init__(self, program: Program, library: Library) -> None:
         self.program = program
         self._library = library
@@ -80,6 +82,7 @@ class Lowering:
         """Whether knowing this argument's value can prove anything."""
         return scalar in self._ranges.relevant
 
+    @collecting_rarely()
     def choose(
         self, target: Target, grid: Sequence[int], known: Mapping[Value, int], loop_budget: int
     ) -> tuple[Variant, Effort]:
@@ -102,6 +105,7 @@ class Lowering:
         is_long = is_long_launch(effort, grid)
         return Variant(proof.proven, polled, may_be_cut, is_long, proof.wrapping_once), effort
 
+    @collecting_rarely()
     def lower(self, target: Target, variant: Variant) -> Program:
         program = replace(self.program, long_launch=variant.long_launch)
         if target.interprets:

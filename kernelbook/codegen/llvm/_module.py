@@ -20,6 +20,7 @@ from kernelbook.codegen.llvm._operations import EXACT, FAST, STRICT
 from kernelbook.codegen.llvm._sums import add_copies, clear_copies, read_sums, summed_buffers
 from kernelbook.codegen.llvm._writer import Register, Writer, i32, type_of
 from kernelbook.ir import _mailbox as mailbox
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._divergence import Divergence, Stride
 from kernelbook.ir._nodes import Barrier, Buffer, Check, Let, Poll, Statement, Value
 from kernelbook.ir._ops import ELEMENTARY
@@ -51,6 +52,7 @@ def works_in_groups(program: Program) -> bool:
     )
 
 
+@collecting_rarely()
 def emit_llvm(
     program: Program, unit: tuple[int, ...], block: ArgumentBlock, machine: Machine
 ) -> Module:

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 
 from kernelbook._errors import CompileError
 from kernelbook.frontends._places import read_source
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._source import Source, Span
 
 _STARTED = time.time()
@@ -54,6 +55,7 @@ def definition_of(function: FunctionType) -> Definition:
     return definition
 
 
+@collecting_rarely()
 def _find(function: FunctionType) -> Definition:
     code = function.__code__
     linecache.checkcache(code.co_filename)

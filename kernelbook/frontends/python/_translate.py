@@ -23,6 +23,7 @@ from kernelbook.frontends.python._signature import (
 )
 from kernelbook.frontends.python._statements import execute
 from kernelbook.frontends.python._terms import Array, Data, Static, Term, Tuple, data
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._nodes import Atomic, Block, Buffer, Label, Store, Value, Yield
 from kernelbook.ir._ops import ELEMENTARY
 from kernelbook.ir._program import Inputs, Program, Routine
@@ -35,6 +36,7 @@ from kernelbook.ir.passes._simplify import simplify
 T = TypeVar("T")
 
 
+@collecting_rarely()
 def translate(
     function: FunctionType,
     forms: Mapping[str, Form],

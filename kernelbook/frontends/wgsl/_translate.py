@@ -46,6 +46,7 @@ from kernelbook.frontends.wgsl._thread_ids import ThreadIds
 from kernelbook.frontends.wgsl._types import Opaque, Sampler, Texture, leaves_of, open_end, size_of
 from kernelbook.frontends.wgsl._variables import assert_constant, declare_variable
 from kernelbook.ir._builder import Builder
+from kernelbook.ir._collector import collecting_rarely
 from kernelbook.ir._nodes import Barrier, Buffer, Label, Statement, Subgroup, Value, walk
 from kernelbook.ir._program import Inputs, Program
 from kernelbook.ir._types import I32, U32
@@ -56,6 +57,7 @@ _WHOLE_ROW = 16
 """With a multiple of this along x, a workgroup's own ids are the cheapest on every target."""
 
 
+@collecting_rarely()
 def translate(shader: Shader, setup: Setup, rank: int, options: Options) -> Translation:
     program = _program(shader.scope(setup.overrides), shader, setup, rank, options)
     return Translation(program, (), None)
