@@ -17,7 +17,13 @@ from kernelbook.ir._types import I8, I16, I32, Scalar
 from kernelbook.ir._validate import validate
 from kernelbook.ir.passes._arithmetic import lower_arithmetic, wrapped_once
 from kernelbook.ir.passes._load_ahead import load_ahead
-from kernelbook.ir.passes._long_loops import Effort, LoopCosts, detect_cut_loops, insert_polls
+from kernelbook.ir.passes._long_loops import (
+    POLL_INTERVAL,
+    Effort,
+    LoopCosts,
+    detect_cut_loops,
+    insert_polls,
+)
 from kernelbook.ir.passes._reports import lower_reports, needless_checks
 from kernelbook.ir.passes._rewrite import rewrite
 from kernelbook.ir.passes._simplify import simplify
@@ -102,7 +108,12 @@ class Lowering:
         may_be_cut = limit is not None and not (
             effort.bounded and effort.iterations < limit // _RETRIES
         )
-        is_long = is_long_launch(effort, grid)
+        # An interrupt ends a thread at its next poll, however long the loop might have run.
+        to_a_poll = {
+            label: min(trips, POLL_INTERVAL) if label in polled else trips
+            for label, trips in proof.trips.items()
+        }
+        is_long = is_long_launch(self._costs.assess(to_a_poll, loop_budget)[0], grid)
         return Variant(proof.proven, polled, may_be_cut, is_long, proof.wrapping_once), effort
 
     @collecting_rarely()

@@ -107,6 +107,18 @@ def test_a_checked_loop_asks_for_several_elements_before_it_needs_one(compile_cu
     assert compile_cuda(source, 90, fast_math=False).startswith(ELF_MAGIC)
 
 
+def test_threads_look_for_an_interrupt_at_their_start_only_if_their_loops_would_look_too_late():
+    @kb.kernel
+    def count(ends: Array[i32], out: Array[i32]):
+        for k in range(ends[0]):
+            out[0] += k
+
+    def looks(grid):
+        return count.source("cuda", *np.zeros((2, 1), i32), grid=grid).count("kb_stopped(mailbox")
+
+    assert (looks(1 << 21), looks(1 << 30)) == (1, 2)
+
+
 def test_many_checks_share_the_code_that_reports(compile_cuda, run_source):
     source = run_source(many_checks(70))["chase"].source("cuda")
     assert source.count("if (kb_claim(") == 1
