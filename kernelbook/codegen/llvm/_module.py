@@ -64,7 +64,6 @@ def emit_llvm(
     inline = calls <= _MOST_CALLS_INLINED
     for routine in program.routines.values():
         functions.append(_routine(Writer(machine, declarations), routine, inline))
-    functions += [_report(Writer(machine, declarations), n) for n in sorted(kernel.report_sizes)]
     if summed_buffers(program):
         for write in (clear_copies, add_copies):
             functions.append(write(Writer(machine, declarations), program, block))
@@ -86,21 +85,6 @@ def _routine(w: Writer, routine: Routine, inline: bool) -> str:
     parameters = ", ".join(str(lanes.registers[value]) for value in routine.parameters)
     attributes = "nounwind" if inline else "nounwind noinline"
     return w.function(f"define internal {type_} @{routine.name}({parameters}) {attributes}")
-
-
-def _report(w: Writer, size: int) -> str:
-    """Out of line and never merged, or LLVM takes quadratic time over a kernel's many checks."""
-    box, words = Register("ptr", "%mailbox"), [Register("i32", f"%word{n}") for n in range(size)]
-    w.store(words[mailbox.TICKET], w.advance(box, 4 * mailbox.ABANDONED))
-    taken = w.emit("i32", f"atomicrmw xchg {w.advance(box, 4 * mailbox.FAULTED)}, i32 1 monotonic")
-    with w.when(w.compare("icmp eq", taken, 0)):
-        for number, word in enumerate(words, mailbox.FAULT):
-            w.store(word, w.advance(box, 4 * number))
-    w.end("ret void")
-    parameters = ", ".join(map(str, (box, *words)))
-    return w.function(
-        f"define internal void @report{size}({parameters}) cold noinline nomerge nounwind"
-    )
 
 
 def _rounded_up(size: int) -> int:
@@ -128,7 +112,8 @@ class _Kernel(Body):
         super().__init__(
             lanes, self._bases, program.routines, FAST if program.fast_math else STRICT
         )
-        self.report_sizes: set[int] = set()
+        self._faults: dict[tuple[str, ...], tuple[str, list[Register]]] = {}
+        """By the types of what a check reports: the label that does so, and its cells."""
         self._resumes: list[str] = []
         self._frame_bytes = _ALIGNMENT
 
@@ -149,6 +134,9 @@ class _Kernel(Body):
             if mode is not None:
                 w.call("llvm.x86.sse.ldmxcsr", "void", mode)
             w.end(f"ret i32 {result}")
+        for label, cells in self._faults.values():
+            w.start(label)
+            self._report(cells)
         parameters = "ptr noalias %arguments, i64 %first, i64 %last, ptr noalias %scratch"
         return w.function(f"define i32 @kernel({parameters}, ptr %poll, ptr %worker) nounwind")
 
@@ -260,11 +248,15 @@ class _Kernel(Body):
                 "add", w.splat(origin) if is_vector else origin, local
             )
             if size > 1 and not self._program.has_barriers:
-                inside = w.compare(
-                    "icmp ult", lanes.vector(thread), lanes.vector(inputs.grid[axis])
-                )
-                mask = w.binary("and", mask, inside)
+                mask = self._within(mask, lanes.vector(thread), lanes.vector(inputs.grid[axis]))
         return mask
+
+    def _within(self, mask: Register, thread: Register, extent: Register) -> Register:
+        w = self.w
+        if w.machine.mask_registers:
+            # LLVM copies a bare comparison into each block, and merges those in quadratic time.
+            return self.lanes.without(mask, w.compare("icmp uge", thread, extent))
+        return w.binary("and", mask, w.compare("icmp ult", thread, extent))
 
     def _place_locals(self, number: Register) -> None:
         w = self.w
@@ -324,24 +316,40 @@ class _Kernel(Body):
                 lanes.set_mask(target.waiting, lanes.uniform_mask(False))
 
     def _check(self, check: Check) -> None:
-        w, lanes, inputs = self.w, self.lanes, self._program.inputs
+        """Checks share the code that reports, which would take most of the compile time."""
+        w, lanes = self.w, self.lanes
         failing = lanes.without(lanes.active, lanes.vector(check.ok))
         if lanes.stride(check.ok) == 0:
             fails = w.compare("icmp eq", lanes.held(check.ok), Register("i1", "false"))
         else:
             fails = w.any(failing)
         with w.when(fails, rarely=True):
-            lane = w.lowest(w.bits(failing))
-            ticket, *thread_and_values = (
-                w.extract(lanes.any_form(value), lane)
-                for value in (inputs.ticket, *inputs.thread, *check.values)
-            )
-            words = [ticket, i32(self._program.sites[check.site]), *thread_and_values]
-            after_thread = mailbox.THREAD + self._program.rank
-            words[after_thread:after_thread] = [i32(0)] * (mailbox.VALUES - after_thread)
-            self.report_sizes.add(len(words))
-            w.call(f"report{len(words)}", "void", self._bases[self._program.mailbox], *words)
-            w.jump("stop")
+            site = i32(self._program.sites[check.site])
+            facts = [w.bits(failing), site, *map(lanes.any_form, check.values)]
+            types = tuple(fact.type for fact in facts)
+            if types not in self._faults:
+                self._faults[types] = w.label("fault"), [w.variable(each) for each in types]
+            label, cells = self._faults[types]
+            for cell, fact in zip(cells, facts, strict=True):
+                # As registers they would meet in phis, which take quadratic time.
+                w.do(f"store volatile {fact}, ptr {cell.name}")
+            w.jump(label)
+
+    def _report(self, cells: list[Register]) -> None:
+        w, inputs, box = self.w, self._program.inputs, self._bases[self._program.mailbox]
+        failing, site, *values = (
+            w.emit(cell.type, f"load volatile {cell.type}, ptr {cell.name}") for cell in cells
+        )
+        lane, ticket = w.lowest(failing), self.lanes.held(inputs.ticket)
+        thread = [*map(self.lanes.any_form, inputs.thread), i32(0), i32(0)]
+        words = [ticket, site, *thread[: mailbox.VALUES - mailbox.THREAD], *values]
+        w.store(ticket, w.advance(box, 4 * mailbox.ABANDONED))
+        flag = w.advance(box, 4 * mailbox.FAULTED)
+        taken = w.emit("i32", f"atomicrmw xchg {flag}, i32 1 monotonic")
+        with w.when(w.compare("icmp eq", taken, 0)):
+            for number, word in enumerate(words, mailbox.FAULT):
+                w.store(w.extract(word, lane), w.advance(box, 4 * number))
+        w.jump("stop")
 
     def _poll(self) -> None:
         w = self.w

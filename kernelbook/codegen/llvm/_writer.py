@@ -69,6 +69,7 @@ class Writer:
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        self._block = ""
         self._open = True
 
     def function(self, head: str) -> str:
@@ -103,7 +104,7 @@ class Writer:
         """Opens a block, into which the one before falls if it has not ended."""
         self.jump(label)
         self._lines.append(f"{label}:")
-        self._open = True
+        self._block, self._open = label, True
 
     def jump_if(self, test: Register, label: str, *, rarely: bool = False) -> None:
         onward = self.label("on")
@@ -139,14 +140,17 @@ class Writer:
         usual: Callable[[], Sequence[Register]],
         otherwise: Callable[[], Sequence[Register]],
     ) -> list[Register]:
+        """Joins the two with phis, as promoting a cell searches all the blocks after it."""
         after = self.label("after")
         with self.when(test):
-            cells = [self.variable(value.type, value) for value in usual()]
+            firsts, one = usual(), self._block
             self.jump(after)
-        for cell, value in zip(cells, otherwise(), strict=True):
-            self.set(cell, value)
+        seconds, other = otherwise(), self._block
         self.start(after)
-        return [self.get(cell) for cell in cells]
+        return [
+            self.emit(a.type, f"phi {a.type} [{a.name}, %{one}], [{b.name}, %{other}]")
+            for a, b in zip(firsts, seconds, strict=True)
+        ]
 
     def variable(
         self, type_: str, value: Register | None = None, *, zeroed: bool = False, alignment: int = 0
@@ -175,6 +179,8 @@ class Writer:
         self.do(f"store {value}, {pointer}, align 1")
 
     def advance(self, pointer: Register, count: Register | int, step: int = 1) -> Register:
+        if count == 0:
+            return pointer
         count = i64(count) if isinstance(count, int) else count
         type_ = self.vector("ptr") if count.is_vector else pointer.type
         return self.emit(type_, f"getelementptr [{step} x i8], {pointer}, {count}")
