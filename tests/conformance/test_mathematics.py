@@ -22,6 +22,7 @@ from kernelbook.lang import (
     mix,
     normalize,
     reflect,
+    rsqrt,
     sin,
     smoothstep,
     sqrt,
@@ -213,3 +214,16 @@ def test_fast_math_stays_close(backend):
     x, out = uniform(-3, 3, 100), floats(100)
     wave[100](x, out)
     assert_allclose(out, np.sin(x) * np.exp(-x * x) / np.sqrt(1 + x * x), atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [20, 200])
+def test_fast_reciprocal_roots_keep_nearly_all_their_bits(backend, rows):
+    @kb.kernel(fast_math=True)
+    def roots(x: Array[f32, 2], out: Array[f32, 3]):
+        i = index()
+        for k in range(x.shape[1]):
+            out[0, i, k], out[1, i, k] = rsqrt(x[i, k]), 3 / sqrt(x[i, k])
+
+    x, out = 10 ** uniform(-30, 30, rows, 5), floats(2, rows, 5)
+    roots[rows](x, out)
+    assert_allclose(out, np.multiply.outer([1, 3], x.astype(float) ** -0.5), rtol=1e-6)

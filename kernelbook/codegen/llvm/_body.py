@@ -7,7 +7,12 @@ from dataclasses import dataclass
 
 from kernelbook.codegen.llvm._lanes import Lanes
 from kernelbook.codegen.llvm._memory import Memory
-from kernelbook.codegen.llvm._operations import across_lanes, operation
+from kernelbook.codegen.llvm._operations import (
+    across_lanes,
+    estimates_roots,
+    operation,
+    reciprocal_root,
+)
 from kernelbook.codegen.llvm._writer import Register, constant, i32
 from kernelbook.ir._nodes import (
     Atomic,
@@ -26,6 +31,7 @@ from kernelbook.ir._nodes import (
     Statement,
     Store,
     Subgroup,
+    Value,
     Yield,
     leaves,
     walk,
@@ -61,6 +67,7 @@ class Body:
         self._memory = Memory(lanes, bases)
         self._routines = routines
         self._flags = flags
+        self._radicands: dict[Value, Register] = {}
         self._when_empty: list[str] = []
         """Where to go once no lane is active: to the nearest point at which some wait."""
 
@@ -132,6 +139,10 @@ class Body:
             result = w.call(routine.name, one.type, *args)
             return result if is_vector else w.extract(result, i32(0))
         args = [lanes.vector(arg) if is_vector else lanes.held(arg) for arg in let.args]
+        if let.op == "sqrt" and estimates_roots(w, args[0], self._flags):
+            self._radicands[let.result] = args[0]
+        if let.op == "div" and (radicand := self._radicands.get(let.args[1])):
+            return w.binary(f"fmul {self._flags}", args[0], reciprocal_root(w, radicand))
         return operation(w, let, args, self._flags)
 
     def _native_call(self, call: NativeCall) -> None:

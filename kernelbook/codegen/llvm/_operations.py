@@ -99,11 +99,32 @@ def _float_operation(
             return w.compare("fcmp uno", a, a)
         case "isinf":
             return w.compare("fcmp oeq", w.intrinsic("fabs", a.type, a), number(math.inf))
+        case "rsqrt" if estimates_roots(w, a, flags):
+            return reciprocal_root(w, a)
         case "rsqrt":
             return w.binary(f"fdiv {flags}", number(1), w.intrinsic("sqrt", a.type, a, flags=flags))
         case "min" | "max" if flags == FAST:
             return w.select(w.compare("fcmp olt" if op == "min" else "fcmp ogt", a, b), a, b)
     return w.intrinsic(_FLOAT_INTRINSICS.get(op, op), a.type, *args, flags=flags)
+
+
+def estimates_roots(w: Writer, x: Register, flags: str) -> bool:
+    is_wide = x.type == w.vector("float") and w.lanes % 16 == 0
+    return flags == FAST and w.machine.mask_registers and is_wide
+
+
+def reciprocal_root(w: Writer, x: Register) -> Register:
+    """AVX-512's estimate and a Newton step, as LLVM would, but with one product fewer.
+
+    Loops of such roots wait for the multipliers, so the estimate is halved in its exponent.
+    """
+    zero, every = Register("<16 x float>", "zeroinitializer"), Register("i16", "-1")
+    parts = [w.shuffle(x, x, range(first, first + 16)) for first in range(0, w.lanes, 16)]
+    name = "llvm.x86.avx512.rsqrt14.ps.512"
+    estimate = w.joined([w.call(name, zero.type, part, zero, every) for part in parts])
+    half = w.cast("bitcast", w.binary("sub", w.cast("bitcast", estimate, "i32"), 1 << 23), "float")
+    square = w.binary("fmul contract", w.binary("fmul", x, estimate), estimate)
+    return w.binary("fmul", half, w.binary("fsub contract", filled(x.type, "3.0"), square))
 
 
 def across_lanes(
