@@ -66,6 +66,8 @@ class Variables:
         """
         notebook, names = main_namespace(), packer.names
         self._adopt_gathered()
+        if is_users:  # It may change the parts, and then what was gathered is something else.
+            self._gathered.clear()
         outdated = {name for name in self._known if is_users and self._is_outdated(name)}
         names.read |= {
             n for n in outdated if self._known[n].digest and isinstance(notebook.get(n), _CHEAP)
@@ -93,9 +95,8 @@ class Variables:
 
     def _adopt_gathered(self) -> None:
         for name, reference in list(self._gathered.items()):
-            value, whole = main_namespace().get(name, _ABSENT), reference()
-            is_whole = value is whole or (isinstance(value, np.ndarray) and value.base is whole)
-            if is_whole and name in self._known and self._is_outdated(name):
+            value = main_namespace().get(name, _ABSENT)
+            if _is_all_of(value, reference()) and name in self._known and self._is_outdated(name):
                 known = self._known[name]
                 known.value, known.digest = _reference(value), None
 
@@ -123,6 +124,7 @@ class Variables:
         """`kinds` has `array`, `data`, `code` or `deleted` by name."""
         for name, kind in kinds.items():
             self._known.pop(name, None)
+            self._gathered.pop(name, None)
             if kind != "deleted":
                 value = _reference(main_namespace().get(name, _ABSENT))
                 uses = plan.in_functions if kind == "code" else set()
@@ -142,6 +144,13 @@ class Variables:
         for name in names:
             if (known := self._known.get(name)) and known.digest is None:
                 known.value = lambda: _GONE
+
+
+def _is_all_of(value: Any, whole: Any) -> bool:
+    """Perhaps in another shape."""
+    if isinstance(value, np.ndarray) and id(value.base) == id(whole):
+        return bool(value.flags.c_contiguous and value.size == whole.size)
+    return value is whole
 
 
 def _is_the_shells(name: str, value: Any) -> bool:

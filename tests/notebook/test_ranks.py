@@ -159,6 +159,15 @@ def test_gathering_keeps_the_parts_and_a_new_array_replaces_them_aloud(cell, ran
     assert "`u` replaces each rank's own" in replaced.stderr
 
 
+def test_an_earlier_or_partial_gathering_is_a_new_array(cell, ranks):
+    cell("cluster.scatter('u', np.arange(3)); s = cluster.gather('u')")
+    ranks("u += 10")
+    cell("u = s")
+    assert ranks("u.tolist()").text == "[ranks 0-2] [0, 1, 2]"
+    cell("cluster.scatter('u', np.arange(3)); u = cluster.gather('u')[::-1]")
+    assert ranks("u.tolist()").text == "[ranks 0-2] [2, 1, 0]"
+
+
 def test_what_cannot_travel_matters_only_if_it_is_read(cell, ranks):
     cell("import threading, xml.dom.minidom\nlk = threading.Lock()")
     assert ranks("lk if False else xml.dom.minidom.__name__").text.endswith("'xml.dom.minidom'")
