@@ -180,7 +180,8 @@ class WidgetScreen:
         except (ValueError, TypeError) as error:
             self.reject(str(error))
             return False
-        self.widgets.note(name, self.player.values.get(name))
+        if (now := self.player.values.get(name)) is not None:
+            self.widgets.note(name, now)
         return True
 
     @property

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from html import escape
 from typing import Any
 
@@ -31,8 +32,6 @@ class Widgets:
         self._lock = threading.RLock()
         self._is_mirroring = False
         self._controls: dict[Control, Any] = {}
-        self._on_page: dict[str, ControlValue | None] = {}
-        """The pages bypass the widgets' own messages, so their `value` may be older than this."""
         # One layout for all, as each costs a comm. The style sheet does the laying out.
         self._layout = ipywidgets.Layout()
         self.canvas = Canvas(model_id=viewer, viewer=viewer, subshell=subshell, layout=self._layout)
@@ -46,30 +45,37 @@ class Widgets:
         with self._lock:
             return {control.name: widget.model_id for control, widget in self._controls.items()}
 
-    def note(self, name: str, value: ControlValue | None) -> None:
-        self._on_page[name] = value
+    def note(self, name: str, value: ControlValue) -> None:
+        """A page has set it, past the widget. An answer would pull back a handle that moves on."""
+        with self._mirroring():
+            for control, widget in self._controls.items():
+                if control.name == name:
+                    with widget._lock_property(value=_for_page(value)):
+                        widget.value = _for_page(value)
+
+    @contextmanager
+    def _mirroring(self) -> Iterator[None]:
+        with self._lock:
+            self._is_mirroring = True
+            try:
+                yield
+            finally:
+                self._is_mirroring = False
 
     def mirror(
         self, controls: tuple[Control, ...], values: dict[str, ControlValue], *, resend: bool
     ) -> None:
         """Makes the widgets show these controls and values."""
-        with self._lock:
+        with self._mirroring():
             if self.root.comm is None:
                 return
             old, self._controls = self._controls, {}
-            self._is_mirroring = True
-            try:
-                for control in controls:
-                    value = values.get(control.name, control.default)
-                    if (widget := old.pop(control, None)) is None:
-                        widget = self._make(control, _for_page(value))
-                    elif resend or value != self._on_page.get(control.name):
-                        if widget.value == _for_page(value):
-                            widget.send_state("value")
-                        widget.value = _for_page(value)
-                    self._controls[control], self._on_page[control.name] = widget, value
-            finally:
-                self._is_mirroring = False
+            for control in controls:
+                value = _for_page(values.get(control.name, control.default))
+                widget = old.pop(control, None) or self._make(control, value)
+                if resend and widget.value == value:
+                    widget.send_state("value")
+                widget.value, self._controls[control] = value, widget
             self._panel.children = tuple(self._controls.values())
             _close_controls(old)
 
@@ -116,9 +122,12 @@ def _label(text: str) -> dict[str, Any]:
 
 
 def _format(control: Control) -> str:
-    """Enough decimals to tell one step from the next."""
-    decimals = max(0, -math.floor(math.log10(control.step))) if control.step > 0 else 2
-    return f".{decimals}f" if decimals <= 5 and max(-control.low, control.high) < 1e6 else ".3~g"
+    """Enough digits to tell one step from the next."""
+    largest = max(-control.low, control.high)
+    first, last = (math.floor(math.log10(each)) for each in (largest, control.step))
+    if last >= -5 and largest < 1e6:
+        return f".{max(0, -last)}f"
+    return f".{min(max(first - last, 1), 15)}e"
 
 
 def _for_page(value: ControlValue) -> Any:

@@ -163,6 +163,19 @@ def test_other_front_ends_get_controls_and_stills_from_python(page, shell):
     assert distance(still[0], 0.75) <= 1 and still[1]
 
 
+def test_a_widget_holds_what_a_page_set_for_the_next_page_to_load(page):
+    page.say({"type": "control", "name": "gain", "value": 0.25})
+    assert page.screen.widgets.root.children[1].children[0].get_state()["value"] == 0.25
+
+
+@pytest.mark.parametrize(("low", "high"), [(1e-5, 1e-3), (-1e9, 0.5), (0.0, 3.0)])
+def test_a_sliders_readout_tells_its_steps_apart(cell, low, high):
+    page = Page(cell(f"kb.live(lambda v=kb.slider({low}, {low}, {high}): np.zeros((2, 2)))").value)
+    slider = page.screen.widgets.root.children[1].children[0]
+    for end in (low, high - slider.step):
+        assert len({format(v, slider.readout_format) for v in (end, end + slider.step)}) == 2
+
+
 def test_a_loop_of_changes_sends_few_messages_and_ends_on_the_last(page, cell):
     cell("for n in range(3001):\n    view.set(gain=n / 4000)")
     slider = page.screen.widgets.root.children[1].children[0]
