@@ -3,6 +3,7 @@
 import runpy
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -281,3 +282,20 @@ def test_a_widened_integer_compares_with_a_constant(backend):
     a, out = np.array([-5, 0, 1, 2, 70_000], i32), np.zeros(5, bool)
     small[5](a, out)
     assert_array_equal(out, a < 2)
+
+
+def test_a_helper_that_was_reloaded_by_itself(run_source):
+    names = run_source("""
+        SCALE = 2
+        def level(): return 1
+        @kb.kernel
+        def fill(a: Array[i32]): a[0] = SCALE * level()
+    """)
+    path = Path(names["__file__"])
+    path.write_text(path.read_text().replace("return 1", "return 21"))
+    # As IPython's `%autoreload` does.
+    exec(compile("def level(): return 21", str(path), "exec"), patched := {})
+    names["level"].__code__ = patched["level"].__code__
+    with kb.use("cpu"):
+        names["fill"][1](a := np.zeros(1, np.int32))
+    assert a[0] == 42

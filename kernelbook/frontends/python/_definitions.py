@@ -66,16 +66,21 @@ def _find(function: FunctionType) -> Definition:
             "Define it in a notebook cell, in IPython or in a file, not by exec or `python -c`."
         )
     try:
-        candidates = _functions_by_line("".join(source.lines)).get(code.co_firstlineno, [])
+        by_line = _functions_by_line("".join(source.lines))
     except SyntaxError:
-        candidates = []
+        by_line = {}
     except (RecursionError, MemoryError):
         raise CompileError(f"`{function.__name__}` nests too deeply; split it up") from None
-    matches = [node for node in candidates if is_code_of(node, code)]
-    if not matches or _was_edited(source, code):
+    matches = [node for node in by_line.get(code.co_firstlineno, ()) if is_code_of(node, code)]
+    if not matches and code.co_firstlineno <= 2 and _was_saved(source, code):
+        # `%autoreload` compiles an edited function or method by itself, so it seems to be first.
+        namesakes = [node for nodes in by_line.values() for node in nodes if is_code_of(node, code)]
+        matches = namesakes if len(namesakes) == 1 else []
+    is_edited = _was_saved(source, code) and _gist(code) not in _gists("".join(source.lines))
+    if not matches or is_edited:
         raise CompileError(
             f"{source.label} has changed since `{function.__name__}` was defined\n"
-            "Run or import it again."
+            "Run it again, or use `importlib.reload`."
         )
     node = matches[-1]
     body = node.body
@@ -133,16 +138,14 @@ def is_code_of(node: _Function, code: CodeType) -> bool:
     return code.co_name == "<lambda>" and (not places or any(start <= p <= end for p in places))
 
 
-def _was_edited(source: Source, code: CodeType) -> bool:
-    """Whether a file that was saved while Python ran no longer holds the code that Python has."""
+def _was_saved(source: Source, code: CodeType) -> bool:
+    """While Python ran, so that the file may no longer hold the code that Python has."""
     path = code.co_filename
-    if not (
+    return (
         source.label.startswith("File")
         and os.path.isfile(path)
         and os.path.getmtime(path) > _STARTED
-    ):
-        return False
-    return _gist(code) not in _gists("".join(source.lines))
+    )
 
 
 @lru_cache(maxsize=8)
