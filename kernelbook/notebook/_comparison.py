@@ -111,7 +111,7 @@ class Comparison:
     def show(self) -> None:
         rows = [row for place in self._places.values() for row in _rows(place)]
         if not rows:
-            print("Nothing was compared: this cell made no launch.")
+            print("Nothing was compared: this cell made no launch outside a graph.")
             return
         headings = [
             "kernel", "launched from", "grid", "launches", "array", "backends",

@@ -12,6 +12,7 @@ from kernelbook.backends import _registry as registry
 from kernelbook.notebook._output import duration, show_code, show_table
 from kernelbook.runtime import _session
 from kernelbook.runtime._kernel import Kernel
+from kernelbook.runtime._recording import users_place
 from kernelbook.runtime._rehearsal import Compound, Observed, Timing, time_launch
 from kernelbook.runtime._session import shown
 
@@ -37,7 +38,7 @@ def identity_of(launch: Observed) -> Hashable:
 
 
 def place_of(launch: Observed) -> str:
-    return str(_session.place_of(*launch.caller))
+    return str(_session.place_of(*users_place(launch.caller)))
 
 
 class Listings:
@@ -116,7 +117,7 @@ class Timings:
 
     def show(self) -> None:
         if not self._timed:
-            print("Nothing was timed: this cell made no launch.")
+            print("Nothing was timed: this cell made no launch outside a graph.")
             return
         rows = [
             [

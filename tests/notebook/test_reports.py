@@ -173,6 +173,15 @@ def test_a_draw_is_compared_timed_and_shown_as_a_whole(cell, backend):
     assert all(float(row[6]) < 1e-5 for row in compared)
 
 
+def test_a_profile_leaves_out_the_repeats_of_an_algorithm(cell):
+    cell("a = kb.ones(8)\nwith kb.profile() as alone:\n    kb.scan(a)")
+    cell("beside = kb.profile().__enter__()")
+    cell("%%gpu --timeit\nkb.scan(a);")
+    cell("beside.__exit__(None, None, None)")
+    alone, beside = cell("[(p.events.kind == 'launch').sum() for p in (alone, beside)]").value
+    assert alone == beside > 0
+
+
 def test_a_draw_moves_a_structs_arrays_and_shows_each_launch_apart(cell):
     outcome = cell("""%%gpu --compare cpu,debug --emit
 @kb.struct
