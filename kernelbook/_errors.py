@@ -50,6 +50,16 @@ class RankError(_Explained, RuntimeError):
         self.ranks, self.errors = ranks, errors or {}
 
 
+class Unchangeable:
+    """For a class whose constructor's arguments a user might expect to be attributes."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            kind = type(self).__name__
+            raise AttributeError(f"`{name}` cannot be set; make another `kb.{kind}(…)` with it")
+        super().__setattr__(name, value)
+
+
 def kind_of(value: object) -> str:
     """For a message that says what was given."""
     name = type(value).__name__

@@ -13,6 +13,7 @@ from kernelbook.arrays._interop import adopted
 from kernelbook.display._colour_maps import ColourMap, table_of
 
 NAN_COLOUR = (255, 0, 255, 255)
+_NOT_RGB = "P", "PA", "LA", "CMYK", "YCbCr", "HSV"
 _Floats = NDArray[np.floating[Any]]
 
 
@@ -65,8 +66,15 @@ class Look:
         return self._limits or (None if self.has_cmap or are_counts else (0, white_of(dtype)))
 
 
+def picture_in(given: Any) -> Any:
+    """A framebuffer's colours, another library's array, or what Pillow's image looks like."""
+    if type(given).__module__.startswith("PIL.") and getattr(given, "mode", "") in _NOT_RGB:
+        return given.convert("RGBA" if given.has_transparency_data else "RGB")
+    return adopted(getattr(given, "_color", given), "the picture")
+
+
 def pixels_of(array: Any, look: Look) -> Pixels:
-    data = np.asarray(adopted(getattr(array, "_color", array), "the picture"))
+    data = np.asarray(picture_in(array))
     channels = look.channels_of(data, array)
     data = np.atleast_3d(data)
     is_nan = np.asarray(np.isnan(data).any(axis=2))

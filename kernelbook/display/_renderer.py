@@ -12,13 +12,12 @@ import numpy as np
 
 from kernelbook._errors import KernelError
 from kernelbook.arrays._array import Array
-from kernelbook.arrays._interop import adopted
 from kernelbook.display._darkroom import Darkroom, Exposure
 from kernelbook.display._foreign_source import ForeignSource
 from kernelbook.display._function_source import FunctionSource, takes_any
 from kernelbook.display._inputs import Inputs
 from kernelbook.display._kernel_source import KernelSource
-from kernelbook.display._pixels import Look
+from kernelbook.display._pixels import Look, picture_in
 from kernelbook.display._screen import Description, Probe
 from kernelbook.display._sources import Request, Size, Source
 from kernelbook.foreign._kernel import ForeignKernel
@@ -157,7 +156,7 @@ class Renderer:
                     wait_for_launches()
                 raise
         self.seconds = time.perf_counter() - began
-        image = adopted(getattr(made, "_color", made), "the picture")
+        image = picture_in(made)
         image = image if isinstance(image, Array) else np.asarray(image)
         self._look.channels_of(image, made)
         darkroom = self._darkroom_for(image)

@@ -80,7 +80,7 @@ class View:
 
     @property
     def camera(self) -> Camera | None:
-        """Where the orbit now is, if the source has a camera. Assigning one moves it there."""
+        """A copy of the orbit's, if the source has a camera. Assigning one moves it there."""
         return self._player.camera
 
     @camera.setter

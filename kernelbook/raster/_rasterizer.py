@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook._errors import CompileError, KernelError, Unsupported
+from kernelbook._errors import CompileError, KernelError, Unchangeable, Unsupported
 from kernelbook.arrays._functions import Retyped
 from kernelbook.frontends.python._names import note_local_types
 from kernelbook.raster._draw import State
@@ -30,7 +30,7 @@ _CHOICES = {
 _USERS_ERRORS = CompileError, KernelError, Unsupported, TypeError, ValueError, IndexError
 
 
-class Rasterizer:
+class Rasterizer(Unchangeable):
     """Draws triangles, lines or points by a vertex function and a fragment function.
 
     `vertex` takes one element of each array, and returns the clip position (y up, depth from 0 to

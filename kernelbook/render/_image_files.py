@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook.display._pixels import picture_in
 from kernelbook.raytrace._file_access import BadFile, contents, existing_file
 from kernelbook.render._file_radiance import check_size, pfm_pixels, rgbe_pixels
 from kernelbook.render._texture import linear_from_srgb
@@ -147,7 +148,7 @@ def save_image(
 
 def _exposed(image: Any, stops: float) -> NDArray[np.float32]:
     """Linear, of shape (h, w, channels)."""
-    given = np.asarray(image)
+    given = np.asarray(picture_in(image))
     pixels = given[..., None] if given.ndim == 2 else given
     is_picture = pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4) and pixels.size
     if not is_picture or not (pixels.dtype.kind in "bf" or pixels.dtype in (np.uint8, np.uint16)):

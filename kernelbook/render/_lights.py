@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook._errors import Unchangeable
 from kernelbook.raytrace._transforms import FARTHEST, checked_transform, triple
 from kernelbook.render._texture import linear_from_srgb, texels
 
@@ -72,7 +73,7 @@ class DistantLight:
         vars(self).update(direction=direction, irradiance=irradiance)
 
 
-class Environment:
+class Environment(Unchangeable):
     """Light from all around: a colour, or a latitude-longitude picture from a file or an array.
 
     The top row is +y, and the picture's middle is -z, with +x to its right. `transform` turns it.

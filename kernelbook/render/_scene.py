@@ -75,7 +75,9 @@ class Scene:
         """Or "shorter", for a `fov` that spans whichever side of the picture is."""
         self.mirrored = False
         """Swaps left and right, as a left-handed file's camera does."""
-        self._camera: Camera | None = None
+        self._chosen_camera: Camera | None = None
+        self._lent_camera: tuple[Camera, str] | None = None
+        """The framing one that `camera` gave, and its `repr` then."""
         self._appearances: dict[int, Appearance] = {}
         self._edition = 0
         self._tables: dict[Device, Tables] = {}
@@ -115,14 +117,26 @@ class Scene:
 
     @property
     def camera(self) -> Camera:
-        """Until one is set, a camera that has all the shapes in view."""
-        return self._camera or framing(self.accel.bounds)
+        """Until one is set or this one is changed, a camera that has all the shapes in view."""
+        if chosen := self._camera:
+            return chosen
+        framed, lent = framing(self.accel.bounds), self._lent_camera
+        if lent is None or lent[1] != repr(framed):
+            lent = self._lent_camera = framed, repr(framed)
+        return lent[0]
 
     @camera.setter
     def camera(self, camera: Camera | None) -> None:
         if not isinstance(camera, Camera | None):
             raise TypeError(f"a scene's camera is a `kb.Camera`, not {camera!r}")
-        self._camera = camera
+        self._chosen_camera, self._lent_camera = camera, None
+
+    @property
+    def _camera(self) -> Camera | None:
+        """None while it follows the shapes."""
+        if (lent := self._lent_camera) and repr(lent[0]) != lent[1]:
+            self.camera = lent[0]
+        return self._chosen_camera
 
     @property
     def lights(self) -> list[PointLight | DistantLight]:

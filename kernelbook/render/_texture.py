@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbook._errors import Unchangeable
+from kernelbook.display._pixels import picture_in
 from kernelbook.raytrace._transforms import triple
 
 WRAPS = ("repeat", "clamp", "mirror")
@@ -16,7 +18,7 @@ CHANNELS = ("r", "g", "b", "a")
 MOST_SIDE = 16384
 
 
-class Texture:
+class Texture(Unchangeable):
     """A picture, from a file or an array of shape (h, w), (h, w, 3) or (h, w, 4).
 
     Where it gives a colour, uint8 is sRGB unless `srgb=False`; all else is linear. Where it gives a
@@ -68,7 +70,7 @@ def texels(image: Any) -> NDArray[Any]:
         from kernelbook.render._image_files import read_pixels
 
         image = read_pixels(image)
-    given = np.asarray(image)
+    given = np.asarray(picture_in(image))
     pixels = given[..., None] if given.ndim == 2 else given
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.dtype.kind not in "biuf":
         raise ValueError(

@@ -112,5 +112,9 @@ def _pick(candidates: list[Device], which: int | str) -> Device:
         for device in candidates:
             if text.lower() in device.name.lower():
                 return device
-    listing = [f"  {number}: {device}" for number, device in enumerate(candidates)]
+    listing = [f"  {_devices_of(each.backend).index(each)}: {each}" for each in candidates]
+    if (backend := text.lower()) in registry.NAMES:
+        listing.append(
+            f'`{backend}` is a backend: write `-b {backend}` or `kb.device("{backend}")`.'
+        )
     raise BackendUnavailable("\n".join([f"no device matches {which!r}; there are:", *listing]))

@@ -57,6 +57,11 @@ def test_colours_survive(shown, channels):
     np.testing.assert_array_equal(shown(picture.swapaxes(0, 1)), picture.swapaxes(0, 1))
 
 
+def test_a_palette_is_looked_up(shown):
+    picture = Image.new("RGB", (1, 1), (255, 153, 0)).convert("P")
+    assert shown(picture).tolist() == [[[255, 153, 0]]]
+
+
 def test_a_device_array(shown, backend):
     assert shown(kb.array([[0.0], [1.0]]))[:, 0, 0].tolist() == [0, 255]
 

@@ -212,3 +212,16 @@ def test_a_copy_of_a_rendered_scene_goes_its_own_way():
     assert_allclose(
         [each.render((16, 16), 64).mean() for each in (scene, twin)], [0.25, 0.75], 0.02
     )
+
+
+def test_an_assignment_takes_effect_or_is_refused():
+    scene = kb.Scene()
+    scene.add(kb.Mesh.box())
+    near = scene.camera.position
+    scene.add(kb.Mesh.box(), transform=kb.scale(9))
+    assert (far := scene.camera.position)[2] > near[2]
+    scene.camera.fov = 10
+    scene.add(kb.Mesh.box(), transform=kb.scale(99))
+    assert (scene.camera.fov, scene.camera.position[2]) == (10, far[2])
+    with pytest.raises(AttributeError, match="make another"):
+        kb.Environment().scale = 3
