@@ -109,8 +109,8 @@ def _float_operation(
 
 
 def estimates_roots(w: Writer, x: Register, flags: str) -> bool:
-    is_wide = x.type == w.vector("float") and w.lanes % 16 == 0
-    return flags == FAST and w.machine.mask_registers and is_wide
+    """Only a tight loop gains, and only that has two of AVX-512's registers for each value."""
+    return flags == FAST and w.machine.mask_registers and x.type == "<32 x float>"
 
 
 def reciprocal_root(w: Writer, x: Register) -> Register:
@@ -119,7 +119,7 @@ def reciprocal_root(w: Writer, x: Register) -> Register:
     Loops of such roots wait for the multipliers, so the estimate is halved in its exponent.
     """
     zero, every = Register("<16 x float>", "zeroinitializer"), Register("i16", "-1")
-    parts = [w.shuffle(x, x, range(first, first + 16)) for first in range(0, w.lanes, 16)]
+    parts = [w.shuffle(x, x, range(first, first + 16)) for first in (0, 16)]
     name = "llvm.x86.avx512.rsqrt14.ps.512"
     estimate = w.joined([w.call(name, zero.type, part, zero, every) for part in parts])
     half = w.cast("bitcast", w.binary("sub", w.cast("bitcast", estimate, "i32"), 1 << 23), "float")
