@@ -55,7 +55,8 @@ class Origin:
     """What a copy was made of."""
 
     written: ast.expr | str
-    is_assignable: bool = False
+    fix: str = "Pass a variable by its name, or have `{function}` change a copy: `own = {name}`."
+    """It may name the `function`, the copy's `name` and the `original`."""
     allows_no_change: bool = False
 
 

@@ -43,6 +43,11 @@ SYMBOLS: dict[type, str] = {
     ast.Gt: ">", ast.GtE: ">=", ast.USub: "-", ast.UAdd: "+", ast.Invert: "~",
 }  # fmt: skip
 _MOST_SPECULATED = 16
+_NAME_IT = "Put it in a variable first, as in `own = {original}`, which then keeps the change."
+_STORE_IT_BACK = (
+    "Pass a variable: `{name} = {original}`, then call `{function}` with it, and then "
+    "`{original} = {name}` to keep the change."
+)
 
 Lazy = Callable[[], Term]
 
@@ -255,7 +260,7 @@ def _call(ctx: Context, node: ast.Call) -> Term:
     if isinstance(node.func, ast.Name):
         with ctx.at(node.func):
             callee = look_up(ctx, node.func.id, called=True)
-            callee = as_copy(ctx, callee, Origin(node.func))
+            callee = as_copy(ctx, callee, Origin(node.func, _NAME_IT))
     else:
         callee = _object(ctx, node.func)
     args = _spread(ctx, node.args, _argument)
@@ -280,7 +285,7 @@ def _object(ctx: Context, node: ast.expr) -> Term:
 
 def _noting_origin(ctx: Context, node: ast.expr, term: Term) -> Term:
     if isinstance(term, Data) and roots(node):
-        return as_copy(ctx, term, Origin(node, allows_no_change=isinstance(node, ast.IfExp)))
+        return as_copy(ctx, term, Origin(node, _NAME_IT, isinstance(node, ast.IfExp)))
     return term
 
 
@@ -300,7 +305,7 @@ def _argument(ctx: Context, node: ast.expr) -> Term:
         # A name for an element is already a reference: it is a method's `self`.
         if isinstance(node, ast.Name) or not (is_swizzle or _in_memory(term)):
             return term
-        return as_copy(ctx, load(ctx, term), Origin(node, is_assignable=True))
+        return as_copy(ctx, load(ctx, term), Origin(node, _STORE_IT_BACK))
 
 
 def _in_memory(place: Place) -> bool:

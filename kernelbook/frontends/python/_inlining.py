@@ -76,7 +76,8 @@ def call_function(
         wanted = _annotated(ctx, function, definition, key)
         arguments[key] = conform(ctx, term, wanted, f"parameter `{key}` of `{name}`")
         if arguments[key] is not term and isinstance(term, Place | Copy):
-            origin = Origin(f"the {term.type} given, converted to {wanted}", allows_no_change=True)
+            fix = f"Pass a {wanted}, or remove the annotation."
+            origin = Origin(f"the {term.type} given, converted to {wanted}", fix, True)
             arguments[key] = as_copy(ctx, arguments[key], getattr(term, "origin", origin))
         if isinstance(wanted, Scalar):
             declared[key] = wanted
@@ -225,8 +226,8 @@ def _bind(ctx: Context, name: str, term: Term, declared: Type | None) -> None:
         is_strict = frame.result_is_unused or term.origin.allows_no_change
         watch(ctx, name, replace(term.origin, allows_no_change=is_strict))
     elif changes and _is_callers_bundle(term) and not frame.is_library:
-        origin = Origin(f"its argument, as it also assigns `{name}`", allows_no_change=True)
-        watch(ctx, name, origin)
+        fix = "Give the new value another name."
+        watch(ctx, name, Origin(f"its argument, as it also assigns `{name}`", fix, True))
 
 
 def _is_callers_bundle(term: Term) -> bool:

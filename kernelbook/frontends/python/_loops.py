@@ -46,6 +46,7 @@ def _iteration(ctx: Context, node: ast.While | ast.For, leave: Label, breaks: li
 def _watch_items(ctx: Context, node: ast.For) -> list[str]:
     """The loop's variables that hold copies, where in Python they would be the items."""
     frame, names = ctx.frame, []
+    fix = "Loop over indices and change the original, or change a copy: `own = {name}`."
     for name in roots(node.target) if roots(node.iter) and not frame.is_library else ():
         held = (frame.flow or {}).get(name)
         if (
@@ -53,7 +54,7 @@ def _watch_items(ctx: Context, node: ast.For) -> list[str]:
             and not isinstance(held.type, Scalar)
             and name not in frame.watched
         ):
-            watch(ctx, name, Origin(f"an item of `{ast.unparse(node.iter)}`"))
+            watch(ctx, name, Origin(f"an item of `{ast.unparse(node.iter)}`", fix))
             names.append(name)
     return names
 

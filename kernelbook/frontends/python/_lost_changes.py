@@ -110,14 +110,7 @@ def _complaint(function: str, name: str, origin: Origin) -> tuple[str, str]:
     text = written if isinstance(written, str) else ast.unparse(written)
     what = text if isinstance(written, str) else f"`{text}`"
     problem = f"`{function}` changes `{name}`, which is a copy of {what}, so the change is lost"
-    if origin.is_assignable:
-        keep = (
-            f"Pass a variable: `{name} = {text}`, then call `{function}` with it, and then "
-            f"`{text} = {name}` to keep the change."
-        )
-    else:
-        keep = "To keep the change, make it to a variable or an element that is named directly."
-    return problem, f"{keep} To drop it, change a copy of your own, as after `own = {name}`."
+    return problem, origin.fix.format(function=function, name=name, original=text)
 
 
 def _used_changes(
