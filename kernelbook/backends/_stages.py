@@ -6,7 +6,6 @@ package's files decides what such a kernel becomes, so their sizes and dates are
 
 from __future__ import annotations
 
-import gc
 import os
 import pickle
 import sys
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kernelbook.backends import _cache
+from kernelbook.ir._collector import collecting_rarely
 
 T = TypeVar("T")
 _IMPORTED = time.time()
@@ -46,14 +46,9 @@ def staged(key: str, stage: object, make: Callable[[], T]) -> T:
         return make()
     inputs = edition, key, repr(stage)
     if (kept := _cache.look_up(inputs)) is not None:
-        was_collecting = gc.isenabled()
-        gc.disable()  # It would search the growing heap again and again.
-        try:
+        with collecting_rarely():
             found: T = pickle.loads(kept)
-            return found
-        finally:
-            if was_collecting:
-                gc.enable()
+        return found
     made = make()
     # A program with a check cannot be kept, as the check's message is a closure.
     with suppress(pickle.PicklingError, AttributeError, RecursionError):

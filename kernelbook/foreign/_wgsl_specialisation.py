@@ -78,9 +78,6 @@ class ShaderSpecialisation(Specialisation):
             return self._translated.program
         return None
 
-    def _translate(self) -> Program | None:
-        return self._program
-
     def with_marks(self, instrument: Instrument) -> Specialisation:
         return self._translated.with_marks(instrument)
 
@@ -126,14 +123,16 @@ class ShaderSpecialisation(Specialisation):
         if driver.generator.language != "wgsl" or groups > driver.limits.groups_per_axis:
             return False
         if driver not in self._misread:
-            self._misread[driver] = driver.misreads_wgsl(self._shader, self._setup, self._translate)
+            self._misread[driver] = driver.misreads_wgsl(
+                self._shader, self._setup, lambda: self._program
+            )
         return not self._misread[driver]
 
     def _compile(self, connection: Connection, caller: Place) -> _AsWritten:
         began = perf_counter()
         check_as_written(self._shader, connection.driver)
         compiled = _AsWritten(
-            *connection.driver.compile_wgsl(self._shader, self._setup, self._translate)
+            *connection.driver.compile_wgsl(self._shader, self._setup, lambda: self._program)
         )
         occasion = "another device" if self._compiled else self.occasion
         forget_closed(self._compiled)
