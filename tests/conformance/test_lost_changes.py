@@ -95,6 +95,32 @@ def draw(counter):
     counter.n += 1
     return counter.n
 
+def count_to_three(counter):
+    counter.n += 1
+    if counter.n > 2:
+        counter.n = 0
+        return 1.0
+    return 0.0
+
+def roll(rng):
+    return rng.uniform()
+
+def wrap(v):
+    v.x += 1
+    if v.x > 2:
+        v.x = 0
+
+def octaves(v):
+    total = v.x
+    v *= 2
+    total += v.x
+    v *= 2
+    return total
+
+def put(out, v):
+    v += 1
+    out[5] = v.x
+
 def doubled(counter):
     counter += counter
     return counter.n
@@ -116,6 +142,9 @@ def define(run_source, body):
         ("out[0] = push_or_read(x[0], out[0] > 0)", "`x[0]`"),
         ("out[0] = push_often(x[0], len(x))", "`x[0]`"),
         ("out[0] > 0 and pushed(x[0]).x > 0 and push_vec2(x[1])", "`x[1]`"),
+        ("wrap(x[0])", "`x[0]`"),
+        ("c = local(Counter, 2); out[0] = count_to_three(c[0])", "`c[0]`"),
+        ("r = local(Rng, 2); out[0] = roll(r[0])", "`r[0]`"),
         ("pushed_element(x)", "`x[0]`"),
         ("push(element(x))", "what `element` returns"),
         ("push(u if out[0] > 0 else v)", "`u if out[0] > 0 else v`"),
@@ -123,10 +152,9 @@ def define(run_source, body):
         ("push(START)", "`START`"),
         ("push_all(u)", "an item of `vectors`"),
         ("push_first((u, v))", "`vectors[0]`"),
-        ("w = ivec2(1); out[0] = push_vec2(w)", "the ivec2 given"),
+        ("w = ivec2(1); push_vec2(w)", "the ivec2 given"),
         ("job = Job(x, u); move_then_rebind(job)", "its argument"),
         ("out[0] = RNG.uniform()", "`RNG`"),
-        ("c = local(Counter, 2); out[0] = draw(c[0])", "`c[0]`"),
         ("c = Counter(); c.step().step()", "what `step` returns"),
         ("c = Counter(); out[0] = (c << 2).n", "an operand"),
         ("for w in x: w.x = 0", "an item of `x`"),
@@ -163,3 +191,20 @@ def test_what_compiles_agrees_with_python(backend, run_source):
     names["run"](rows, expected)
     assert_array_equal(out, expected)
     assert_array_equal(x, np.array(rows))
+
+
+def test_a_changed_copy_may_be_used_and_leaves_its_original(backend, run_source):
+    lines = [
+        "out[0] = octaves(x[1]) + octaves(u if out[0] > 0 else v)",
+        "w = ivec2(1); out[1] = push_vec2(w) + w.x",
+        "c = local(Counter, 1); c[0].n = 5; out[2] = draw(c[0]) + c[0].n",
+        "last = u",
+        "for last in x: last.x += 10",
+        "out[3], out[4] = last.x, u.x + v.x",
+        "put(out, x[2])",
+    ]
+    x, out = ramp(3, 2), floats(6)
+    first, second = x[1, 0], x[2, 0]
+    kb.kernel(define(run_source, ["out[0] = 0", *lines])["run"])[1](x, out)
+    assert out.tolist() == [3 * first + 3 * 3, 2 + 1, 6 + 5, second + 10, 1 + 3, second + 1]
+    assert_array_equal(x, ramp(3, 2))

@@ -55,7 +55,7 @@ class Origin:
     """What a copy was made of."""
 
     written: ast.expr | str
-    fix: str = "Pass a variable by its name, or have `{function}` change a copy: `own = {name}`."
+    fix: str = "Have `{function}` change a copy of its own: `own = {name}`."
     """It may name the `function`, the copy's `name` and the `original`."""
     allows_no_change: bool = False
 
@@ -68,6 +68,8 @@ class Watch:
     slots: set[Slot | Value]
     is_struct: bool
     changes: list[list[Set]] = field(default_factory=list)
+    has_drawn: bool = False
+    """Whether one was the library's, which changes only an `Rng`."""
 
 
 @dataclass

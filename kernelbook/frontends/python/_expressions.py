@@ -45,8 +45,8 @@ SYMBOLS: dict[type, str] = {
 _MOST_SPECULATED = 16
 _NAME_IT = "Put it in a variable first, as in `own = {original}`, which then keeps the change."
 _STORE_IT_BACK = (
-    "Pass a variable: `{name} = {original}`, then call `{function}` with it, and then "
-    "`{original} = {name}` to keep the change."
+    "Pass a variable: `{name} = {original}`, then call `{function}` with it. To keep the change, "
+    "end with `{original} = {name}`."
 )
 
 Lazy = Callable[[], Term]
@@ -216,7 +216,7 @@ def _spread(
     for node in nodes:
         if isinstance(node, ast.Starred):
             items = items_of(ctx, evaluate(ctx, node.value), "`*`")
-            origin = Origin(f"an item of `{ast.unparse(node.value)}`", allows_no_change=True)
+            origin = Origin(f"an item of `{ast.unparse(node.value)}`")
             terms += [as_copy(ctx, item, origin) for item in items] if roots(node.value) else items
         else:
             terms.append(read(ctx, node))
@@ -285,7 +285,7 @@ def _object(ctx: Context, node: ast.expr) -> Term:
 
 def _noting_origin(ctx: Context, node: ast.expr, term: Term) -> Term:
     if isinstance(term, Data) and roots(node):
-        return as_copy(ctx, term, Origin(node, _NAME_IT, isinstance(node, ast.IfExp)))
+        return as_copy(ctx, term, Origin(node, _NAME_IT))
     return term
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
@@ -77,7 +76,7 @@ def call_function(
         arguments[key] = conform(ctx, term, wanted, f"parameter `{key}` of `{name}`")
         if arguments[key] is not term and isinstance(term, Place | Copy):
             fix = f"Pass a {wanted}, or remove the annotation."
-            origin = Origin(f"the {term.type} given, converted to {wanted}", fix, True)
+            origin = Origin(f"the {term.type} given, converted to {wanted}", fix)
             arguments[key] = as_copy(ctx, arguments[key], getattr(term, "origin", origin))
         if isinstance(wanted, Scalar):
             declared[key] = wanted
@@ -169,7 +168,10 @@ def inline(
         for name, term in arguments.items():
             _bind(ctx, name, term, declared.get(name))
         ctx.execute(ctx, definition.body)
-    refuse_lost_changes(ctx, list(frame.watched), frame.body, frame.result)
+    taken = None if frame.result_is_unused else frame.result
+    refuse_lost_changes(
+        ctx, list(frame.watched), frame.body, taken, is_statement=frame.result_is_unused
+    )
     returns_a_value = any(RESULT in flow for flow in frame.returns)
     if not frame.returns:
         build.body += frame.body
@@ -223,8 +225,7 @@ def _bind(ctx: Context, name: str, term: Term, declared: Type | None) -> None:
         frame.flow[name] = term
     # Of the library's functions, only structs' methods change what they are given.
     if isinstance(term, Copy) and (is_struct or not frame.is_library):
-        is_strict = frame.result_is_unused or term.origin.allows_no_change
-        watch(ctx, name, replace(term.origin, allows_no_change=is_strict))
+        watch(ctx, name, term.origin)
     elif changes and _is_callers_bundle(term) and not frame.is_library:
         fix = "Give the new value another name."
         watch(ctx, name, Origin(f"its argument, as it also assigns `{name}`", fix, True))

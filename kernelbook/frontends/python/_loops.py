@@ -53,10 +53,19 @@ def _watch_items(ctx: Context, node: ast.For) -> list[str]:
             isinstance(held, Variable)
             and not isinstance(held.type, Scalar)
             and name not in frame.watched
+            and not _is_read_after(frame.definition.node, node, name)
         ):
             watch(ctx, name, Origin(f"an item of `{ast.unparse(node.iter)}`", fix))
             names.append(name)
     return names
+
+
+def _is_read_after(function: ast.AST, loop: ast.For, name: str) -> bool:
+    later = (n for n in ast.walk(function) if isinstance(n, ast.Name) and n.id == name)
+    uses = [n for n in later if n.lineno > (loop.end_lineno or 0)]
+    return bool(uses) and isinstance(
+        min(uses, key=lambda n: (n.lineno, n.col_offset)).ctx, ast.Load
+    )
 
 
 def _loop(

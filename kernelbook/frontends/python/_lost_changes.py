@@ -89,20 +89,28 @@ def note_change(ctx: Context, body: Sequence[Statement]) -> None:
             sets = [s for s in walk(body) if isinstance(s, Set) and s.slot in copy.slots]
             if sets and rebound(name) not in (frame.flow or ()):
                 copy.changes.append(sets)
+                copy.has_drawn |= ctx.frame.is_library
 
 
 def refuse_lost_changes(
-    ctx: Context, names: Iterable[str], body: Sequence[Statement], result: Term | None = None
+    ctx: Context,
+    names: Iterable[str],
+    body: Sequence[Statement],
+    result: Term | None = None,
+    *,
+    is_statement: bool = False,
 ) -> None:
-    """Ends the watch on these names. Code may change its copy on the way to a result."""
+    """Ends the watch on these names. `is_statement`: a call that is made only for its effects."""
     for name in names:
         copy = ctx.frame.watched.pop(name)
         is_checked = copy.changes and not copy.origin.allows_no_change
         used = _used_changes(ctx, copy, body, result) if is_checked else set()
-        for change in copy.changes:
-            if used.isdisjoint(change):
-                ctx.build.span = change[0].span
-                ctx.fail(*_complaint(ctx.frame.function.__name__, name, copy.origin))
+        lost = [change for change in copy.changes if used.isdisjoint(change)]
+        # Shaders use a vector as scratch space, and often end on a change that nothing reads.
+        is_scratch = len(lost) < len(copy.changes) and not (copy.is_struct or is_statement)
+        if lost and not is_scratch:
+            ctx.build.span = lost[0][0].span
+            ctx.fail(*_complaint(ctx.frame.function.__name__, name, copy.origin))
 
 
 def _complaint(function: str, name: str, origin: Origin) -> tuple[str, str]:
@@ -118,8 +126,7 @@ def _used_changes(
 ) -> set[Statement]:
     """The assignments to the copy that reach something beyond it.
 
-    A struct counts only when it is used whole, as by returning it: reading a field back is also
-    what a generator does with the state that it means to keep.
+    A generator reads back the state that it means to keep, so only its use as a whole counts.
     """
     in_place = {each for change in copy.changes for each in change}
     used: set[Statement] = set()
@@ -148,7 +155,7 @@ def _used_changes(
                     if statement not in in_place:
                         live.discard(slot)
                 case Get(value, slot):
-                    if value in live and (value in ctx.read_whole or not copy.is_struct):
+                    if value in live and (value in ctx.read_whole or not copy.has_drawn):
                         live.add(slot)
                 case Let(value) if value not in live:
                     pass

@@ -18,12 +18,12 @@ _BINARY = {symbol: (name, f"r{name}") for symbol, name in _ARITHMETIC.items()} |
     "==": ("eq", "eq"), "!=": ("ne", "ne"),
 }  # fmt: skip
 _UNARY = {"-": "neg", "+": "pos", "~": "invert"}
-_OPERAND = Origin("an operand", allows_no_change=True)
+_OPERAND, _SELF = Origin("an operand"), Origin("an operand", allows_no_change=True)
 
 
 def special(ctx: Context, name: str, own: Term, *others: Term) -> Term | None:
     """The result of `own.__name__(*others)`, if there is such a method."""
-    method = method_of(ctx, as_copy(ctx, own, _OPERAND), f"__{name}__")
+    method = method_of(ctx, as_copy(ctx, own, _SELF), f"__{name}__")
     return method and call(ctx, method, [as_copy(ctx, each, _OPERAND) for each in others], {})
 
 
