@@ -54,7 +54,7 @@ class Unchangeable:
     """For a class whose constructor's arguments a user might expect to be attributes."""
 
     def __setattr__(self, name: str, value: object) -> None:
-        if not name.startswith("_"):
+        if not name.startswith("_") and type(self).__module__ == "kernelbook":
             kind = type(self).__name__
             raise AttributeError(f"`{name}` cannot be set; make another `kb.{kind}(…)` with it")
         super().__setattr__(name, value)
