@@ -161,6 +161,9 @@ class Mpi(Carrier):
         pieces = pieces_of(as_bytes(data), most)
         if call in ("scan", "exscan") and len(pieces) >= channel.size:
             return self._scan_along(call, pieces, as_bytes(into), datatype, operation)
+        if root is not None and len(pieces) >= channel.size > 2:
+            result = None if into is None else as_bytes(into)
+            return self._reduce_in_shares(pieces, result, root, datatype, operation)
         requests: list[Any] = []
         patience = data.nbytes * channel.size
         for first, piece in pieces:
@@ -170,6 +173,23 @@ class Mpi(Carrier):
             requests.append(start([piece, datatype], part, *options))
             channel.held.append(requests[-1])
         channel.finish(requests, patience)
+
+    def _reduce_in_shares(
+        self, pieces: list[tuple[int, Any]], into: Any, root: int, datatype: Any, operation: Any
+    ) -> None:
+        """Each rank combines a piece for the root. In MPI's tree the root does most of the work."""
+        size, rank, most = self.channel.size, self.channel.rank, len(pieces[0][1])
+        scratch, patience = np.empty((size, most), np.uint8), most * len(pieces) * size
+        for turn in range(0, len(pieces), size):
+            dealt = dict(enumerate(pieces[turn : turn + size]))
+            own = list(scratch[:, : len(dealt[rank][1])]) if rank in dealt else []
+            sends = {other: piece for other, (_, piece) in dealt.items()}
+            self._deliver(sends, dict(enumerate(own)), patience)
+            for part in own[1:]:
+                operation.Reduce_local([part, datatype], [own[0], datatype])
+            places = dealt.items() if rank == root else ()
+            receipts = {other: into[first : first + len(piece)] for other, (first, piece) in places}
+            self._deliver({root: own[0]} if own else {}, receipts, patience)
 
     def _scan_along(
         self, call: str, pieces: list[tuple[int, Any]], into: Bytes, datatype: Any, operation: Any
