@@ -71,7 +71,7 @@ def test_nothing_is_read_past_the_element_that_ends_a_loop(device):
             k += 1
         out[index()] = total
 
-    columns, out = np.append(COLUMNS[:9], -(10**9)), ints(10)
+    columns, out = np.append(COLUMNS[:9], np.int64(-(10**9))), ints(10)
     until_negative[10](columns, X, out)
     assert_array_equal(out, [X[COLUMNS[first:9]].sum() for first in range(10)])
 
