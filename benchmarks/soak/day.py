@@ -16,7 +16,7 @@ from benchmarks.live.page import Canvas, Page, Reply, can_open_page, new_page
 from benchmarks.row import OURS, Figure, Row
 from benchmarks.soak import cells
 from benchmarks.soak.growth import Reading, rows_of_growth
-from benchmarks.timing import QUICK, Effort
+from benchmarks.timing import BRIEF, FULL, QUICK, Effort
 
 _SEED = 1
 _READINGS = 50
@@ -35,11 +35,16 @@ class Amounts(NamedTuple):
     interrupts: int
 
 
-_FULL, _SMALL = Amounts(1000, 200, 50), Amounts(30, 24, 10)
+_AMOUNTS = {
+    # Caches fill during the first 1,000 edits, so only a longer run tells them from a leak.
+    FULL: Amounts(4000, 800, 200),
+    BRIEF: Amounts(1000, 200, 50),
+    QUICK: Amounts(30, 24, 10),
+}
 
 
 def measure(effort: Effort) -> Iterator[Row]:
-    amounts = _SMALL if effort == QUICK else _FULL
+    amounts = _AMOUNTS[effort]
     row = Row("soak", "day", "{:,} edits, {} errors, {} interrupts".format(*amounts))
     rows = [row]
     if sys.platform != "linux":
@@ -49,7 +54,7 @@ def measure(effort: Effort) -> Iterator[Row]:
             with new_page() as page:
                 day = _Day(page, row)
                 day.live_through(amounts)
-            rows += rows_of_growth(day.readings, _control(day.history), is_judged=amounts == _FULL)
+            rows += rows_of_growth(day.readings, _control(day.history), is_judged=effort != QUICK)
     yield from rows
 
 
