@@ -69,7 +69,8 @@ def _cells(row: Row) -> list[str]:
 
 
 def _amount(figure: Figure) -> str:
-    return f"{round(figure.value, 1):,.10g} {figure.unit}"
+    digits = 2 if abs(figure.value) < 3 else 1
+    return f"{round(figure.value, digits) or 0:,.10g} {figure.unit}"
 
 
 def _target(row: Row) -> str:

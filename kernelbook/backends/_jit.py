@@ -18,7 +18,13 @@ from kernelbook.codegen.llvm._machine import AVX2, AVX512, NARROW, Machine
 _MOST_BRANCHES_FOR_O2 = 200
 """InstCombine's time grows with the cube of a chain of masks; 200 branches take it a second."""
 _LINEAR_PASSES = ("sroa", "sccp", "simplify_cfg", "new_gvn", "aggressive_dce")
-_SETTINGS = f"O2 up to {_MOST_BRANCHES_FOR_O2} branches, then {_LINEAR_PASSES}"
+_MOST_BRANCHES_FOR_MOVING_CODE = 400
+"""Sinking carries a chain of arithmetic past every check in turn; 400 branches take it a second."""
+_MOVERS_OF_CODE = ("machine-sink", "machine-cse")
+_SETTINGS = (
+    f"O2 up to {_MOST_BRANCHES_FOR_O2} branches, then {_LINEAR_PASSES}; "
+    f"{_MOVERS_OF_CODE} up to {_MOST_BRANCHES_FOR_MOVING_CODE}"
+)
 _lock = threading.Lock()
 
 
@@ -69,6 +75,10 @@ def _target_machine(host: Processor | None = None) -> llvm.TargetMachine:
     return target.create_target_machine(host.name, host.features, opt=2, jit=True)
 
 
+def _branches(text: str) -> int:
+    return text.count("br i1")
+
+
 def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     # A context of its own gives back the module's types and constants.
     module = llvm.parse_assembly(text, llvm.create_context())
@@ -77,7 +87,7 @@ def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
-    if text.count("br i1") <= _MOST_BRANCHES_FOR_O2:
+    if _branches(text) <= _MOST_BRANCHES_FOR_O2:
         passes = builder.getModulePassManager()
     else:
         passes = llvm.create_new_module_pass_manager()
@@ -92,10 +102,22 @@ def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
 
 
 def _object_code(text: str, host: Processor | None = None) -> bytes:
+    left_out = _MOVERS_OF_CODE if _branches(text) > _MOST_BRANCHES_FOR_MOVING_CODE else ()
     with _lock:
         machine = _target_machine(host)
-        code: bytes = machine.emit_object(optimised(text, machine))
+        module = optimised(text, machine)
+        try:
+            _disable(left_out, True)
+            code: bytes = machine.emit_object(module)
+        finally:
+            _disable(left_out, False)
     return code
+
+
+def _disable(passes: tuple[str, ...], is_disabled: bool) -> None:
+    """This holds for the whole process, and Numba uses the same LLVM."""
+    for name in passes:
+        llvm.set_option("kernelbook", f"-disable-{name}={is_disabled:d}")
 
 
 class Library:

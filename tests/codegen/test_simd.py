@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import kernelbook as kb
-from kernelbook import Array, f32, i32
+from kernelbook import Array, f32, i32, u8
 from kernelbook.backends import _jit
 from kernelbook.lang import cos, exp, index, sin
+from kernelbook.runtime._scope import scoped
 from tests.codegen.samples import collatz, saxpy, waves
 
 
@@ -98,3 +99,33 @@ def test_a_small_helper_with_two_returns_needs_no_jump():
         return apply.source("cpu").count("br i1")
 
     assert branches(either) == branches(abs)
+
+
+def test_a_kernel_of_many_checks_is_right_and_leaves_llvm_as_it_was(run_source):
+    steps = range(450)
+    body = "".join(f"    total = total * 3 % 1009 + x[links[{n}]]\n" for n in steps)
+    head = "@kb.kernel\ndef long(x, links, out):\n    total = kb.lang.index()\n"
+    long = run_source(f"{head}{body}    out[kb.lang.index()] = total\n")["long"]
+    x, out = np.arange(64, dtype=np.int32) ** 2, np.zeros(20, np.int32)
+    links = np.random.default_rng(0).integers(0, 64, len(steps), np.int32)
+    assert _jit._branches(long.source("cpu", x, links, out, grid=20)) > len(steps)
+    before = _jit._object_code(waves.source("cpu"))
+    with kb.use("cpu"):
+        long[20](x, links, out)
+    expected = np.arange(20)
+    for link in links:
+        expected = expected * 3 % 1009 + x[link]
+    np.testing.assert_array_equal(out, expected)
+    assert _jit._object_code(waves.source("cpu")) == before
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_chunks_of_every_length_cover_the_grid_once(threads):
+    @kb.kernel
+    def count(visits: Array[u8, 2]):
+        visits[index()] += 1
+
+    visits = np.zeros((5003, 6007), np.uint8)
+    with kb.use("cpu"), scoped(threads=threads):
+        count[visits](visits)
+    assert visits.min() == visits.max() == 1

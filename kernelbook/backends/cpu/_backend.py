@@ -39,7 +39,7 @@ from kernelbook.ir._types import F32, F64
 
 # In statements on whole vectors, each of which takes a fraction of a nanosecond.
 _WORTH_SHARING = 1 << 15
-_CHUNK = 1 << 17
+_CHUNK, _LONGEST_CHUNK = 1 << 17, 1 << 20
 _POLLED_CHUNKS = 256
 """For each thread, so that all end at nearly the same time."""
 _LONGEST_POLLED_CHUNK = 256
@@ -131,7 +131,7 @@ class _Driver(HostDriver):
         if program.polls:
             # Its loops may be far shorter than their bounds, and look for interrupts themselves.
             chunk = max(chunk, min(units // (_POLLED_CHUNKS * threads), _LONGEST_POLLED_CHUNK))
-        return Share("kernel", units, max(1, chunk), threads)
+        return Share("kernel", units, max(1, chunk), threads, _LONGEST_CHUNK // each)
 
     def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
         parts: list[Step] = []

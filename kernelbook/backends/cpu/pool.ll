@@ -4,8 +4,8 @@
 ; The launching thread is worker 0. It publishes a job, takes chunks of it like any other worker,
 ; withdraws it, and waits only for those that had joined. It alone looks for interrupts.
 
-%Job = type { ptr, ptr, ptr, i64, i64, i64, ptr, i64 }
-; pool, kernel, arguments, units, chunk, threads, scratch, scratch bytes for each worker
+%Job = type { ptr, ptr, ptr, i64, i64, i64, ptr, i64, i64 }
+; pool, kernel, arguments, units, chunk, threads, scratch, scratch bytes for each worker, longest chunk
 %Line = type { i64, [120 x i8] }
 %Worker = type { ptr, i64, ptr, i64, [96 x i8] }
 ; pool, number, lock to sleep on, asleep
@@ -18,6 +18,8 @@ declare void @$PyEval_RestoreThread(ptr)
 declare i32 @$PyErr_CheckSignals()
 declare i32 @$PyThread_acquire_lock_timed(ptr, i64, i32)
 declare void @$PyThread_release_lock(ptr)
+declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.smax.i64(i64, i64)
 $platform
 
 define internal i32 @poll(ptr %worker) {
@@ -62,6 +64,8 @@ answer:
   ret i32 %stop
 }
 
+; Chunks are long while much is left, so that workers share fewer of a stencil's rows, and short
+; near the end, so that all finish together.
 define internal void @take_chunks(ptr %job, ptr %worker, i64 %number) {
   %j = load %Job, ptr %job
   %pool = extractvalue %Job %j, 0
@@ -69,6 +73,9 @@ define internal void @take_chunks(ptr %job, ptr %worker, i64 %number) {
   %arguments = extractvalue %Job %j, 2
   %units = extractvalue %Job %j, 3
   %chunk = extractvalue %Job %j, 4
+  %threads = extractvalue %Job %j, 5
+  %shares = mul i64 %threads, 8
+  %longest = extractvalue %Job %j, 8
   %scratches = extractvalue %Job %j, 6
   %stride = extractvalue %Job %j, 7
   %offset = mul i64 %stride, %number
@@ -76,11 +83,16 @@ define internal void @take_chunks(ptr %job, ptr %worker, i64 %number) {
   %next.p = getelementptr %Pool, ptr %pool, i32 0, i32 2
   br label %take
 take:
-  %first = atomicrmw add ptr %next.p, i64 %chunk monotonic
+  %taken = load atomic i64, ptr %next.p monotonic, align 8
+  %left = sub i64 %units, %taken
+  %share = sdiv i64 %left, %shares
+  %capped = call i64 @llvm.smin.i64(i64 %share, i64 %longest)
+  %length = call i64 @llvm.smax.i64(i64 %capped, i64 %chunk)
+  %first = atomicrmw add ptr %next.p, i64 %length monotonic
   %some = icmp slt i64 %first, %units
   br i1 %some, label %run, label %done
 run:
-  %end = add i64 %first, %chunk
+  %end = add i64 %first, %length
   %more = icmp slt i64 %end, %units
   %last = select i1 %more, i64 %end, i64 %units
   %status = call i32 %kernel(ptr %arguments, i64 %first, i64 %last, ptr %scratch, ptr @poll, ptr %worker)

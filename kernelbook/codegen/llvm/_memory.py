@@ -12,7 +12,6 @@ from kernelbook.ir._types import BOOL, Scalar
 
 _WIDEST_GAP = 4
 _WIDEST_INTERLEAVE = 4
-_PREFETCH_BYTES = 2048
 _PREFETCH_TRIPS = 6
 _Way = Callable[[], Sequence[Register]]
 
@@ -85,7 +84,7 @@ class Memory:
         w = self._w
         if at.buffer.space != "global":
             return
-        distance = i64(_PREFETCH_BYTES)  # The next vectors of threads go on from here.
+        distance = i64(w.machine.prefetch_bytes)  # The next vectors of threads go on from here.
         if self.loop_depth:
             if self._lanes.stride(at.index) is None:
                 return  # A stencil's loop, which stays near its thread.
