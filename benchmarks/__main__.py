@@ -80,7 +80,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--quick", action="store_true", help="small sizes and few rounds: a check, not a timing"
     )
-    parser.add_argument("--brief", action="store_true", help="full sizes, but shorter rounds")
+    parser.add_argument("--brief", action="store_true", help="full sizes, but shorter runs")
     parser.add_argument(
         "--without", action="append", default=[], choices=BACKENDS, help="skip a backend's rows"
     )

@@ -36,7 +36,7 @@ class Amounts(NamedTuple):
 
 
 _AMOUNTS = {
-    # Caches fill during the first 1,000 edits, so only a longer run tells them from a leak.
+    # Growth is steep during the first 1,000 edits, so only a longer run tells it from a leak.
     FULL: Amounts(4000, 800, 200),
     BRIEF: Amounts(1000, 200, 50),
     QUICK: Amounts(30, 24, 10),

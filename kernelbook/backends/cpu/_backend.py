@@ -40,6 +40,8 @@ from kernelbook.ir._types import F32, F64
 # In statements on whole vectors, each of which takes a fraction of a nanosecond.
 _WORTH_SHARING = 1 << 15
 _CHUNK, _LONGEST_CHUNK = 1 << 17, 1 << 20
+_ROWS_OF_A_LONG_CHUNK = 64
+"""A stencil gains little from more, and work at the front of a grid would go to one thread."""
 _POLLED_CHUNKS = 256
 """For each thread, so that all end at nearly the same time."""
 _LONGEST_POLLED_CHUNK = 256
@@ -131,7 +133,9 @@ class _Driver(HostDriver):
         if program.polls:
             # Its loops may be far shorter than their bounds, and look for interrupts themselves.
             chunk = max(chunk, min(units // (_POLLED_CHUNKS * threads), _LONGEST_POLLED_CHUNK))
-        return Share("kernel", units, max(1, chunk), threads, _LONGEST_CHUNK // each)
+        row = -(-work.grid[-1] // unit[-1]) if len(unit) > 1 else 0
+        longest = min(_LONGEST_CHUNK // each, _ROWS_OF_A_LONG_CHUNK * row)
+        return Share("kernel", units, max(1, chunk), threads, longest)
 
     def graph(self, steps: Sequence[Step]) -> Callable[[], None]:
         parts: list[Step] = []
