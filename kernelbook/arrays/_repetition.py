@@ -15,8 +15,7 @@ from kernelbook.arrays._array import Array
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host
 from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._recording import muted
-from kernelbook.runtime._rehearsal import Compound, quietly
+from kernelbook.runtime._rehearsal import Compound, repeating
 from kernelbook.runtime._scope import device as current_device
 from kernelbook.runtime._scope import scoped, state
 
@@ -67,7 +66,7 @@ class _Call(Compound):
         self._function, self._args, self._kwargs = function, args, kwargs
 
     def _run(self, device: Device, observer: Any = None) -> tuple[Any, float]:
-        with scoped(device=device, observer=None), muted(), quietly(device) as connection:
+        with repeating(device) as connection:
             args = _moved(self._args, device)
             kwargs = {name: _moved(each, device) for name, each in self._kwargs.items()}
             connection.session.collect()

@@ -15,8 +15,7 @@ from kernelbook.raster._framebuffer import Framebuffer
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host
 from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._recording import muted
-from kernelbook.runtime._rehearsal import Compound, quietly
+from kernelbook.runtime._rehearsal import Compound, repeating
 from kernelbook.runtime._scope import scoped
 
 
@@ -30,7 +29,7 @@ class RepeatableDraw(Compound):
         self._target, self._repeat, self._arguments = draw.target, repeat, arguments
 
     def _run(self, device: Device, observer: Any = None) -> tuple[Framebuffer, float]:
-        with scoped(device=device, observer=None), muted(), quietly(device) as connection:
+        with repeating(device) as connection:
             target, arguments = self._target._copied_to(device), _moved(self._arguments, device)
             connection.session.collect()
             began = perf_counter()

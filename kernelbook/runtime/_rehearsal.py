@@ -15,7 +15,8 @@ from kernelbook.runtime._connection import Connection
 from kernelbook.runtime._device import Device
 from kernelbook.runtime._host_data import Host
 from kernelbook.runtime._launch import Launch
-from kernelbook.runtime._recording import Place
+from kernelbook.runtime._recording import Place, muted
+from kernelbook.runtime._scope import scoped
 
 _WARM_UP_SECONDS = 0.1
 _SAMPLING_SECONDS = 0.2
@@ -63,6 +64,13 @@ def quietly(device: Device) -> Iterator[Connection]:
     """With a session of its own, so that nothing is printed or logged twice."""
     connection = device._connection
     with connection.lock, connection.sessions.separate(), connection.held():
+        yield connection
+
+
+@contextmanager
+def repeating(device: Device) -> Iterator[Connection]:
+    """For a compound, whose own launches no observer or profile should see again."""
+    with scoped(device=device, observer=None), muted(), quietly(device) as connection:
         yield connection
 
 

@@ -125,7 +125,8 @@ class _Driver(HostDriver):
         return prepare
 
     def _share(self, program: Program, unit: Shape, lanes: int, work: Work) -> Share:
-        units = math.prod(-(-extent // size) for extent, size in zip(work.grid, unit, strict=True))
+        counts = [-(-extent // size) for extent, size in zip(work.grid, unit, strict=True)]
+        units = math.prod(counts)
         each = (work.effort.statements + 4) * -(-math.prod(unit) // lanes)
         threads = min(work.threads or self.cores, MOST_THREADS, units)
         threads = max(1, min(threads, units * each // _WORTH_SHARING))
@@ -133,7 +134,7 @@ class _Driver(HostDriver):
         if program.polls:
             # Its loops may be far shorter than their bounds, and look for interrupts themselves.
             chunk = max(chunk, min(units // (_POLLED_CHUNKS * threads), _LONGEST_POLLED_CHUNK))
-        row = -(-work.grid[-1] // unit[-1]) if len(unit) > 1 else 0
+        row = counts[-1] if len(counts) > 1 else 0
         longest = min(_LONGEST_CHUNK // each, _ROWS_OF_A_LONG_CHUNK * row)
         return Share("kernel", units, max(1, chunk), threads, longest)
 

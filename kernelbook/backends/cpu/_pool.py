@@ -16,7 +16,7 @@ from kernelbook.backends._jit import Library, lend_function, processor
 from kernelbook.ir._mailbox import STOP
 
 MOST_THREADS = 1024
-_JOB = struct.Struct("PPPqqqPqq")
+_JOB = struct.Struct("PPPqqqqPq")
 _LINE = 128
 _FIRST_WORKER = 8 * _LINE
 _SPINS = 2000
@@ -149,7 +149,7 @@ class Jobs:
         self.arguments = memoryview(self._memory).cast("B")[end:]
         start = ctypes.addressof(self._memory)
         self.addresses = range(start, start + end, _JOB.size)
-        for address, (function, *sizes, longest) in zip(self.addresses, shares, strict=True):
-            fields = pool.address, library.address(function), start + end, *sizes, *scratch, longest
+        for address, (function, *sizes) in zip(self.addresses, shares, strict=True):
+            fields = pool.address, library.address(function), start + end, *sizes, *scratch
             _JOB.pack_into(self._memory, address - start, *fields)
         self.launch = pool.starter(self.addresses)

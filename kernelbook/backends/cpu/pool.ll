@@ -4,8 +4,8 @@
 ; The launching thread is worker 0. It publishes a job, takes chunks of it like any other worker,
 ; withdraws it, and waits only for those that had joined. It alone looks for interrupts.
 
-%Job = type { ptr, ptr, ptr, i64, i64, i64, ptr, i64, i64 }
-; pool, kernel, arguments, units, chunk, threads, scratch, scratch bytes for each worker, longest chunk
+%Job = type { ptr, ptr, ptr, i64, i64, i64, i64, ptr, i64 }
+; pool, kernel, arguments, units, chunk, threads, longest chunk, scratch, its bytes for each worker
 %Line = type { i64, [120 x i8] }
 %Worker = type { ptr, i64, ptr, i64, [96 x i8] }
 ; pool, number, lock to sleep on, asleep
@@ -75,9 +75,9 @@ define internal void @take_chunks(ptr %job, ptr %worker, i64 %number) {
   %chunk = extractvalue %Job %j, 4
   %threads = extractvalue %Job %j, 5
   %shares = mul i64 %threads, 8
-  %longest = extractvalue %Job %j, 8
-  %scratches = extractvalue %Job %j, 6
-  %stride = extractvalue %Job %j, 7
+  %longest = extractvalue %Job %j, 6
+  %scratches = extractvalue %Job %j, 7
+  %stride = extractvalue %Job %j, 8
   %offset = mul i64 %stride, %number
   %scratch = getelementptr i8, ptr %scratches, i64 %offset
   %next.p = getelementptr %Pool, ptr %pool, i32 0, i32 2

@@ -72,11 +72,12 @@ def _find(function: FunctionType) -> Definition:
     except (RecursionError, MemoryError):
         raise CompileError(f"`{function.__name__}` nests too deeply; split it up") from None
     matches = [node for node in by_line.get(code.co_firstlineno, ()) if is_code_of(node, code)]
-    if not matches and code.co_firstlineno <= 2 and _was_saved(source, code):
+    was_saved = _was_saved(source, code)
+    if not matches and code.co_firstlineno <= 2 and was_saved:
         # `%autoreload` compiles an edited function or method by itself, so it seems to be first.
         namesakes = [node for nodes in by_line.values() for node in nodes if is_code_of(node, code)]
         matches = namesakes if len(namesakes) == 1 else []
-    is_edited = _was_saved(source, code) and _gist(code) not in _gists("".join(source.lines))
+    is_edited = was_saved and _gist(code) not in _gists("".join(source.lines))
     if not matches or is_edited:
         raise CompileError(
             f"{source.label} has changed since `{function.__name__}` was defined\n"
